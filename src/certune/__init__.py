@@ -1,0 +1,1 @@
+"""Tune many hyperparameters across many related problems, with a certificate."""

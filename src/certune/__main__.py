@@ -1,0 +1,3 @@
+from certune._cli import main
+
+main()

@@ -1,0 +1,45 @@
+"""The `certune` command. Each command's module imports what is heavy only when it runs."""
+
+import importlib
+import importlib.util
+import sys
+from typing import Annotated
+
+import typer
+
+from certune._errors import CertuneError, InputError
+from certune._version import __version__
+
+_COMMANDS = ("tune", "predict", "certify", "report", "plan", "bounds", "shatter", "exact")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"certune {__version__}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Tune many hyperparameters across many related problems, and certify the result."""
+
+
+def _application() -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback()(_options)
+    for name in _COMMANDS:
+        if importlib.util.find_spec(f"{__name__}.{name}"):
+            importlib.import_module(f"{__name__}.{name}").register(app)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command. Exit status 2 is a fault in the input, 1 any other failure."""
+    try:
+        _application()(arguments, prog_name="certune")
+    except CertuneError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,52 @@
+"""A lower confidence bound on a mean, by betting (Waudby-Smith and Ramdas, 2024).
+
+docs/certificate.md has the proof. Every choice here depends on the number of draws and on delta
+alone, never on the values.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+_LARGE_FRACTIONS = (0.5, 0.7, 0.9, 0.99)
+_TOLERANCE = 1e-10
+# Covers the rounding of a sum of logarithms, per draw, so that rounding never rejects a mean.
+_LOG_ALLOWANCE = 1e-13
+
+
+def bets(draws: int, delta: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The fractions staked, and their weights, which sum to 1."""
+    # The best fraction is near sqrt(2 ln(1/delta) / N) · (mean − floor) / spread.
+    fraction = math.sqrt(2 * math.log(1 / delta) / draws) / 2
+    small = []
+    while fraction < 0.4:
+        small.append(fraction)
+        fraction *= 2
+    fractions = np.array([*small, *_LARGE_FRACTIONS])
+    return fractions, np.full(len(fractions), 1 / len(fractions))
+
+
+def lower_confidence_bound(values: NDArray[np.float64], floor: float, delta: float) -> float:
+    """A number that is at most the mean of independent `values` ≥ `floor`, with probability 1 − `delta`."""
+    excess = np.asarray(values, dtype=np.float64) - floor
+    if not (np.isfinite(excess).all() and (excess >= 0).all()):
+        raise ValueError("A confidence bound needs finite values that are not below their floor.")
+    if not excess.any():
+        return floor
+    mean = float(excess.mean())
+    excess = excess / mean
+    fractions, weights = bets(len(excess), delta)
+    needed = math.log(1 / delta) + _LOG_ALLOWANCE * len(excess)
+
+    def rejected(candidate: float) -> bool:
+        returns = excess / candidate - 1
+        wealth = np.array([np.log1p(fraction * returns).sum() for fraction in fractions])
+        return bool(np.logaddexp.reduce(wealth + np.log(weights)) >= needed)
+
+    # Wealth falls as the candidate rises, and is at most 1 at the sample mean.
+    low, high = 0.0, 1.0
+    while high - low > _TOLERANCE:
+        middle = (low + high) / 2
+        low, high = (middle, high) if rejected(middle) else (low, middle)
+    return max(floor, math.nextafter(floor + low * mean, -math.inf))

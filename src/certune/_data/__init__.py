@@ -1,0 +1,1 @@
+"""Tables and arrays become instances, their splits, and batches of numbers."""
