@@ -1,0 +1,29 @@
+"""Checks on the numbers that describe a structure or a question about it."""
+
+import operator
+from numbers import Real
+from typing import Any
+
+from certune._errors import InputError
+
+
+def whole_number(name: str, value: Any, least: int = 1) -> int:
+    """`value` as a Python integer, so that arithmetic on a NumPy one cannot wrap around."""
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
+        raise InputError(f"{name} is {value!r}. Give a whole number of at least {least}.")
+    return operator.index(value)
+
+
+def probability(name: str, value: Any) -> float:
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise InputError(f"{name} is {value!r}. Give a probability above 0 and below 1, such as 0.05.")
+    return float(value)
+
+
+def share_of_clip(name: str, value: Any, least: float = 0.0) -> float:
+    """A number in units of H, the largest loss."""
+    if isinstance(value, bool) or not (isinstance(value, Real) and least <= float(value) <= 1):
+        raise InputError(
+            f"{name} is {value!r}. Give a share of the largest loss H, from {least:g} to 1, such as 0.1."
+        )
+    return float(value)
