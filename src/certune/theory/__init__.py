@@ -5,6 +5,12 @@ the paper; its constant is unknown, so it is not a number and cannot enter a cer
 """
 
 from certune.theory._bounds import Deviation, cell_bound, deviation, instances_needed, log_growth, pdim_bound
+from certune.theory._constructions import (
+    Construction,
+    best_construction,
+    boundaries_construction,
+    pieces_construction,
+)
 from certune.theory._orders import (
     Order,
     Term,
@@ -15,6 +21,7 @@ from certune.theory._orders import (
     sample_order,
 )
 from certune.theory._planner import Forecast, Plan, forecast, plan
+from certune.theory._shattering import Miss, Shattering, shatter
 from certune.theory._structures import (
     AffineTests,
     Algorithm,
@@ -29,25 +36,32 @@ from certune.theory._structures import (
     TrainingLoss,
     ValidationLoss,
 )
+from certune.theory._tracing import Trace, trace
 
 __all__ = [
     "AffineTests",
     "Algorithm",
+    "Construction",
     "CostSensitiveSVM",
     "Deviation",
     "Forecast",
     "FormulaFamily",
     "GroupLasso",
     "Lifted",
+    "Miss",
     "Order",
     "Piecewise",
     "Plan",
     "PolynomialTests",
     "Ridge",
+    "Shattering",
     "Structure",
     "Term",
+    "Trace",
     "TrainingLoss",
     "ValidationLoss",
+    "best_construction",
+    "boundaries_construction",
     "cell_bound",
     "cell_order",
     "deviation",
@@ -56,8 +70,11 @@ __all__ = [
     "log_growth",
     "order",
     "pdim_bound",
+    "pieces_construction",
     "plan",
     "projection_orders",
     "related_orders",
     "sample_order",
+    "shatter",
+    "trace",
 ]

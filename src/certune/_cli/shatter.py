@@ -1,0 +1,94 @@
+"""`certune shatter`: build a lower-bound construction and check it exactly."""
+
+import json
+from dataclasses import asdict, replace
+from fractions import Fraction
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from certune._cli.structure_text import count
+from certune._errors import InputError
+
+if TYPE_CHECKING:
+    from certune.theory import Construction, Piecewise, Shattering
+
+
+def register(app: typer.Typer) -> None:
+    app.command("shatter")(shatter)
+
+
+def shatter(
+    hyperparameters: Annotated[int, typer.Option(help="p, the number of hyperparameters.")] = 1,
+    parameters: Annotated[int, typer.Option("--parameters", "--features", help="d, the dimension of θ.")] = 1,
+    pieces: Annotated[int | None, typer.Option(help="T: build the instances of Lemma 5.2.")] = None,
+    boundaries: Annotated[int | None, typer.Option(help="M: build the instances of Lemma 5.3.")] = None,
+    threshold: Annotated[str | None, typer.Option(help="Try this threshold in place of 1/4.")] = None,
+    samples: Annotated[int, typer.Option(help="Labelings to draw above 16 instances.")] = 1000,
+    seed: Annotated[int, typer.Option(help="The seed of that sample.")] = 0,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Build a lower-bound construction and check that it shatters.
+
+    Each loss is an exact minimum over θ. The exit status is 1 if the check fails. For example:
+    certune shatter --hyperparameters 2 --parameters 2 --boundaries 6
+    """
+    from certune import theory
+
+    if pieces is not None and boundaries is None:
+        construction = theory.pieces_construction(hyperparameters, parameters, pieces=pieces)
+    elif boundaries is not None and pieces is None:
+        construction = theory.boundaries_construction(hyperparameters, parameters, boundaries=boundaries)
+    else:
+        raise InputError("Give either --pieces, for Lemma 5.2, or --boundaries, for Lemma 5.3.")
+    if threshold is not None:
+        try:
+            construction = replace(construction, threshold=Fraction(threshold))
+        except (ValueError, ZeroDivisionError):
+            raise InputError(f"--threshold is {threshold!r}. Give a number, such as 0.25 or 1/4.") from None
+    outcome = theory.shatter(construction, samples=samples, seed=seed)
+    if as_json:
+        record: dict[str, Any] = {"format": 1, "source": construction.source}
+        record["structure"] = construction.structure.to_dict()
+        record |= {"threshold": str(construction.threshold), "passed": outcome.passed, **asdict(outcome)}
+        if miss := outcome.first_miss:
+            # Exact numbers are written as text, such as "1/2".
+            losses = miss.losses and list(map(str, miss.losses))
+            record["first_miss"] |= {"alpha": list(map(str, miss.alpha)), "losses": losses}
+        typer.echo(json.dumps(record, indent=2))
+    else:
+        typer.echo("\n".join(_lines(construction, outcome, seed)))
+    if not outcome.passed:
+        raise typer.Exit(1)
+
+
+def _lines(construction: "Construction", outcome: "Shattering", seed: int) -> list[str]:
+    def complexity(of: "Piecewise") -> str:
+        return f"({count(of.boundaries)}, {count(of.pieces)}, {of.degree})"
+
+    structure, size = construction.structure, outcome.instances
+    tried = f"all {outcome.labelings:,} labelings"
+    if not outcome.exhaustive:
+        tried = f"a sample of {outcome.labelings:,} of the 2^{size} labelings (seed {seed})"
+    lines = [
+        f"{construction.source} with p = {structure.hyperparameters:,}, d = {structure.parameters:,}: "
+        f"N = {size:,}, threshold {construction.threshold}.",
+        f"Realised (M, T, Δ) = {complexity(outcome.realised)}; stated {complexity(structure.training)}.",
+        f"Tried {tried}, each loss an exact minimum over θ.",
+    ]
+    if miss := outcome.first_miss:
+        losses = (
+            "it is outside the box" if miss.losses is None else f"losses {', '.join(map(str, miss.losses))}"
+        )
+        labels, alpha = "".join(map(str, miss.labels)), ", ".join(map(str, miss.alpha))
+        lines += [
+            f"Failed: {outcome.misses:,} were not produced. Other witnesses or thresholds may still shatter.",
+            f"The first is {labels}, at α = ({alpha}): {losses}.",
+        ]
+    elif not outcome.within_complexity:
+        lines.append("Failed: the objectives are more complex than stated.")
+    elif outcome.exhaustive:
+        lines.append(f"Shattered: the worst class of this complexity has pseudo-dimension at least {size:,}.")
+    else:
+        lines.append("Every sampled labeling was produced. A sample is evidence of shattering, not a proof.")
+    return lines

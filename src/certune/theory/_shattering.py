@@ -1,0 +1,138 @@
+"""Check that a construction shatters its instances (Definition 1), in exact arithmetic."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from certune._errors import InputError
+from certune.theory._checks import whole_number
+from certune.theory._constructions import Construction
+from certune.theory._minimum import Grid, Loss
+from certune.theory._piecewise import Exact
+from certune.theory._structures import Piecewise
+
+_ALL_LABELINGS_UP_TO = 16
+_MOST_PIECES = 5_000_000
+_MOST_LABELS = 50_000_000
+
+
+@dataclass(frozen=True)
+class Miss:
+    """A labeling that its witness `alpha` did not produce. `losses` is None if `alpha` left the box."""
+
+    labels: tuple[int, ...]
+    alpha: tuple[Exact, ...]
+    losses: tuple[Exact, ...] | None
+
+
+@dataclass(frozen=True)
+class Shattering:
+    """The outcome of `shatter`. Only an `exhaustive` check proves shattering; a sample is evidence.
+
+    `realised` is the largest (M, T, Δ) counted in any instance. A miss shows that these witnesses fail at
+    this threshold, not that no others succeed.
+    """
+
+    instances: int
+    labelings: int
+    exhaustive: bool
+    misses: int
+    first_miss: Miss | None
+    realised: Piecewise
+    within_complexity: bool
+
+    @property
+    def passed(self) -> bool:
+        """Every labeling tried was produced, by objectives no more complex than the construction says."""
+        return self.misses == 0 and self.within_complexity
+
+
+def shatter(construction: Construction, *, samples: int = 1_000, seed: int = 0) -> Shattering:
+    """Compute each loss as a minimum over θ, at the witness of each labeling.
+
+    Up to 16 instances every labeling is tried. Above that, `samples` distinct ones are drawn with `seed`.
+    """
+    if not isinstance(construction, Construction):
+        raise InputError(
+            f"{construction!r} is not a construction. "
+            "Make one with theory.pieces_construction or theory.boundaries_construction."
+        )
+    samples, seed = whole_number("samples", samples), whole_number("seed", seed, 0)
+    _check_size(construction, samples)
+    size, p = construction.instances, construction.structure.hyperparameters
+    codes = _labelings(size, samples, seed)
+    labelings = [tuple(code >> i & 1 for i in range(size)) for code in codes]
+    witnesses = [tuple(construction.witness(labels)) for labels in labelings]
+    box = construction.box[:p]
+    inside = [
+        len(alpha) == p and all(low <= value <= high for value, (low, high) in zip(alpha, box, strict=True))
+        for alpha in witnesses
+    ]
+    tried = [row for row, valid in enumerate(inside) if valid]
+    missed = {row for row, valid in enumerate(inside) if not valid}
+    columns, realised = _losses(construction, [witnesses[row] for row in tried])
+    for instance, column in enumerate(columns):
+        missed.update(
+            row
+            for row, loss in zip(tried, column, strict=True)
+            if (loss >= construction.threshold) != labelings[row][instance]
+        )
+    first_miss = None
+    if missed:
+        row = min(missed)
+        losses = tuple(column[tried.index(row)] for column in columns) if inside[row] else None
+        first_miss = Miss(labelings[row], witnesses[row], losses)
+    stated = construction.structure.training
+    within = (
+        realised.boundaries <= stated.boundaries
+        and realised.pieces <= stated.pieces
+        and realised.degree <= stated.degree
+    )
+    return Shattering(size, len(codes), len(codes) == 2**size, len(missed), first_miss, realised, within)
+
+
+def _losses(
+    construction: Construction, witnesses: list[tuple[Exact, ...]]
+) -> tuple[list[list[Exact]], Piecewise]:
+    """Each instance's loss at each witness, and the largest complexity met."""
+    grid, columns, counts = None, [], [(0, 1, 0)]
+    for objective in construction.objectives:
+        if grid is None or grid.boundaries is not objective.boundaries:
+            grid = Grid(objective.boundaries, construction.box, construction.structure.hyperparameters)
+        loss = Loss(objective, grid)
+        counts.append((len(objective.boundaries), grid.cells, loss.degree))
+        # Witnesses that agree on every variable of this objective have the same minimum.
+        keys = [tuple(map(alpha.__getitem__, loss.variables)) for alpha in witnesses]
+        minima = {key: loss(alpha) for key, alpha in dict(zip(keys, witnesses, strict=True)).items()}
+        columns.append([minima[key] for key in keys])
+    return columns, Piecewise(*map(max, zip(*counts, strict=True)))
+
+
+def _labelings(size: int, samples: int, seed: int) -> Sequence[int]:
+    if size <= _ALL_LABELINGS_UP_TO or samples >= 2**size:
+        return range(2**size)
+    generator = random.Random(seed)
+    drawn: dict[int, None] = {}
+    while len(drawn) < samples:
+        drawn[generator.getrandbits(size)] = None
+    return list(drawn)
+
+
+def _check_size(construction: Construction, samples: int) -> None:
+    size = construction.instances
+    if size > _ALL_LABELINGS_UP_TO and size * samples > _MOST_LABELS:
+        raise InputError(
+            f"{size:,} instances and {samples:,} samples make over {_MOST_LABELS:,} losses. "
+            "Ask for fewer samples or a smaller construction."
+        )
+    pieces = 0
+    for objective in construction.objectives:
+        try:
+            pieces += len(objective.pieces)
+        except OverflowError:
+            pieces = _MOST_PIECES + 1
+        if pieces > _MOST_PIECES:
+            raise InputError(
+                f"These {size:,} instances list over {_MOST_PIECES:,} pieces, and an exact minimum has to "
+                "visit each. Ask for fewer pieces, boundaries or hyperparameters."
+            )
