@@ -24,7 +24,9 @@ _FLAGS = (
     _flag("header_line", int, "N", "The line or row that holds the column names, from 1."),
     _flag("date_order", str, "dmy|mdy|ymd", "How to read dates such as 01/02/2024."),
     _flag("categorical", list[str], "COL[,COL]", "Take these features as text, whatever they look like."),
-    _flag("na_values", list[str], "WORD[,WORD]", "More spellings of a missing value."),
+    _flag(
+        "na_values", list[str], "WORD[,WORD]", "What means missing, such as -999; '' keeps NA as a category."
+    ),
 )
 
 

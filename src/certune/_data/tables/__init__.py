@@ -1,7 +1,8 @@
 """The one reader and writer of tables: files and data frames in, typed columns out."""
 
+from certune._data.tables.opening import frame_table, open_table
 from certune._data.tables.options import ReadOptions
-from certune._data.tables.table import Table, frame_table, open_table
+from certune._data.tables.table import Table
 from certune._data.tables.writing import write_table
 
 __all__ = ["ReadOptions", "Table", "frame_table", "open_table", "write_table"]

@@ -28,8 +28,8 @@ class ReadOptions:
     """How to read 01/02/03: "dmy", "mdy" or "ymd"."""
     categorical: Sequence[str] = ()
     """Features to take as text, whatever they look like."""
-    na_values: Sequence[str] = ()
-    """More spellings of a missing value."""
+    na_values: Sequence[str] | None = None
+    """The spellings of a missing value: among text these alone, among numbers the usual ones too."""
 
     def __post_init__(self) -> None:
         checked = {
@@ -40,7 +40,7 @@ class ReadOptions:
             "header_line": _header_line(self.header_line),
             "date_order": _date_order(self.date_order),
             "categorical": _texts(self.categorical),
-            "na_values": _texts(self.na_values),
+            "na_values": None if self.na_values is None else _texts(self.na_values),
         }
         for field, value in checked.items():
             object.__setattr__(self, field, value)

@@ -1,0 +1,75 @@
+"""Sizes past which input is refused, before it can exhaust the machine's memory."""
+
+import contextlib
+import os
+import sys
+from pathlib import Path
+
+from certune._errors import InputError
+
+MAX_COLUMNS = 100_000
+MAX_CATEGORIES = 100_000
+MAX_FILE_BYTES = 2 * 2**30
+"""For a file that is read whole, after decompression. Parquet is not read whole."""
+MAX_EXPONENT = 1_000
+"""For a number that is written out in full, digit by digit."""
+
+TEXT_CELL_BYTES = 16
+"""What Polars spends on a text cell, besides the characters of a long one."""
+USE_PARQUET = "Save the table as Parquet, of which only the columns in use are read."
+
+_NOT_WORTH_CHECKING = 2**24
+
+
+def check_columns(count: int, source: str) -> None:
+    if count > MAX_COLUMNS:
+        raise InputError(
+            f"{source} has {count:,} columns, and the limit is {MAX_COLUMNS:,}. Keep only the columns that "
+            "you need, or pass arrays from Python."
+        )
+
+
+def check_file_size(size: int, source: str) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError(
+            f"{source} holds at least {size_text(size)} uncompressed, and the limit for one file is "
+            f"{size_text(MAX_FILE_BYTES)}. {USE_PARQUET}"
+        )
+
+
+def check_memory(needed: int, source: str, remedy: str = USE_PARQUET) -> None:
+    """Refuse work that will not fit. Polars ends the process when an allocation fails."""
+    if needed > _NOT_WORTH_CHECKING and (free := free_memory()) is not None and needed > free:
+        raise InputError(
+            f"Reading {source} needs about {size_text(needed)} of memory, and {size_text(free)} is free. "
+            f"{remedy}"
+        )
+
+
+def size_text(size: int) -> str:
+    return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / 2**20:,.0f} MiB"
+
+
+def free_memory() -> int | None:
+    """The bytes that this process may still take, or None where the system does not say."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    machine, process = _kibibyte_fields("/proc/meminfo"), _kibibyte_fields("/proc/self/status")
+    room = [machine.get("MemAvailable") or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for limit, used in ((resource.RLIMIT_AS, "VmSize"), (resource.RLIMIT_DATA, "VmData")):
+        if (cap := resource.getrlimit(limit)[0]) != resource.RLIM_INFINITY:
+            room.append(cap - process.get(used, 0))
+    for container_cap in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):  # absent, or the word "max"
+            room.append(int(Path(container_cap).read_bytes()) - process.get("VmRSS", 0))
+    return max(min(room), 0)
+
+
+def _kibibyte_fields(path: str) -> dict[str, int]:
+    try:
+        lines = [line.split() for line in Path(path).read_text("latin-1").splitlines()]
+    except OSError:
+        return {}
+    return {words[0].rstrip(":"): int(words[1]) * 1024 for words in lines if words[2:] == ["kB"]}
