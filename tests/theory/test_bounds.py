@@ -101,6 +101,15 @@ def test_binomial_sums_on_both_sides_of_the_largest_term(n, weight):
         assert (upper - exact) * 10**10 <= exact
 
 
+@pytest.mark.parametrize("p", [3, 300])
+def test_no_precision_is_lost_between_large_and_huge_counts(p):
+    with localcontext(prec=60):
+        for bits in range(20, 200, 9):
+            exact = Decimal(affine(p, 2**bits + 1)).ln()
+            found = theory.log_growth(theory.AffineTests(p, tests=2**bits + 1), 1, cap=False)
+            assert 0 <= Decimal(found) - exact < exact / 10**14
+
+
 def test_huge_sizes_do_not_overflow():
     p, d, n = 1_000, 100_000, 1_000_000
     # The sum of faces is its last term times less than 1.06, and C(x, p) is x^p / p! for huge x.
@@ -184,6 +193,7 @@ def test_structures_survive_json(structure):
     ("call", "message"),
     [
         (lambda: theory.Ridge(0, 4), "hyperparameters is 0"),
+        (lambda: theory.Ridge(10**13, 4), "too large"),
         (lambda: theory.Ridge(2, 4.0), "features is 4.0"),
         (lambda: theory.Ridge(True, 4), "hyperparameters is True"),
         (lambda: theory.GroupLasso(2, 4, groups=0), "groups is 0"),

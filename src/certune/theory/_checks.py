@@ -14,6 +14,14 @@ def whole_number(name: str, value: Any, least: int = 1) -> int:
     return operator.index(value)
 
 
+def dimension(name: str, value: Any) -> int:
+    """A number of variables or rows. These become exponents, which Arb needs in a machine word."""
+    size = whole_number(name, value)
+    if size > 10**12:
+        raise InputError(f"{name} is too large. Give at most 10^12.")
+    return size
+
+
 def probability(name: str, value: Any) -> float:
     if not (isinstance(value, Real) and 0 < float(value) < 1):
         raise InputError(f"{name} is {value!r}. Give a probability above 0 and below 1, such as 0.05.")

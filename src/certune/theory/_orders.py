@@ -112,7 +112,7 @@ def related_orders(structure: structures.Structure) -> tuple[Order, ...]:
             }
             return (_order(_DERIVED, terms),)
         case structures.TrainingLoss(p, d, f):
-            by_boundaries = p * d * math.log2(1 + f.boundaries / d)
+            by_boundaries = p * d * (math.log2(d + f.boundaries) - math.log2(d))
             return (
                 _order("Lemma 5.2, if M_f grows with T_f", {"p log T_f": p * math.log2(f.pieces)}, "Ω"),
                 _order("Lemma 5.3, if T_f grows with M_f", {"p d log(1 + M_f/d)": by_boundaries}, "Ω"),
@@ -149,7 +149,7 @@ def cell_order(*, polynomials: int, degree: int, variables: int) -> Order:
     s, p = whole_number("polynomials", polynomials), whole_number("variables", variables)
     terms = {"p log Δ": p * _log(whole_number("degree", degree))}
     if s >= p:
-        terms["p log(s/p)"] = p * _log(s / p)
+        terms["p log(s/p)"] = p * max(1, math.log2(s) - math.log2(p))
     return _order("Lemma 2.3", terms, quantity="log |Cell|")
 
 

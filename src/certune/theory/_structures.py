@@ -8,7 +8,10 @@ from dataclasses import KW_ONLY, asdict, dataclass, fields
 from typing import Any, ClassVar
 
 from certune._errors import InputError, unknown_name
-from certune.theory._checks import whole_number
+from certune.theory._checks import dimension, whole_number
+
+# These can be exponential in the other sizes, so they have no upper limit.
+_COUNTS = ("branches", "polynomials", "tests", "predicates", "degree")
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,8 @@ class Structure:
         for field in fields(self):
             value = getattr(self, field.name)
             if field.type is int:
-                object.__setattr__(self, field.name, whole_number(field.name, value))
+                check = whole_number if field.name in _COUNTS else dimension
+                object.__setattr__(self, field.name, check(field.name, value))
             elif field.type is Piecewise and not isinstance(value, Piecewise):
                 raise InputError(f"{field.name} is {value!r}. Give a Piecewise(boundaries, pieces, degree).")
 
@@ -92,7 +96,7 @@ class GroupLasso(Structure):
     def __post_init__(self) -> None:
         super().__post_init__()
         groups = self.hyperparameters if self.groups is None else self.groups
-        object.__setattr__(self, "groups", whole_number("groups", groups))
+        object.__setattr__(self, "groups", dimension("groups", groups))
 
 
 @dataclass(frozen=True)
@@ -236,7 +240,7 @@ def block_sizes(blocks: object) -> tuple[int, ...]:
     sizes = tuple(blocks) if isinstance(blocks, Iterable) else ()
     if not sizes:
         raise InputError(f"blocks is {blocks!r}. Give the size of each quantifier block, such as (3, 2).")
-    return tuple(whole_number("A block's size", size) for size in sizes)
+    return tuple(dimension("A block's size", size) for size in sizes)
 
 
 def not_a_structure(value: object) -> InputError:
