@@ -19,6 +19,33 @@ def atomic_path(destination: str | Path) -> Iterator[Path]:
 
     The temporary file is made on entry, so an unwritable place is found before the block runs.
     """
+    target, temporary = _prepare(destination)
+    try:
+        yield temporary
+        with temporary.open("rb+") as written:
+            os.fsync(written.fileno())
+        if target.exists():
+            shutil.copymode(target, temporary)
+        temporary.replace(target)
+    except OSError as error:
+        raise _write_error(destination, error) from None
+    except Exception as error:
+        # Polars' Parquet writer wraps the system's error in one of its own.
+        if _is_disk_full(error):
+            raise _write_error(destination, OSError(errno.ENOSPC, "")) from None
+        raise
+    finally:
+        temporary.unlink(missing_ok=True)
+    _sync_folder(target.parent)
+
+
+def check_writable(destination: str | Path) -> None:
+    """Raise now if `atomic_path` could not start, and leave nothing behind."""
+    _prepare(destination)[1].unlink()
+
+
+def _prepare(destination: str | Path) -> tuple[Path, Path]:
+    """The file to replace, and a new empty one beside it."""
     # Renaming onto a symbolic link would replace the link and leave its file stale.
     target = Path(os.path.realpath(destination))
     # The leading dot keeps a file left by a kill out of any folder that is later read as a table.
@@ -30,18 +57,7 @@ def atomic_path(destination: str | Path) -> Iterator[Path]:
         temporary.touch(exist_ok=False)
     except OSError as error:
         raise _write_error(destination, error) from None
-    try:
-        yield temporary
-        with temporary.open("rb+") as written:
-            os.fsync(written.fileno())
-        if target.exists():
-            shutil.copymode(target, temporary)
-        temporary.replace(target)
-    except OSError as error:
-        raise _write_error(destination, error) from None
-    finally:
-        temporary.unlink(missing_ok=True)
-    _sync_folder(target.parent)
+    return target, temporary
 
 
 def _sync_folder(folder: Path) -> None:
@@ -54,9 +70,14 @@ def _sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
+def _is_disk_full(error: Exception) -> bool:
+    # Polars' errors have no errno, but their messages end with the number.
+    in_message = any(f"os error {number})" in str(error) for number in _DISK_FULL)
+    return in_message or getattr(error, "errno", None) in _DISK_FULL
+
+
 def _write_error(destination: str | Path, error: OSError) -> CertuneError:
-    # Polars raises OSError without an errno, but its message ends with the number.
-    if error.errno in _DISK_FULL or any(f"os error {number})" in str(error) for number in _DISK_FULL):
+    if _is_disk_full(error):
         return CertuneError(
             f"Cannot write {destination}: there is no room left on the disk. Any earlier file is unchanged; "
             "free some space or write elsewhere."

@@ -28,6 +28,10 @@ class Cells:
     typed: pl.Series | None = None
     """Where text and numbers share a column, true for each number. Its text is not open to interpretation."""
 
+    def __post_init__(self) -> None:
+        # Most methods of a series select it by name, and take a name such as ^a$ for a pattern.
+        object.__setattr__(self, "values", self.values.alias(""))
+
     def written(self) -> pl.Series:
         """The cells of a text column that someone spelt out."""
         return self.values if self.typed is None else self.values.filter(~self.typed)

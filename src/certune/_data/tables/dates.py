@@ -95,7 +95,7 @@ def _mixed_kinds(moments: list[_Moment]) -> Doubt | None:
     for moment in moments:
         if (moment.day is None) != (moments[0].day is None):
             lacking = "a date"
-        elif moment.zoned != moments[0].zoned and moment.microseconds and moments[0].microseconds:
+        elif moment.zoned != moments[0].zoned:
             lacking = "a time zone"
         else:
             continue

@@ -11,7 +11,6 @@ from certune._data.tables.cells import Cells, as_text, from_objects, tidy_name
 from certune._data.tables.layout import is_index_name
 from certune._data.tables.limits import check_columns
 from certune._data.tables.parts import MemoryPart, Origin, check_distinct
-from certune._data.tables.unpacking import first_line
 from certune._errors import InputError
 
 _NAME = "the data frame"
@@ -55,8 +54,8 @@ def _name(label: object) -> str:
 def _to_polars(frame: Any) -> pl.DataFrame:
     if isinstance(frame, pl.DataFrame):
         return frame
-    wrapped = nw.from_native(frame, pass_through=True)
     try:
+        wrapped = nw.from_native(frame, pass_through=True)
         if isinstance(wrapped, nw.LazyFrame):
             wrapped = wrapped.collect()
         if isinstance(wrapped, nw.DataFrame):
@@ -64,7 +63,7 @@ def _to_polars(frame: Any) -> pl.DataFrame:
         if hasattr(frame, "__arrow_c_stream__") and not hasattr(frame, "dtype"):
             return pl.DataFrame(frame)
     except (pl.exceptions.PolarsError, nw.exceptions.NarwhalsError) as error:
-        raise InputError(f"Cannot read the data frame ({first_line(error)}).") from None
+        raise InputError(f"Cannot read the data frame: {' '.join(str(error).split())[:200]}") from None
     raise InputError(
         f"Expected a pandas, Polars or Arrow table, not {type(frame).__name__}. "
         "Use from_files for a path, and from_arrays for arrays."
@@ -83,7 +82,7 @@ def _from_pandas(column: Any, pandas: Any) -> Cells:
         try:
             return Cells(instants.dt.convert_time_zone(str(dtype.tz)))
         except pl.exceptions.PolarsError:  # a zone that has no IANA name
-            return _from_pandas(column.astype(object), pandas)
+            return Cells(instants)
     if isinstance(dtype, pandas.ArrowDtype) or getattr(dtype, "storage", None) == "pyarrow":
         return Cells(pl.Series(column.rename("")))
     plain = getattr(dtype, "numpy_dtype", dtype)

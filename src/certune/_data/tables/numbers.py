@@ -1,6 +1,7 @@
 """Numbers as people write them: either decimal mark, thousands, signs, currencies and percentages."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -64,13 +65,13 @@ class MarkClues:
         self._sample = sample
 
     @cached_property
-    def marks(self) -> set[str]:
-        """The decimal marks that columns of numbers show beyond doubt."""
-        marks = set()
+    def marks(self) -> Counter[str]:
+        """How many columns of numbers show each decimal mark beyond doubt."""
+        marks: Counter[str] = Counter()
         for column in self._sample():
             forms = _forms(column.drop_nulls().unique(), ReadOptions())
             if (forms["."] | forms[","] | forms["missing"]).all():
-                marks |= {mark for mark in ".," if len(_proofs(forms, mark))}
+                marks.update(mark for mark in ".," if len(_proofs(forms, mark)))
         return marks
 
 
@@ -199,7 +200,9 @@ def _settle(found: pl.DataFrame, either: pl.DataFrame, mark: str, clues: MarkClu
     proofs = _proofs(found, mark)
     as_thousands = either["digits"].str.contains(_OTHER[mark], literal=True).sum()
     shows_thousands = proofs["digits"].str.contains(_OTHER[mark], literal=True).any()
-    return mark if shows_thousands or as_thousands <= len(proofs) or clues.marks == {mark} else None
+    if shows_thousands or as_thousands <= len(proofs):
+        return mark
+    return mark if clues.marks[mark] > 1 and len(clues.marks) == 1 else None  # one of them is this column
 
 
 def _infer(found: pl.DataFrame, either: pl.DataFrame, clues: MarkClues) -> str | None:

@@ -48,7 +48,7 @@ class ParquetPart(Part):
 
     def text_sample(self) -> list[pl.Series]:
         text = [name for name, dtype in self._schema.items() if dtype == pl.String]
-        return self._collect(text[:SAMPLE_COLUMNS], SAMPLE_ROWS).get_columns()
+        return [Cells(column).values for column in self._collect(text[:SAMPLE_COLUMNS], SAMPLE_ROWS)]
 
     def layout(self) -> Hashable:
         return tuple(self._schema.items())

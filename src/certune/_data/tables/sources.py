@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
@@ -38,7 +38,7 @@ def find_sources(given: str | Path | Sequence[str | Path]) -> tuple[list[Source]
     """The files in order, and notes on any that were passed over."""
     sources: list[Source] = []
     notes: list[str] = []
-    for each in list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
+    for each in given if isinstance(given, list | tuple | Iterator) else [given]:
         if not isinstance(each, str | os.PathLike):
             raise InputError(f"Expected a path, not {type(each).__name__}. Use from_frame for a data frame.")
         try:

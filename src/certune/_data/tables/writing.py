@@ -1,53 +1,81 @@
 """Write a table as CSV, TSV or Parquet."""
 
+import gzip
+import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import polars as pl
 
-from certune._data.tables.atomic import atomic_path
+from certune._data.tables.atomic import atomic_path, check_writable
 from certune._errors import InputError
 
-_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_SEPARATORS = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@＝＋－＠])"
-_SIGNED_NUMBER = r"^(?:[+-](?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[+-])$"
+_SIGNED_NUMBER = r"^[+-](?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)?$"
 _ROWS_AT_A_TIME = 100_000
 
 
 def write_table(frame: pl.DataFrame, destination: Path | None, *, overwrite: bool) -> None:
     """Write in the format that the extension names, or CSV on standard output for None."""
     if destination is None:
-        safe = _without_formulas(frame)
-        for start in range(0, max(safe.height, 1), _ROWS_AT_A_TIME):
-            sys.stdout.write(safe.slice(start, _ROWS_AT_A_TIME).write_csv(include_header=start == 0))
+        _print(frame)
         return
-    destination = Path(destination)
-    _check_name(destination, overwrite)
-    with atomic_path(destination) as temporary:
-        if separator := _SEPARATORS.get(destination.suffix.lower()):
-            _without_formulas(frame).write_csv(temporary, separator=separator)
+    ending = _checked_ending(destination, overwrite)
+    with atomic_path(destination) as temporary, temporary.open("wb") as file:
+        if ending == ".parquet":
+            frame.write_parquet(file)
+        elif ending.endswith(".gz"):
+            with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as packed:
+                packed.writelines(text.encode() for text in _delimited(frame, _SEPARATORS[ending]))
         else:
-            frame.write_parquet(temporary)
+            file.writelines(text.encode() for text in _delimited(frame, _SEPARATORS[ending]))
 
 
-def _check_name(destination: Path, overwrite: bool) -> None:
-    if destination.suffix.lower() not in (*_SEPARATORS, ".parquet"):
+def check_destination(destination: Path, *, overwrite: bool) -> None:
+    """Raise now whatever `write_table` would hold against this destination after the work is done."""
+    _checked_ending(destination, overwrite)
+    check_writable(destination)
+
+
+def _checked_ending(destination: Path, overwrite: bool) -> str:
+    endings = [ending for ending in (*_SEPARATORS, ".parquet") if str(destination).lower().endswith(ending)]
+    if not endings:
         raise InputError(
             f"Cannot tell what to write to {destination}. End its name in .csv, .tsv or .parquet."
         )
-    if destination.is_file() and not overwrite:
+    if os.path.isfile(destination) and not overwrite:  # noqa: PTH113 (Path's own raises for a bad name)
         raise InputError(f"{destination} already exists. Give --force to replace it.")
+    return endings[0]
 
 
-def _without_formulas(frame: pl.DataFrame) -> pl.DataFrame:
-    text = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
-    names = pl.DataFrame({"name": frame.columns}, {"name": pl.String}).select(_as_text(pl.col("name")))
-    return frame.with_columns(_as_text(text).name.keep()).rename(
-        dict(zip(frame.columns, names.to_series(), strict=True))
-    )
+def _print(frame: pl.DataFrame) -> None:
+    # UTF-8 whatever the locale, which might not be able to spell the ids.
+    binary = getattr(sys.stdout, "buffer", None)
+    sys.stdout.flush()
+    for text in _delimited(frame, ","):
+        if binary is None:
+            sys.stdout.write(text)
+        else:
+            binary.write(text.encode())
+    sys.stdout.flush()
 
 
-def _as_text(cell: pl.Expr) -> pl.Expr:
+def _delimited(frame: pl.DataFrame, separator: str) -> Iterator[str]:
+    names = _as_text(pl.Series(values=frame.columns, dtype=pl.String))
+    header = pl.DataFrame([names.to_list()], orient="row")
+    yield header.write_csv(separator=separator, include_header=False)
+    for rows in frame.iter_slices(_ROWS_AT_A_TIME):
+        columns = {
+            str(at): _as_text(column) if column.dtype in (pl.String, pl.Categorical, pl.Enum) else column
+            for at, column in enumerate(rows.get_columns())
+        }
+        yield pl.DataFrame(columns).write_csv(separator=separator, include_header=False)
+
+
+def _as_text(cells: pl.Series) -> pl.Series:
     """A leading apostrophe is how spreadsheets mark a cell as text."""
-    would_run = cell.str.contains(_FORMULA) & ~cell.str.contains(_SIGNED_NUMBER)
-    return cell.str.replace("^", "'").pipe(lambda quoted: pl.when(would_run).then(quoted).otherwise(cell))
+    text = cells.cast(pl.String).rename("")
+    would_run = text.str.contains(_FORMULA) & ~text.str.contains(_SIGNED_NUMBER)
+    return ("'" + text).zip_with(would_run.fill_null(False), text) if would_run.any() else text
