@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import sys
 import unicodedata
 import zipfile
 
@@ -95,8 +96,10 @@ TWINS = {
 }
 
 
+@pytest.mark.parametrize("wide_from", [0, 500], ids=["as a wide file", "as a narrow file"])
 @pytest.mark.parametrize("name", TWINS)
-def test_twin(table, name):
+def test_twin(table, monkeypatch, name, wide_from):
+    monkeypatch.setattr(delimited, "_WIDE", wide_from)
     opened = table(TWINS[name])
     assert [column.lower() for column in opened.columns] == list(EXPECTED)
     loaded = opened.load(ids=["store"], features=["price"], numbers=["sales"])
@@ -126,7 +129,6 @@ FAULTS = {
     "cut utf-16": (CLEAN.encode("utf-16")[:-1], "UTF-16"),
     "cut gzip": (gzip.compress(CLEAN.encode())[:-12], "Cannot unpack"),
     "zip of two": (zipped(a=CLEAN, b=CLEAN), "'a', 'b'"),
-    "zstandard": (b"\x28\xb5\x2f\xfd\x00\x00", "zstd -dc"),
     "binary": (bytes(range(256)) * 4, "not a kind of table"),
     "web page": ("<!DOCTYPE html>\n<p>Not found, sorry</p>", "web page"),
 }
@@ -136,6 +138,21 @@ FAULTS = {
 def test_fault(table, refused, name):
     content, *phrases = FAULTS[name]
     refused(lambda: table(content), "t.csv", *phrases)
+
+
+ZSTANDARD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+
+
+def test_zstandard(table, refused):
+    packed = pytest.importorskip(ZSTANDARD).compress(CLEAN.encode())
+    assert table(packed).load(ids=["store"])["store"].to_list() == EXPECTED["store"]
+    refused(lambda: table(packed[:-5]), "Cannot unpack")
+    refused(lambda: table(packed[:4] + b"\xff" * 20), "Cannot unpack")
+
+
+def test_zstandard_without_its_module(table, refused, monkeypatch):
+    monkeypatch.setitem(sys.modules, ZSTANDARD, None)
+    refused(lambda: table(b"\x28\xb5\x2f\xfd\x00\x00"), "backports.zstd", "zstd -dc")
 
 
 def test_flags_settle_what_was_refused(table):
@@ -163,6 +180,10 @@ def test_quotes_keep_separators_line_breaks_and_inch_marks(table):
         '7" pipe',
     ]
     assert opened.place(4).startswith("line 7 of")
+
+
+def test_other_separators_inside_quoted_cells_do_not_mislead(table):
+    assert table('"a"|"b"\n"x"|"1;2\n3;4\n5;6"\n').columns == ["a", "b"]
 
 
 def test_rows_are_counted_across_chunks(table, monkeypatch):

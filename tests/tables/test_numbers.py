@@ -34,7 +34,7 @@ def test_missing_values(column, other):
 
 def test_more_missing_values(column):
     cells = ["1", "-999", "-999.0", "unknown", "NA"]
-    assert column("numbers", cells, na_values=["-999", "unknown"]) == [1, None, None, None, None]
+    assert column("numbers", cells, na_values=["-999", "-999.0", "unknown"]) == [1, None, None, None, None]
 
 
 @pytest.mark.parametrize(
@@ -78,6 +78,8 @@ def test_other_columns_settle_the_decimal_mark(table, refused):
     assert first("x;y\n1.234;2.5\n") == 1.234
     assert first('x,y\n"1,234",2.5\n') == 1234
     refused(lambda: first("x;y\n1.234;2\n"), "--decimal")
+    refused(lambda: first("x;month\n1,234;2024.01\n"), "--decimal")
+    refused(lambda: first("x;month\n1.234;2024.01\n987;2024.02\n"), "--decimal")
     # In a comma-separated file, 2,5 is as likely a list as a number.
     refused(lambda: first('x,y\n1.234,"2,5"\n'), "--decimal")
 

@@ -81,6 +81,12 @@ def as_text(values: pl.Series) -> pl.Series:
 
 def without_exponents(text: pl.Series) -> pl.Series:
     """Numbers in their shortest plain form: 1.50e2 is 150. One too long to write out keeps its exponent."""
+    text = text.str.strip_suffix(".0").replace(["", "+", "-", "-0"], ["0"] * 4)
+    odd = (~text.str.contains(r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]*[1-9])?$")).arg_true()
+    return text.clone().scatter(odd, _shortest(text.gather(odd))) if len(odd) else text
+
+
+def _shortest(text: pl.Series) -> pl.Series:
     scientific = text.filter(text.str.contains("[eE]")).unique()
     if len(scientific):
         text = text.replace(scientific, [_written_out(number) for number in scientific])

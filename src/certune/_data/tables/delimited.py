@@ -21,6 +21,7 @@ from certune._errors import InputError
 
 _CHUNK_BYTES = 2**20
 _ROW_BYTES = 80  # the arrays of _Rows, while they are built
+_WIDE = 500
 _QUOTED = rb'"(?:[^"]++|"")*+"'
 
 
@@ -51,11 +52,12 @@ def read_delimited(content: bytes, name: str, options: ReadOptions) -> MemoryPar
     named = int(rows.widths[0])
     check_columns(named, name)
     width = _check_widths(rows, separator, name)
-    check_memory(len(rows.ends) * max(width, named) * TEXT_CELL_BYTES + 2 * len(text), name)
+    # Twice over, because Polars grows its buffers by doubling.
+    check_memory(2 * (len(rows.ends) * max(width, named) * TEXT_CELL_BYTES + len(text)), name)
 
-    grid = _parse(text, separator, max(width, named))
-    header = [(cell or "").strip() for cell in grid.row(0)]
-    body = [Cells(column) for column in grid.slice(1).get_columns()]
+    grid = (_parse_wide if named > _WIDE else _parse)(rows, separator, max(width, named))
+    header = [(column[0] or "").strip() for column in grid]
+    body = [Cells(column.slice(1)) for column in grid]
     if width < named and any(header[width:]):
         raise _ragged(rows, _first_of_width(rows, width), name)
     if width > named and (body[-1].values.str.strip_chars().str.len_bytes() > 0).any():
@@ -64,7 +66,7 @@ def read_delimited(content: bytes, name: str, options: ReadOptions) -> MemoryPar
         header = ["", *header[:-1]]
 
     origin = Origin(
-        name, grid.height - 1, "line", first=dialect.header_line + 1, header_line=dialect.header_line
+        name, len(rows.ends) - 1, "line", first=dialect.header_line + 1, header_line=dialect.header_line
     )
     if rows.lines[-1] != dialect.header_line + origin.height:
         origin.lines = pl.Series(rows.lines[1:])
@@ -176,16 +178,31 @@ def _has_row_names(rows: _Rows, first_column: pl.Series, separator: str) -> bool
     return separator != "," and names.equals(pl.int_range(1, len(names) + 1, eager=True).cast(pl.String))
 
 
-def _parse(text: bytes, separator: str, width: int) -> pl.DataFrame:
-    # Polars would take a text that starts with "x^" for a zlib stream, and skips a leading byte-order mark.
+def _parse(rows: _Rows, separator: str, width: int) -> list[pl.Series]:
+    return _read_csv(rows.text, separator, "\n", width)
+
+
+def _parse_wide(rows: _Rows, separator: str, width: int) -> list[pl.Series]:
+    """Parse as one long column, because Polars sets aside some 40 KB for each column of text."""
+    text = np.frombuffer(rows.text, np.uint8).copy()
+    text[rows.ends] = ord(separator)
+    (cells,) = _read_csv(text.tobytes(), "\n", separator, 1)
+    cells = cells.extend_constant(None, 1).rechunk()  # the last stands in for what a blank row lacks
+    firsts = np.cumsum(rows.widths) - rows.widths
+    return [cells.gather(np.where(at < rows.widths, firsts + at, len(cells) - 1)) for at in range(width)]
+
+
+def _read_csv(text: bytes, separator: str, row_end: str, width: int) -> list[pl.Series]:
+    # Polars skips empty rows and a byte-order mark at the start, and takes "x^" there for a zlib stream.
     guard = not text[:1].isalnum() or text.startswith(b"x")
     grid = pl.read_csv(
-        b"-\n" + text if guard else text,
+        b"0" + row_end.encode() + text if guard else text,
         has_header=False,
         separator=separator,
+        eol_char=row_end,
         schema={f"column_{at + 1}": pl.String for at in range(width)},
         truncate_ragged_lines=True,
         missing_columns="insert",
         extra_columns="ignore",
     )
-    return grid.slice(1) if guard else grid
+    return grid.slice(int(guard)).get_columns()

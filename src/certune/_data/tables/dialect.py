@@ -97,11 +97,12 @@ def _find_separator(head: str, name: str) -> str:
             rows = list(_rows(head, separator).values())
             count, width = _usual_width(rows)
             if count and (2 * count > len(rows) or len(rows[0]) > 1 or len(rows[-1]) == width):
+                between_quotes = bool(re.match(f'"[^"\\n]*"[{separator}]"', head))
                 # Quotes left inside cells show that the cuts fell in the wrong places.
                 cut_quotes = any(
                     cell.count('"') % 2 and '"' in (cell[0], cell[-1]) for cell in rows[-1] if cell
                 )
-                scores[separator] = (count, not cut_quotes, separator == "\t", width)
+                scores[separator] = (between_quotes, count, not cut_quotes, separator == "\t", width)
     if not scores:
         rows = list(_rows(re.sub(r"(?m) +$", "", head), " ").values())
         count, width = _usual_width(rows)

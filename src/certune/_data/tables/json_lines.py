@@ -6,7 +6,7 @@ Polars' reader is faster, but it keeps one of two equal keys in silence and roun
 import io
 import json
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import polars as pl
@@ -16,7 +16,7 @@ from certune._data.tables.limits import TEXT_CELL_BYTES, check_columns, check_me
 from certune._data.tables.parts import MemoryPart, Origin, check_distinct, stacked
 from certune._errors import InputError
 
-_BATCH = 10_000
+_BATCH = 2_000
 _OBJECT_BYTES_PER_BYTE = 12
 
 
@@ -54,7 +54,7 @@ def read_json(content: bytes, name: str) -> MemoryPart:
                     f'{unit.capitalize()} {line} of {name} is not a record such as {{"sales": 3}}. '
                     "Write one for each row."
                 )
-        keys = dict.fromkeys([*pieces, *(key for _, record in batch for key in record)])
+        keys = dict.fromkeys(chain(pieces, *(record for _, record in batch)))
         check_columns(len(keys), name)
         new_cells = len(keys) * len(batch) + (len(keys) - len(pieces)) * len(lines)
         check_memory(TEXT_CELL_BYTES * (new_cells + len(keys) * len(lines)), name)

@@ -3,7 +3,10 @@
 import contextlib
 import os
 import sys
+from functools import cache
 from pathlib import Path
+
+import polars as pl
 
 from certune._errors import InputError
 
@@ -17,6 +20,7 @@ MAX_EXPONENT = 1_000
 TEXT_CELL_BYTES = 16
 """What Polars spends on a text cell, besides the characters of a long one."""
 USE_PARQUET = "Save the table as Parquet, of which only the columns in use are read."
+USE_LESS = "Use fewer columns or rows, or a machine with more memory."
 
 _NOT_WORTH_CHECKING = 2**24
 
@@ -40,10 +44,8 @@ def check_file_size(size: int, source: str) -> None:
 def check_memory(needed: int, source: str, remedy: str = USE_PARQUET) -> None:
     """Refuse work that will not fit. Polars ends the process when an allocation fails."""
     if needed > _NOT_WORTH_CHECKING and (free := free_memory()) is not None and needed > free:
-        raise InputError(
-            f"Reading {source} needs about {size_text(needed)} of memory, and {size_text(free)} is free. "
-            f"{remedy}"
-        )
+        amount = "more" if size_text(needed) == size_text(free) else f"at least {size_text(needed)} of"
+        raise InputError(f"Reading {source} needs {amount} memory, and {size_text(free)} is free. {remedy}")
 
 
 def size_text(size: int) -> str:
@@ -56,6 +58,7 @@ def free_memory() -> int | None:
         return None
     import resource
 
+    _start_polars()
     machine, process = _kibibyte_fields("/proc/meminfo"), _kibibyte_fields("/proc/self/status")
     room = [machine.get("MemAvailable") or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for limit, used in ((resource.RLIMIT_AS, "VmSize"), (resource.RLIMIT_DATA, "VmData")):
@@ -65,6 +68,12 @@ def free_memory() -> int | None:
         with contextlib.suppress(OSError, ValueError):  # absent, or the word "max"
             room.append(int(Path(container_cap).read_bytes()) - process.get("VmRSS", 0))
     return max(min(room), 0)
+
+
+@cache
+def _start_polars() -> None:
+    """Its threads reserve hundreds of megabytes of address space, which must not be counted as free."""
+    pl.read_csv(b"a\n1\n").select(pl.col("a").unique())
 
 
 def _kibibyte_fields(path: str) -> dict[str, int]:

@@ -29,4 +29,4 @@ def missing_codes(options: ReadOptions) -> list[float]:
     if not options.na_values:
         return []
     codes = pl.Series(values=options.na_values, dtype=pl.String).cast(pl.Float64, strict=False)
-    return codes.drop_nulls().to_list()
+    return codes.drop_nans().drop_nulls().unique().to_list()

@@ -208,12 +208,15 @@ def _settle(found: pl.DataFrame, either: pl.DataFrame, mark: str, clues: MarkClu
 def _infer(found: pl.DataFrame, either: pl.DataFrame, clues: MarkClues) -> str | None:
     """The mark of a column in which every cell with a point or comma can be read both ways."""
     only_points = not either["digits"].str.contains(",", literal=True).any()
+    shown_elsewhere = next(iter(clues.marks)) if len(clues.marks) == 1 else None
+    beside_hundreds = found["digits"].str.contains("^[0-9]{3}$").any()  # 987 beside 1.234 suggests thousands
+    if clues.semicolons and shown_elsewhere == ".":
+        # Semicolons go with decimal commas, and those points may be in months or versions such as 2024.01.
+        return "." if only_points and not beside_hundreds else None
     if clues.semicolons or not only_points:
-        return next(iter(clues.marks)) if len(clues.marks) == 1 else None
-    if "." in clues.marks:
-        return "."
-    # 1.234 is an ordinary number, unless it sits beside decimal commas or beside the likes of 987.
-    return None if clues.marks or found["digits"].str.contains("^[0-9]{3}$").any() else "."
+        return shown_elsewhere
+    # Otherwise 1.234 is an ordinary number, unless something speaks against it and nothing for it.
+    return "." if "." in clues.marks or not (clues.marks or beside_hundreds) else None
 
 
 def _mixed_symbols(found: pl.DataFrame, has_typed: bool) -> Doubt | None:

@@ -24,7 +24,7 @@ _DEFAULTS = ReadOptions()
 # The byte after the magic word starts Thrift data, and sets Parquet apart from a column called PAR1.
 _PARQUET = re.compile(rb"PAR1[\x00-\x08\x0e-\x1f]")
 _JSON = re.compile(rb'\s*(?:\{\s*["}]|\[\s*(?:\{|\]\s*$))')
-_JSON_NAME = re.compile(r"\.(?:jsonl?|ndjson)(?:\.(?:gz|bz2|xz|zip))?$", re.I)
+_JSON_NAME = re.compile(r"\.(?:jsonl?|ndjson)(?:\.(?:gz|bz2|xz|zip|zst))?$", re.I)
 _MARKUP = re.compile(rb"\s*<(?:\?xml|!doctype|html|table)\b", re.I)
 
 

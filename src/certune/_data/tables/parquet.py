@@ -9,7 +9,7 @@ import polars as pl
 
 from certune._data.tables.cells import Cells, tidy_name
 from certune._data.tables.layout import is_index_name
-from certune._data.tables.limits import TEXT_CELL_BYTES, check_columns, check_memory
+from certune._data.tables.limits import TEXT_CELL_BYTES, USE_LESS, check_columns, check_memory
 from certune._data.tables.parts import SAMPLE_COLUMNS, SAMPLE_ROWS, Origin, Part, check_distinct
 from certune._data.tables.unpacking import first_line
 from certune._errors import InputError
@@ -38,11 +38,7 @@ class ParquetPart(Part):
             return {}
         stored = [self._stored_names[name] for name in names]
         row_bytes = sum(8 if self._schema[name].is_numeric() else TEXT_CELL_BYTES for name in stored)
-        check_memory(
-            self.height * row_bytes,
-            f"{len(stored):,} columns of {self.height:,} rows",
-            "Use fewer columns or files, or a machine with more memory.",
-        )
+        check_memory(self.height * row_bytes, f"{len(stored):,} columns of {self.height:,} rows", USE_LESS)
         frame = self._collect(stored, None)
         return {name: Cells(column) for name, column in zip(names, frame.get_columns(), strict=True)}
 

@@ -8,6 +8,7 @@ import polars as pl
 from certune._data.tables.cells import Cells, has_single_values, text_series, tidy_name
 from certune._data.tables.column import Column
 from certune._data.tables.features import as_feature
+from certune._data.tables.limits import TEXT_CELL_BYTES, USE_LESS, check_memory
 from certune._data.tables.numbers import MarkClues
 from certune._data.tables.options import ReadOptions
 from certune._data.tables.parts import Part
@@ -116,6 +117,8 @@ class Table:
                     f"Column {name!r} holds lists, records or bytes. Give it one value for each row, "
                     "or leave it out."
                 )
+            converted = sum(len(cells.values) for cells, _ in pieces if cells.values.dtype != pl.Float64)
+            check_memory(converted * TEXT_CELL_BYTES, f"column {name!r}", USE_LESS)
             column = Column(name, pieces, self._options, name in self._declared_text, self.place, self._note)
             loaded[asked] = read(column)
         return pl.DataFrame(loaded)

@@ -2,9 +2,11 @@
 
 import bz2
 import gzip
+import importlib
 import io
 import lzma
 import re
+import sys
 import zipfile
 import zlib
 from typing import Protocol
@@ -52,13 +54,16 @@ def unpack(content: bytes, name: str) -> tuple[bytes, bool]:
                 stream = bz2.BZ2File(io.BytesIO(content))
             elif content.startswith(b"\xfd7zXZ\0"):
                 stream = lzma.LZMAFile(io.BytesIO(content))  # noqa: SIM115 (it wraps memory)
+            elif content.startswith(_ZSTANDARD):
+                content = _from_zstandard(content, name)
+                continue
             elif content.startswith((b"PK\x03\x04", b"PK\x05\x06")):
                 archive = zipfile.ZipFile(io.BytesIO(content))
                 if _WORKBOOK_MEMBERS & set(archive.namelist()):
                     return content, True
                 stream = archive.open(_only_member(archive, name))
             else:
-                _refuse_other_archives(content, name)
+                _refuse_tar(content, name)
                 return content, content.startswith(_OLD_EXCEL)
             content = read_all(stream, name)
     except InputError:
@@ -85,8 +90,21 @@ def _only_member(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
     return members[0]
 
 
-def _refuse_other_archives(content: bytes, name: str) -> None:
-    if content.startswith(_ZSTANDARD):
-        raise InputError(f"{name} is compressed with Zstandard. Pipe it in: zstd -dc FILE | certune ... -")
+def _from_zstandard(content: bytes, name: str) -> bytes:
+    try:
+        zstd = importlib.import_module(
+            "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+        )
+    except ImportError:
+        raise InputError(
+            f"{name} is compressed with Zstandard. Install backports.zstd, or pipe it in with zstd -dc."
+        ) from None
+    try:
+        return read_all(zstd.ZstdFile(io.BytesIO(content)), name)
+    except zstd.ZstdError as error:
+        raise OSError(error) from None
+
+
+def _refuse_tar(content: bytes, name: str) -> None:
     if content[257:263] in (b"ustar\0", b"ustar ") and b"\0" in content[:257]:
         raise InputError(f"{name} is a tar archive. Unpack it and give the files or folder.")

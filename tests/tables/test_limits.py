@@ -1,0 +1,65 @@
+"""Input past a limit is refused with the figure and a remedy, before it takes the memory."""
+
+import gzip
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+import xlsxwriter
+
+from certune._data.tables import ReadOptions, frame_table, limits, open_table
+
+
+@pytest.fixture
+def little_memory(monkeypatch):
+    monkeypatch.setattr(limits, "free_memory", lambda: 20 * 2**20)
+
+
+@pytest.mark.parametrize("name", ["c{}", '"c{}"'])
+def test_columns(table, refused, name):
+    header = ",".join(name.format(at) for at in range(100_001))
+    refused(lambda: table(header + "\n1\n"), "100,001 columns", "100,000")
+
+
+def test_categories(refused):
+    opened = frame_table(pl.DataFrame({"x": range(100_001)}), ReadOptions(categorical="x"))
+    refused(lambda: opened.load(features=["x"]), "100,001 categories", "100,000")
+
+
+def test_decompressed_size(table, refused, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 2**20)
+    content = b"a,b\n" + b"1,2\n" * 2**19
+    for stored in (content, gzip.compress(content, 1)):
+        refused(lambda stored=stored: table(stored), "2 MiB", "is 1 MiB", "Parquet")
+
+
+def test_memory_is_estimated_first(table, refused, little_memory, tmp_path):
+    header = ",".join(f"c{at}" for at in range(400))
+    refused(lambda: table(header + "\n" + ("1" + "," * 399 + "\n") * 4000), "20 MiB is free")
+    refused(lambda: table("".join(f'{{"k{at}": 1}}\n' for at in range(2000))), "20 MiB is free")
+    pl.select(x=pl.repeat(1.0, 3_000_000)).write_parquet(tmp_path / "t.parquet")
+    refused(lambda: open_table(tmp_path / "t.parquet").load(numbers=["x"]), "3,000,000 rows", "23 MiB")
+
+
+def test_a_stray_cell_far_away(tmp_path, refused):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", "x")
+        sheet.write("XFD1048576", "stray")
+    refused(lambda: open_table(tmp_path / "t.xlsx"), "XFD1048576", "stray cells")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this cap")
+def test_a_compression_bomb_under_a_memory_cap(file):
+    bomb = file(gzip.compress(b"1,2\n" * 2**20) * 2500)  # 10 GiB
+    program = """
+import resource, sys
+from certune._data.tables import limits, open_table
+limits.free_memory()
+cap = limits._kibibyte_fields("/proc/self/status")["VmSize"] + 200 * 2**20
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+open_table(sys.argv[1])
+"""
+    ran = subprocess.run([sys.executable, "-c", program, bomb], capture_output=True, text=True)
+    assert "InputError: Reading" in ran.stderr.splitlines()[-1]
