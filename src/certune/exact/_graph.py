@@ -1,0 +1,175 @@
+"""One instance's loss along the only hyperparameter: continuous arcs, and the breaks between them."""
+
+import math
+from bisect import bisect_left
+from functools import cached_property
+from typing import NamedTuple
+
+from flint import fmpq, fmpq_poly
+
+from certune._algebra.adjacency import approach, limit_index
+from certune._algebra.describing import interval_text
+from certune._algebra.numbers import Number, compare, fraction_at
+from certune._algebra.points import Point
+from certune._algebra.polynomials import Monic, Poly, irreducible_factors, lowest_terms, univariate
+from certune._algebra.printing import short_text
+from certune._algebra.projection import resultant
+from certune._algebra.roots import Root, between, real_roots
+from certune._algebra.stacks import Stack
+from certune._algebra.tracing import explore
+from certune.exact._solver import NoMinimiserError, Solver
+from certune.exact._value import Outcome, Value
+
+Limit = Number | float | None  # a float is ±∞, and None is undefined
+
+
+class Arc(NamedTuple):
+    """On an open interval the loss is continuous and a root of `curve`, in α and the loss."""
+
+    curve: Monic | None  # None where the loss is undefined
+    fraction: tuple[fmpq_poly, fmpq_poly] | None  # the loss itself, if it is a rational function
+    attained: bool
+
+
+class Break(NamedTuple):
+    position: Root
+    value: Number | None
+    attained: bool
+    limits: tuple[Limit, Limit]  # from the left and the right; `value` itself where they equal it
+
+
+class Graph:
+    """`arcs[k]` lies between `breaks[k]` and `breaks[k + 1]`."""
+
+    def __init__(self, solver: Solver) -> None:
+        self.solver = solver
+        layout = solver.layout
+        _, answers = explore([solver.explorer], layout.ring, layout.box, solver.projector)
+        nodes = sorted(answers, key=lambda node: node.path[0].index)
+        positions = [node.sample[0] for node in nodes[::2]]
+        arcs = [
+            self._arc(answers[node][0], node.sample[0], high)
+            for node, high in zip(nodes[1::2], positions[1:], strict=True)
+        ]
+        self.arcs: list[Arc] = []
+        self.breaks: list[Break] = []
+        for index, node in enumerate(nodes[::2]):
+            outcome, position = answers[node][0], positions[index]
+            value = None if outcome.value is None else outcome.value.number(node.point)
+            sides = [side for side in (index - 1, index) if 0 <= side < len(arcs)]
+            limits: list[Limit] = [value, value]
+            for side in sides:
+                limit = self._limit(arcs[side], position, nodes[2 * side + 1].sample[0].low)
+                same = isinstance(limit, Number) and value is not None and compare(limit, value) == 0
+                limits[side - index + 1] = value if same else limit
+            seamless = len(sides) == 2 and limits[0] is value is limits[1]
+            if seamless and arcs[index - 1] == arcs[index] and arcs[index].attained == outcome.attained:
+                continue
+            self.breaks.append(Break(position, value, outcome.attained, (limits[0], limits[1])))
+            self.arcs += arcs[index : index + 1]
+
+    def _arc(self, outcome: Outcome, sample: Root, high: Root) -> Arc:
+        if outcome.value is None:
+            return Arc(None, None, outcome.attained)
+        value, loss = outcome.value, self.solver.layout.ring.gen(1)
+        if value.trace.tower:
+            curve = self._eliminate(value, sample, high)
+        else:
+            above, below = lowest_terms(value.above, value.below)
+            curve = Monic(loss * below - above)
+        if curve.poly.degrees()[1] > 1:
+            return Arc(curve, None, outcome.attained)
+        below = curve.poly.derivative(1)
+        return Arc(curve, (univariate(loss * below - curve.poly, 0), univariate(below, 0)), outcome.attained)
+
+    def _eliminate(self, value: Value, sample: Root, high: Root) -> Monic:
+        """The irreducible polynomial of a loss that is defined through a tower of roots.
+
+        The loss is analytic on the interval, so one factor of the projection vanishes all along it.
+        """
+        graph = Monic(self.solver.layout.ring.gen(1) * value.below - value.above)
+        curves = self.solver.projector.levels([*value.trace.tower, graph], 1)[1]
+        while True:
+            stack = Stack(Point.of({0: sample}), 1, curves)
+            curves = [
+                curve.factor
+                for curve in stack.owners[stack.locate(self._solve(sample).resolved()).index // 2]
+            ]
+            if len(curves) == 1:
+                return curves[0]
+            sample = Root.of(between(sample, high))
+
+    def _solve(self, position: Root) -> Number:
+        return self.solver.at([position])[0]
+
+    def _limit(self, arc: Arc, edge: Root, inside: fmpq) -> Limit:
+        if arc.curve is None:
+            return None
+        if arc.fraction is not None and not (arc.fraction[1] % fmpq_poly(edge.minimal)).is_zero():
+            return fraction_at(*arc.fraction, edge)
+        stack = Stack(Point.of({0: edge}), 1, [arc.curve])
+        index = limit_index(stack, self.along(arc, Root.of(approach(stack, edge, inside))).resolved())
+        return stack.cells[index].value if 0 <= index < len(stack.cells) else math.copysign(math.inf, index)
+
+    def along(self, arc: Arc, position: Root) -> Number:
+        return self._solve(position) if arc.fraction is None else fraction_at(*arc.fraction, position)
+
+    def at(self, position: Root) -> Number:
+        index = bisect_left(self.breaks, position, key=lambda found: found.position)
+        if self.breaks[index].position.compare(position):
+            return self.along(self.arcs[index - 1], position)
+        value = self.breaks[index].value
+        return self._solve(position) if value is None else value
+
+    def check_bounded(self) -> None:
+        """Minimising needs a loss that is defined everywhere and bounded below."""
+        name = self.solver.layout.hyperparameters[0]
+        for arc, low, high in zip(self.arcs, self.breaks, self.breaks[1:], strict=False):
+            if arc.curve is None:
+                where = interval_text(
+                    name, short_text(low.position), short_text(high.position), (False, False)
+                )
+                raise self.solver.undefined(f"where {where}", arc.attained)
+        for found in self.breaks:
+            if found.value is None:
+                raise self.solver.undefined(f"at {name} = {short_text(found.position)}", found.attained)
+            if -math.inf in found.limits:
+                raise NoMinimiserError(
+                    f"{self.solver.label} has a loss that falls to −∞ as {name} tends to "
+                    f"{short_text(found.position)}. Give every parameter a finite range."
+                )
+
+    @cached_property
+    def stations(self) -> list[tuple[Root, Number]]:
+        """On any closed interval, the infimum is at an end or is the value of a station in it."""
+        self.check_bounded()
+        found = [
+            (point.position, value)
+            for point in self.breaks
+            for value in {point.value, *point.limits}
+            if isinstance(value, Number)
+        ]
+        for arc, low, high in zip(self.arcs, self.breaks, self.breaks[1:], strict=False):
+            assert arc.curve is not None
+            turns = turning_points(arc.curve.poly, low.position, high.position)
+            found += [(position, self.along(arc, position)) for position in turns]
+        return found
+
+
+def roots_between(poly: fmpq_poly, low: Root, high: Root) -> list[Root]:
+    return [root for root in real_roots(poly, (low.low, high.high)) if low < root < high]
+
+
+def turning_points(curve: Poly, low: Root, high: Root) -> list[Root]:
+    """Every α in (low, high) where a continuous root of curve(α, ·) can have a strict local extremum.
+
+    Where one factor vanishes and its derivative in α does not, the root is monotone.
+    """
+    factors = [factor.poly for factor in irreducible_factors(curve) if factor.level == 1]
+    found = []
+    for index, factor in enumerate(factors):
+        for other in (factor.derivative(0), *factors[:index]):
+            if not other.is_zero():
+                meeting = other if other.degrees()[1] < 1 else resultant(factor, other, 1)
+                found += roots_between(univariate(meeting, 0), low, high)
+    return found
