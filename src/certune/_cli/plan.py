@@ -74,22 +74,20 @@ def plan(
         _show(answer, structure, by_instances=instances is not None)
 
 
-def _read(path: Path) -> tuple["Structure | None", float, float, float]:
-    """A result's structure, its H, and its held-out mean and spread as shares of H."""
-    from certune._tuning.storage import read_record
+def _read(path: Path) -> tuple["Structure | None", float, float | None, float | None]:
+    """A result's structure, its H, and its held-out mean and spread as shares of H, if it has them."""
+    from certune._tuning.storage import damaged, read_record
     from certune.theory import Structure
 
     record = read_record(path)
-    try:
-        clip, tuned = float(record["certificate"]["clip"]), record["held_out"]["tuned"]
-        # The mean of losses that are all H can round to just above it.
-        mean, spread = min(tuned["loss"] / clip, 1.0), min(tuned["spread"] / clip, 1.0)
-    except (KeyError, TypeError, ZeroDivisionError):
-        raise InputError(
-            f"{path} has no held-out losses to plan from. Describe the model with --model and its sizes."
-        ) from None
-    structure = record.get("structure")
-    return Structure.from_dict(structure) if structure else None, clip, mean, spread
+    clip, tuned, stated = record["certificate"]["clip"], record["held_out"]["tuned"], record.get("structure")
+    if clip <= 0 or not isinstance(stated, dict | None):
+        raise damaged(path, "its clip or its structure is not valid")
+    structure = None if stated is None else Structure.from_dict(stated)
+    if not all(isinstance(tuned.get(key), int | float) for key in ("loss", "spread")):
+        return structure, clip, None, None
+    # The mean of losses that are all H can round to just above it.
+    return structure, clip, min(tuned["loss"] / clip, 1.0), min(tuned["spread"] / clip, 1.0)
 
 
 def _show(answer: dict[str, Any], structure: "Structure | None", by_instances: bool) -> None:
