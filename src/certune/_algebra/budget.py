@@ -84,7 +84,11 @@ def spending(budget: Budget | None, task: str) -> Iterator[Meter]:
         raise InputError(f"The budget must be a Budget, such as Budget(seconds=10), not {budget!r}.")
     outer = _running.get()
     if outer is not None and budget is None:
-        yield outer
+        interrupted, outer.task = outer.task, task
+        try:
+            yield outer
+        finally:
+            outer.task = interrupted
         return
     meter = Meter(budget or Budget(), task)
     token = _running.set(meter)

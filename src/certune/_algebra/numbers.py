@@ -26,7 +26,7 @@ class Deferred:
     def __init__(self, ball: Callable[[int], arb], find: Callable[[], fmpq_poly], degree: int) -> None:
         self.ball = ball
         self.find = find
-        self.degree = degree  # an upper limit
+        self.degree = degree  # a rough upper limit, which only says whether resolving is cheap
         self._root: Root | None = None
 
     def resolved(self) -> Root:
@@ -101,6 +101,8 @@ def total(numbers: Iterable[Number], scale: fmpq | int = 1) -> Number:
     rest = [number for number in every if number.rational is None]
     if not rest or scale == 0:
         return Root.of(offset * scale)
+    if len(rest) == 1 and offset == 0 and scale == 1:
+        return rest[0]
 
     def ball(terms: Sequence[Number], bits: int) -> arb:
         return sum((number.ball(bits) for number in terms), arb(0))

@@ -11,12 +11,12 @@ from certune._algebra.adjacency import approach, limit_index
 from certune._algebra.describing import interval_text
 from certune._algebra.numbers import Number, compare, fraction_at
 from certune._algebra.points import Point
-from certune._algebra.polynomials import Monic, Poly, irreducible_factors, lowest_terms, univariate
+from certune._algebra.polynomials import Monic, lowest_terms, univariate
 from certune._algebra.printing import short_text
-from certune._algebra.projection import resultant
-from certune._algebra.roots import Root, between, real_roots
+from certune._algebra.roots import Root, between
 from certune._algebra.stacks import Stack
 from certune._algebra.tracing import explore
+from certune.exact._algebraic import AlgebraicArc, roots_between, turning_polynomial
 from certune.exact._solver import NoMinimiserError, Solver
 from certune.exact._value import Outcome, Value
 
@@ -29,6 +29,7 @@ class Arc(NamedTuple):
     curve: Monic | None  # None where the loss is undefined
     fraction: tuple[fmpq_poly, fmpq_poly] | None  # the loss itself, if it is a rational function
     attained: bool
+    algebraic: AlgebraicArc | None = None  # the loss, if it is defined and not a rational function
 
 
 class Break(NamedTuple):
@@ -67,6 +68,11 @@ class Graph:
                 continue
             self.breaks.append(Break(position, value, outcome.attained, (limits[0], limits[1])))
             self.arcs += arcs[index : index + 1]
+        for index, (arc, low, high) in enumerate(zip(self.arcs, self.breaks, self.breaks[1:], strict=False)):
+            if arc.curve is not None and arc.fraction is None:
+                start, end = (x if isinstance(x, Number) else None for x in (low.limits[1], high.limits[0]))
+                algebraic = AlgebraicArc(arc.curve, (low.position, high.position), (start, end), self._solve)
+                self.arcs[index] = arc._replace(algebraic=algebraic)
 
     def _arc(self, outcome: Outcome, sample: Root, high: Root) -> Arc:
         if outcome.value is None:
@@ -112,7 +118,9 @@ class Graph:
         return stack.cells[index].value if 0 <= index < len(stack.cells) else math.copysign(math.inf, index)
 
     def along(self, arc: Arc, position: Root) -> Number:
-        return self._solve(position) if arc.fraction is None else fraction_at(*arc.fraction, position)
+        if arc.fraction is not None:
+            return fraction_at(*arc.fraction, position)
+        return self._solve(position) if arc.algebraic is None else arc.algebraic.at(position)
 
     def at(self, position: Root) -> Number:
         index = bisect_left(self.breaks, position, key=lambda found: found.position)
@@ -151,25 +159,6 @@ class Graph:
         ]
         for arc, low, high in zip(self.arcs, self.breaks, self.breaks[1:], strict=False):
             assert arc.curve is not None
-            turns = turning_points(arc.curve.poly, low.position, high.position)
+            turns = roots_between(turning_polynomial(arc.curve.poly), low.position, high.position)
             found += [(position, self.along(arc, position)) for position in turns]
         return found
-
-
-def roots_between(poly: fmpq_poly, low: Root, high: Root) -> list[Root]:
-    return [root for root in real_roots(poly, (low.low, high.high)) if low < root < high]
-
-
-def turning_points(curve: Poly, low: Root, high: Root) -> list[Root]:
-    """Every α in (low, high) where a continuous root of curve(α, ·) can have a strict local extremum.
-
-    Where one factor vanishes and its derivative in α does not, the root is monotone.
-    """
-    factors = [factor.poly for factor in irreducible_factors(curve) if factor.level == 1]
-    found = []
-    for index, factor in enumerate(factors):
-        for other in (factor.derivative(0), *factors[:index]):
-            if not other.is_zero():
-                meeting = other if other.degrees()[1] < 1 else resultant(factor, other, 1)
-                found += roots_between(univariate(meeting, 0), low, high)
-    return found

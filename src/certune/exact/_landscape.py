@@ -11,6 +11,7 @@ from certune._algebra.polynomials import multivariate, ring_of, show_fraction, s
 from certune._algebra.printing import short_text
 from certune.exact._graph import Arc, Graph, Limit
 from certune.exact._objectives import read_alpha
+from certune.exact._plot import draw_graph, new_axes
 from certune.exact._real import Coordinates, Rational, Real, real
 
 if TYPE_CHECKING:
@@ -102,8 +103,6 @@ class Landscape:
 
     def plot(self, axes: "Axes | None" = None) -> "Axes":
         """Draw it with Matplotlib. Hollow markers are limits that the loss does not take."""
-        from certune.exact._plot import draw_graph, new_axes
-
         axes = new_axes(self._name) if axes is None else axes
         with spending(self._budget, "plotting a landscape"):
             draw_graph(axes, self._graph)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from flint import fmpq, fmpz
+from flint import fmpq
 
 from certune import theory
 from certune._algebra.budget import Meter
@@ -75,14 +75,16 @@ def minimize(solvers: Sequence[Solver], gap: fmpq | None, request: Request | Non
     if gap is None:
         graphs = [loss.graph for loss in losses if isinstance(loss, LineMinorants)]
         best = lowest(graphs)
-        alpha, loss, lower, side, closed = [best.position], best.value, best.value, best.side, True
+        alpha: Sequence[Number] = [best.position]
+        loss, lower, side, closed = best.value, best.value, best.side, True
         attained: bool | None = side == 0
-        chosen = (alpha, loss) if request is None or attained else _near(best, graphs, request)
+        chosen = None if request is None else _certified_point(best, graphs, request)
     else:
         floor = None if request is None else request.loss_range[0]
         found = close_gap(losses, tuple(layout.box), gap, floor, meter)
-        alpha, loss, lower = [Root.of(value) for value in found.spot], found.value, Root.of(found.lower)
-        side, closed, chosen = 0, found.closed, (alpha, loss)
+        alpha = spot = [Root.of(value) for value in found.spot]
+        loss, lower, side, closed = found.value, Root.of(found.lower), 0, found.closed
+        chosen = (spot, loss)
         attained = True if loss.rational == found.lower else None
     meter.task = "certifying"
     return Minimum(
@@ -93,22 +95,27 @@ def minimize(solvers: Sequence[Solver], gap: fmpq | None, request: Request | Non
         lower=real(lower),
         exact=gap is None,
         closed=closed,
-        certificate=None if request is None else _certify(*chosen, lower, solvers, held_out, request, meter),
+        certificate=None
+        if request is None or chosen is None
+        else _certify(*chosen, lower, solvers, held_out, request, meter),
     )
 
 
-def _near(best: Candidate, graphs: Sequence[Graph], request: Request) -> tuple[list[Root], Number]:
-    assert best.beside is not None
+def _certified_point(best: Candidate, graphs: Sequence[Graph], request: Request) -> tuple[list[Root], Number]:
+    """The minimiser, or a rational nearby if it is only a limit or is known only by its enclosures."""
+    if isinstance(best.position, Root) and not best.side:
+        return [best.position], best.value
     low, high = request.loss_range
     tolerance = _NEARNESS * (high - low)
-    bits = 8 + int(tolerance.q.bit_length())
-    scale = fmpz(2)
+    precision = 8 + int(tolerance.q.bit_length())
+    (first, last), bits = graphs[0].solver.layout.box[0], 0
     while True:
-        scale *= 16
-        at = Root.of(fmpq(best.position.floor(scale) + best.side, scale))
-        if at.compare(best.beside) == -best.side:
+        bits += 4
+        below = (enclosure(best.position, bits + 2)[0] * 2**bits).floor()
+        at = Root.of(fmpq(below + 2 * best.side, 2**bits))
+        if first <= at.low <= last and (best.beside is None or at.compare(best.beside) == -best.side):
             value = total((graph.at(at) for graph in graphs), fmpq(1, len(graphs)))
-            if enclosure(value, bits)[1] - enclosure(best.value, bits)[0] <= tolerance:
+            if enclosure(value, precision)[1] - enclosure(best.value, precision)[0] <= tolerance:
                 return [at], value
 
 

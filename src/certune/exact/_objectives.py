@@ -23,6 +23,18 @@ from certune.exact._syntax import Source, read_names
 Range = tuple[fmpq | None, fmpq | None]
 
 
+class LabelledRow(dict[str, Rational]):
+    """Instance data that knows where it came from, for messages."""
+
+    def __init__(self, label: str, values: Mapping[str, Rational]) -> None:
+        super().__init__(values)
+        self.label = label
+
+
+def label_of(row: object, otherwise: str = "The instance") -> str:
+    return row.label if isinstance(row, LabelledRow) else otherwise
+
+
 class Layout:
     """The variables in the order of lifting: α, a threshold, two values, θ, the norms, and ε."""
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _INK, _FAINT, _ACCENT = "#1f5fa8", "#b9c2cc", "#c8451d"
+_INCHES = (7, 4.2)
 _SAMPLES = 96
 _MOST_INSTANCES_DRAWN = 25
 
@@ -23,11 +24,11 @@ def new_axes(name: str, *, detached: bool = False) -> "Axes":
     if detached:
         from matplotlib.figure import Figure
 
-        axes = Figure(figsize=(7, 4.2), layout="constrained").subplots()
+        axes = Figure(figsize=_INCHES, layout="constrained").subplots()
     else:
         from matplotlib import pyplot
 
-        axes = pyplot.subplots(figsize=(7, 4.2), layout="constrained")[1]
+        axes = pyplot.subplots(figsize=_INCHES, layout="constrained")[1]
     axes.set(xlabel=name, ylabel="loss")
     axes.spines[["top", "right"]].set_visible(False)
     return axes
@@ -72,7 +73,7 @@ def draw_graph(axes: "Axes", graph: Graph, *, faint: bool = False, label: str | 
                 fill = colour if value is point.value else "white"
                 axes.plot(_float(point.position), _float(value), "o", mec=colour, mfc=fill, ms=5.5, zorder=3)
     if shaded:
-        axes.legend(frameon=False)
+        _legend(axes)
 
 
 def draw_mean(axes: "Axes", graphs: Sequence[Graph], best: tuple[float, float] | None) -> None:
@@ -80,6 +81,8 @@ def draw_mean(axes: "Axes", graphs: Sequence[Graph], best: tuple[float, float] |
     if len(graphs) == 1:
         draw_graph(axes, graphs[0])
     else:
+        for graph in graphs:
+            graph.check_bounded()
         shown = graphs[:_MOST_INSTANCES_DRAWN]
         label = "instances" if len(shown) == len(graphs) else f"first {len(shown)} instances"
         for graph in shown:
@@ -95,6 +98,8 @@ def draw_mean(axes: "Axes", graphs: Sequence[Graph], best: tuple[float, float] |
     if best is not None:
         axes.plot(*best, "D", color=_ACCENT, ms=6, zorder=4, label="best")
     if axes.get_legend_handles_labels()[0]:
-        axes.figure.legend(loc="outside upper right", ncols=3, frameon=False)
-        if (legend := axes.get_legend()) is not None:
-            legend.remove()
+        _legend(axes)
+
+
+def _legend(axes: "Axes") -> None:
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, borderaxespad=0)

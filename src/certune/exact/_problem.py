@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from flint import fmpq
 
@@ -20,12 +20,16 @@ from certune.exact._formula import Region
 from certune.exact._graph import Graph
 from certune.exact._landscape import Landscape
 from certune.exact._minimize import Minimum, Request, minimize
-from certune.exact._objectives import Instance, Objectives, read_alpha, read_range, read_rows
+from certune.exact._objectives import Instance, Objectives, label_of, read_alpha, read_range, read_rows
 from certune.exact._piecewise import Piecewise, piecewise_of
+from certune.exact._plot import draw_mean, new_axes
 from certune.exact._real import Coordinates, Rational, Real, brief, named, read_rational, real
 from certune.exact._solver import Solver
 from certune.exact._structure import structure_of
 from certune.exact._syntax import read_names
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Data: TypeAlias = Mapping[str, Rational]
 
@@ -114,17 +118,17 @@ class Problem:
     def _assumption(self) -> str:
         return _ASSUMPTION if isinstance(self.structure, theory.ValidationLoss) else ""
 
-    def _instance(self, row: object, projector: Projector, label: str = "The instance") -> Instance:
-        return self._objectives.instance(self._objectives.read_data(row, label), projector)
+    def _instance(self, row: object, projector: Projector, label: str | None = None) -> Instance:
+        return self._objectives.instance(self._objectives.read_data(row, label or label_of(row)), projector)
 
     def _solver(self, row: object) -> Solver:
         projector = Projector()
-        return Solver(self._instance(row, projector), projector, "The instance")
+        return Solver(self._instance(row, projector), projector, label_of(row))
 
     def _solvers(
         self, rows: Iterable[object], kind: str, projector: Projector, clip: tuple[fmpq, fmpq] | None = None
     ) -> list[Solver]:
-        labelled = [(row, f"{kind} {number:,}") for number, row in enumerate(rows, start=1)]
+        labelled = [(row, label_of(row, f"{kind} {number:,}")) for number, row in enumerate(rows, start=1)]
         return [
             Solver(self._instance(row, projector, label), projector, label, clip) for row, label in labelled
         ]
@@ -185,9 +189,9 @@ class Problem:
         """
         with spending(budget, "finding a loss"):
             point, projector = read_alpha(alpha, self._layout), Projector()
-            values = self._objectives.read_data(instance, "The instance")
+            values = self._objectives.read_data(instance, label_of(instance))
             values |= {index: value.low for index, value in enumerate(point) if value.rational is not None}
-            solver = Solver(self._objectives.instance(values, projector), projector, "The instance")
+            solver = Solver(self._objectives.instance(values, projector), projector, label_of(instance))
             number, attained = solver.at(point)
         if not attained:
             warnings.warn(
@@ -285,6 +289,26 @@ class Problem:
                     self._assumption,
                 )
             return minimize(solvers, width, request, meter)
+
+    def plot(
+        self,
+        instances: Iterable[Data],
+        *,
+        minimum: Minimum | None = None,
+        axes: "Axes | None" = None,
+        budget: Budget | None = None,
+    ) -> "Axes":
+        """Draw the instances' landscapes and their mean. `minimum` is marked, and its clipping applied."""
+        self._allow(1, "A plot")
+        rows, clip, best = read_rows(instances, "instances"), None, None
+        if minimum is not None:
+            best = float(minimum.alpha[self.hyperparameters[0]]), float(minimum.loss)
+            clip = None if minimum.certificate is None else _read_loss_range(minimum.certificate.loss_range)
+        with spending(budget, "plotting"):
+            graphs = [Graph(solver) for solver in self._solvers(rows, "Instance", Projector(), clip)]
+            axes = new_axes(self.hyperparameters[0]) if axes is None else axes
+            draw_mean(axes, graphs, best)
+        return axes
 
 
 def _read_gap(gap: object, hyperparameters: int) -> fmpq | None:

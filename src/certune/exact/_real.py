@@ -79,7 +79,7 @@ def real(number: Number) -> "Real":
     return wrapped
 
 
-def named(names: Sequence[str], values: Sequence[Root]) -> dict[str, "Real"]:
+def named(names: Sequence[str], values: Sequence[Number]) -> dict[str, "Real"]:
     return {name: real(value) for name, value in zip(names, values, strict=True)}
 
 
