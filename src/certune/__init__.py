@@ -1,1 +1,80 @@
-"""Tune many hyperparameters across many related problems, with a certificate."""
+"""Tune many hyperparameters across many related problems, with a certificate for the next one."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from certune._errors import CertuneError, ConvergenceError, InputError
+from certune._version import __version__
+
+if TYPE_CHECKING:
+    from certune._certify.standalone import certify
+    from certune._data.batch import Batch, Layout, Rows
+    from certune._data.instances import Instances
+    from certune._models.group_lasso.model import GroupLasso
+    from certune._models.model import Model
+    from certune._models.ridge.model import Ridge
+    from certune._models.ridge.penalties import Penalty
+    from certune._models.svm.model import CostSensitiveSVM
+    from certune._search.objective import Objective
+    from certune._search.proving.lower_bound import lower_bound
+    from certune._search.search import minimize
+    from certune._tuning.result import Result, load
+    from certune._tuning.tune import Interrupted, tune
+
+# Each name's module is imported on first use, so that `certune --help` does not wait for NumPy and Numba.
+_HOMES = {
+    "Batch": "_data.batch",
+    "CostSensitiveSVM": "_models.svm.model",
+    "GroupLasso": "_models.group_lasso.model",
+    "Instances": "_data.instances",
+    "Interrupted": "_tuning.tune",
+    "Layout": "_data.batch",
+    "Model": "_models.model",
+    "Objective": "_search.objective",
+    "Penalty": "_models.ridge.penalties",
+    "Result": "_tuning.result",
+    "Ridge": "_models.ridge.model",
+    "Rows": "_data.batch",
+    "certify": "_certify.standalone",
+    "load": "_tuning.result",
+    "lower_bound": "_search.proving.lower_bound",
+    "minimize": "_search.search",
+    "tune": "_tuning.tune",
+}
+_SUBPACKAGES = ("estimators", "exact", "theory")
+
+__all__ = [
+    "Batch",
+    "CertuneError",
+    "ConvergenceError",
+    "CostSensitiveSVM",
+    "GroupLasso",
+    "InputError",
+    "Instances",
+    "Interrupted",
+    "Layout",
+    "Model",
+    "Objective",
+    "Penalty",
+    "Result",
+    "Ridge",
+    "Rows",
+    "__version__",
+    "certify",
+    "load",
+    "lower_bound",
+    "minimize",
+    "tune",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return globals().setdefault(name, getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name))
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_SUBPACKAGES])

@@ -1,0 +1,62 @@
+"""Results on standard output; progress and notes on standard error."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Annotated, Any
+
+import typer
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace what is at --out.")]
+Threads = Annotated[
+    int | None, typer.Option(metavar="N", help="How many threads to use. [default: all cores]")
+]
+
+
+def note(text: str) -> None:
+    from certune._report.terminal import plain
+
+    typer.echo(plain(text).plain, err=True)
+
+
+@contextmanager
+def showing_progress(quiet: bool) -> Iterator[None]:
+    """One line that changes on a terminal, and a line for each stage elsewhere."""
+    from rich.console import Console
+
+    from certune._report.terminal import plain
+
+    console, logger = Console(stderr=True), logging.getLogger("certune")
+    with ExitStack() as stack:
+        status = stack.enter_context(console.status("")) if console.is_terminal and not quiet else None
+
+        class Shown(logging.Handler):
+            def emit(self, record: logging.LogRecord) -> None:
+                if status and not hasattr(record, "lasting"):
+                    status.update(plain(record.getMessage()))
+                elif not hasattr(record, "passing"):
+                    console.print(plain(record.getMessage()), soft_wrap=True)
+
+        if not quiet:
+            stack.callback(logger.setLevel, logger.level)
+            stack.callback(logger.removeHandler, handler := Shown())
+            logger.addHandler(handler)
+            logger.setLevel(logging.INFO)
+        yield
+
+
+def show_result(record: dict[str, Any], as_json: bool) -> None:
+    from rich.console import Console
+
+    from certune._report import terminal
+    from certune._tuning.storage import to_json
+
+    if as_json:
+        typer.echo(to_json(record))
+    elif sys.stdout.isatty():
+        Console(width=min(Console().width, terminal.WIDTH)).print(terminal.screen(record))
+    else:
+        typer.echo(terminal.as_text(record))

@@ -1,0 +1,44 @@
+"""How kernels are compiled: cached on disk, free of the GIL, and announced when it takes time."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls."""
+    try:
+        return cast(Function, numba.jit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # no writable folder for the cache
+        return cast(Function, numba.jit(**_OPTIONS)(function))
+
+
+def routine(function: Function) -> Function:
+    """Compile a function that only kernels call. It is cached as a part of them."""
+    options = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.jit(**options)(function))
+
+
+class _Announcer(event.Listener):
+    announced = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.announced and started.data["dispatcher"].py_func.__module__.startswith("certune."):
+            self.announced = True
+            logging.getLogger("certune").info(
+                "Compiling the solvers for this machine. Later runs skip this.", extra={"lasting": True}
+            )
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

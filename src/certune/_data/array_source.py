@@ -1,0 +1,266 @@
+"""Instances from arrays: one entry for each instance, or many targets on one design."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from certune._arrays import Floats, Ints
+from certune._data import hashing, splits
+from certune._data.batch import places, starts_of
+from certune._data.classes import Classes, comparison
+from certune._data.dataset import Dataset, Features, require_moderate
+from certune._data.labels import Labels, label_text
+from certune._data.schema import Schema
+from certune._data.source import Request
+from certune._errors import InputError, listed, unknown_name
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class ArraySource:
+    dataset: Dataset  # with every column, and the target as it was given
+    positive: object
+    has_ids: bool
+    independent: bool = True
+
+    def schema(self) -> Schema:
+        return Schema(self.dataset.features.names)
+
+    def count(self) -> int:
+        return len(self.dataset)
+
+    def settings(self) -> dict[str, Any]:
+        kind = "targets" if self.dataset.shares_design else "arrays"
+        return {"kind": kind, "has_ids": self.has_ids, "independent": self.independent}
+
+    def load(self, request: Request) -> Dataset:
+        dataset = self.dataset
+        if request.text:
+            raise InputError(
+                f"Arrays cannot hold the text columns {listed(request.text)}. Give a data frame."
+            )
+        if tuple(request.features) != dataset.features.names:
+            place = {name: index for index, name in enumerate(dataset.features.names)}
+            for name in request.features:
+                if name not in place:
+                    raise unknown_name("column", name, place)
+            numbers = dataset.features.numbers[:, [place[name] for name in request.features]]
+            dataset = replace(dataset, features=Features(tuple(request.features), numbers))
+        if not request.classify:
+            return replace(dataset, target=real_numbers("The target", dataset.target))
+        rule = comparison(self.positive)
+        classes = request.classes or (rule and Classes.of_comparison(*rule))
+        if classes and classes.rule == "comparison":
+            signs = classes.signs(real_numbers("The target", dataset.target))
+        else:
+            labels = labels_of("The target", dataset.target)
+            classes = classes or Classes.of_labels(list(labels.levels), self.positive)
+            signs = classes.signs(labels)
+        return replace(dataset, target=signs, classes=classes)
+
+
+def real_numbers(name: str, values: Any) -> Floats:
+    array = np.asarray(values)
+    try:
+        if array.dtype.kind not in "biufO":
+            raise TypeError
+        numbers = array.astype(np.float64, copy=False)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must hold real numbers, not {array.dtype.name} values.") from None
+    if not np.isfinite(numbers).all():
+        raise InputError(f"{name} holds {numbers[~np.isfinite(numbers)][0]}. Every value must be finite.")
+    require_moderate(name, numbers)
+    return numbers
+
+
+def labels_of(name: str, values: Array) -> Labels:
+    if values.dtype.kind == "O":
+        if any(value is None or value != value for value in values.flat):
+            raise InputError(f"{name} has a missing value.")
+        values = np.array([label_text(value) for value in values.flat]).reshape(values.shape)
+    return Labels.of_array(real_numbers(name, values) if values.dtype.kind == "f" else values)
+
+
+def stacked(name: str, entries: Any, dimensions: int, like: Ints | None = None) -> tuple[Array, Ints]:
+    """The instances' entries end to end, and each one's number of rows, which must match `like`."""
+    shape = "(rows, columns)" if dimensions == 2 else "(rows,)"
+    if isinstance(entries, np.ndarray) and entries.ndim == dimensions + 1:
+        counts = np.full(len(entries), entries.shape[1])
+        rows = entries.reshape(int(counts.sum()), *entries.shape[2:])
+    else:
+        try:
+            arrays = [np.asarray(entry) for entry in entries]
+        except (TypeError, ValueError):
+            raise InputError(f"{name} must hold one {shape} array for each instance.") from None
+        for place, array in enumerate(arrays):
+            if array.ndim != dimensions or array.shape[1:] != arrays[0].shape[1:]:
+                raise InputError(
+                    f"{name} must hold one {shape} array for each instance"
+                    f"{', all with the same columns' * (dimensions == 2)}, but entry {place} has shape {array.shape}."
+                )
+        counts = np.array([len(array) for array in arrays], dtype=np.int64)
+        rows = np.concatenate(arrays) if arrays else np.empty(0)
+    if not len(counts):
+        raise InputError(f"{name} holds no instances.")
+    if like is not None and len(counts) != len(like):
+        raise InputError(f"{name} has {len(counts):,} instances, but the features have {len(like):,}.")
+    if like is not None and len(wrong := np.flatnonzero(counts != like)):
+        raise InputError(
+            f"Entry {wrong[0]} of {name} has {counts[wrong[0]]:,} rows, but its features have {like[wrong[0]]:,}."
+        )
+    return rows, counts
+
+
+def _finite(name: str, rows: Array, counts: Ints) -> Array:
+    """Name the instance of a value that is not finite, while that is still known."""
+    if rows.dtype.kind == "f" and not np.isfinite(rows).all():
+        row = np.argwhere(~np.isfinite(rows))[0][0]
+        entry = np.searchsorted(np.cumsum(counts), row, side="right")
+        raise InputError(
+            f"Entry {entry} of {name} holds a missing or infinite value, in row {places(counts)[row]}."
+        )
+    return rows
+
+
+def _by_row(name: str, entries: Any, counts: Ints) -> Array:
+    """A value for each row: one entry for each instance, or one entry that serves them all."""
+    if np.iterable(entries) and np.ndim(next(iter(entries), ())) == 0:
+        entries = [np.asarray(entries)] * len(counts)
+    return _finite(name, stacked(name, entries, 1, counts)[0], counts)
+
+
+def _names(name: str, values: Any, count: int, column: str, *, distinct: bool) -> pl.DataFrame:
+    texts = (
+        [label_text(value) for value in values] if np.iterable(values) and not isinstance(values, str) else []
+    )
+    if len(texts) != count:
+        raise InputError(f"{name} needs {count:,} entries, and has {len(texts):,}.")
+    frame = pl.DataFrame({column: texts}, schema={column: pl.String})
+    if distinct and (twice := frame.filter(frame.is_duplicated())).height:
+        raise InputError(f"{name} holds {twice.item(0, 0)!r} more than once.")
+    return frame
+
+
+def _identities(ids: Any, unit: Any, count: int) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+    numbered = pl.DataFrame({"instance": np.arange(count)}).cast(pl.String)
+    return (
+        numbered if ids is None else _names("ids", ids, count, "instance", distinct=True),
+        None if unit is None else _names("unit", unit, count, "unit", distinct=False),
+    )
+
+
+def _features(name: str, numbers: Array, columns: Sequence[str] | None) -> Features:
+    if not numbers.shape[1]:
+        raise InputError(f"{name} has no columns.")
+    names = [f"x{place}" for place in range(numbers.shape[1])]
+    if columns is not None:
+        names = _names("columns", columns, len(names), "name", distinct=True)["name"].to_list()
+    return Features(tuple(names), real_numbers(name, numbers))
+
+
+def from_arrays(
+    train: tuple[Any, Any, Any],
+    held: tuple[Any, Any, Any],
+    *,
+    cost_groups: Any,
+    columns: Sequence[str] | None,
+    ids: Any,
+    unit: Any,
+    positive: object,
+    split: splits.Split,
+) -> ArraySource:
+    """`train` and `held` are each (features, targets, weights)."""
+    parts = [_part(*train, ""), *([_part(*held, "_val")] if split.kind == "given" else [])]
+    matrices, targets, weights, counts = zip(*parts, strict=True)
+    if len(counts[0]) != len(counts[-1]) or matrices[0].shape[1] != matrices[-1].shape[1]:
+        raise InputError(
+            f"A has {len(counts[0]):,} instances of {matrices[0].shape[1]:,} columns, but A_val has "
+            f"{len(counts[-1]):,} of {matrices[-1].shape[1]:,}."
+        )
+    weight = np.concatenate(weights)
+    instance = np.concatenate([np.repeat(np.arange(len(part)), part) for part in counts])
+    rows = np.flatnonzero(weight > 0)
+    rows = rows[np.argsort(instance[rows], kind="stable")]
+    sizes = np.bincount(instance[rows], minlength=len(counts[0]))
+    instance_ids, units = _identities(ids, unit, len(sizes))
+    if split.kind == "given":
+        fold = splits.from_flags(rows >= len(matrices[0]))
+    else:
+        fold = split.assign(sizes, hashing.stable_hashes(hashing.keys(instance_ids), split.seed, "rows"))
+    cost = None
+    if cost_groups is not None:
+        labels = labels_of("cost_groups", _by_row("cost_groups", cost_groups, counts[0]))
+        cost = replace(
+            labels, codes=np.pad(labels.codes, (0, len(weight) - len(labels.codes)), constant_values=-1)
+        )
+    dataset = Dataset(
+        features=_features("A", np.concatenate(matrices), columns),
+        target=np.concatenate(targets),
+        weight=weight,
+        cost_group=cost,
+        rows=rows,
+        fold=fold,
+        ids=instance_ids,
+        units=units,
+        starts=starts_of(sizes)[:-1],
+        counts=sizes,
+        position=np.arange(len(sizes)),
+        split=split,
+    )
+    return ArraySource(dataset, positive, has_ids=ids is not None)
+
+
+def _part(features: Any, targets: Any, weights: Any, suffix: str) -> tuple[Array, Array, Floats, Ints]:
+    matrix, counts = stacked(f"A{suffix}", features, 2)
+    target = stacked(f"b{suffix}", targets, 1, counts)[0]
+    weight = np.ones(len(target))
+    if weights is not None:
+        weight = real_numbers(f"weights{suffix}", _by_row(f"weights{suffix}", weights, counts))
+        if (weight < 0).any():
+            raise InputError(f"weights{suffix} holds {weight.min():g}. Weights cannot be negative.")
+    return _finite(f"A{suffix}", matrix, counts), _finite(f"b{suffix}", target, counts), weight, counts
+
+
+def from_targets(
+    design: Any,
+    targets: Any,
+    *,
+    labels: Any,
+    columns: Sequence[str] | None,
+    ids: Any,
+    unit: Any,
+    independent: bool,
+    split: splits.Split,
+) -> ArraySource:
+    matrix, values = np.array(design), np.asarray(targets)
+    if matrix.ndim != 2 or values.ndim != 2 or len(matrix) != len(values) or not values.size:
+        raise InputError(
+            f"X must be (rows, columns) and Y (rows, targets), but they are {matrix.shape} and {values.shape}."
+        )
+    size, count = values.shape
+    if labels is None:
+        shuffle = hashing.stable_hashes(pl.Series([""]), split.seed, "rows")
+        fold = split.assign(np.array([size]), shuffle)
+    else:
+        fold = splits.from_labels(_names("split", labels, size, "split", distinct=False)["split"])
+    instance_ids, units = _identities(ids, unit, count)
+    dataset = Dataset(
+        features=_features("X", matrix, columns),
+        target=values.T,
+        weight=None,
+        cost_group=None,
+        rows=np.arange(size),
+        fold=fold,
+        ids=instance_ids,
+        units=units,
+        starts=np.zeros(count, dtype=np.int64),
+        counts=np.full(count, size),
+        position=np.arange(count),
+        split=split,
+    )
+    return ArraySource(dataset, None, ids is not None, independent=bool(independent) or unit is not None)

@@ -1,0 +1,75 @@
+"""Turning a target into the two classes of a classifier."""
+
+import operator
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from certune._arrays import Floats
+from certune._data.labels import Labels, as_number, label_text, natural_order
+from certune._errors import InputError, listed, unknown_name
+
+_COMPARISONS = {
+    ">=": (operator.ge, "<"),
+    "<=": (operator.le, ">"),
+    "==": (operator.eq, "!="),
+    "!=": (operator.ne, "=="),
+    ">": (operator.gt, "<="),
+    "<": (operator.lt, ">="),
+}
+
+
+def comparison(positive: object) -> tuple[str, str] | None:
+    """The operator and number of a rule such as ">=15", or None for a label."""
+    found = re.fullmatch(r"\s*([<>=!]=|[<>])\s*(\S+)\s*", positive) if isinstance(positive, str) else None
+    return (found[1], found[2]) if found and as_number(found[2]) is not None else None
+
+
+def _same(first: str, second: str) -> bool:
+    if first == second or (first.lower() == second.lower() and first.lower() in ("true", "false")):
+        return True
+    return as_number(first) is not None and as_number(first) == as_number(second)
+
+
+@dataclass(frozen=True)
+class Classes:
+    negative: str
+    positive: str
+    rule: str  # "comparison", "pair" (these two labels only) or "rest" (one label against all others)
+
+    @classmethod
+    def of_comparison(cls, sign: str, number: str) -> "Classes":
+        return cls(_COMPARISONS[sign][1] + number, sign + number, "comparison")
+
+    @classmethod
+    def of_labels(cls, labels: list[str], positive: object) -> "Classes":
+        distinct = natural_order(labels)
+        if positive is None:
+            if len(distinct) == 2:
+                return cls(distinct[0], distinct[1], "pair")
+            if len(distinct) == 1 and as_number(distinct[0]) in (-1, 1):
+                return cls("-1", "1", "pair")
+            raise InputError(
+                f"A classifier needs two classes, and the target has {len(distinct):,}: {listed(distinct)}. "
+                "Name the positive class with positive (--positive): a label, or a comparison such as '>=15'."
+            )
+        wanted = label_text(positive)
+        others = [label for label in distinct if not _same(label, wanted)]
+        if len(others) == len(distinct):
+            raise unknown_name("class", wanted, distinct)
+        return cls(others[0], wanted, "pair") if len(others) == 1 else cls(f"not {wanted}", wanted, "rest")
+
+    def signs(self, target: Floats | Labels) -> Floats:
+        """+1 for the positive class, and −1 for the other."""
+        if not isinstance(target, Labels):
+            rule = comparison(self.positive)
+            assert rule is not None
+            return np.where(_COMPARISONS[rule[0]][0](target, float(rule[1])), 1.0, -1.0)
+        for level in target.levels if self.rule == "pair" else ():
+            if not _same(level, self.positive) and not _same(level, self.negative):
+                raise InputError(
+                    f"The target holds {level!r}, but the classes are {self.negative!r} and {self.positive!r}."
+                )
+        signs = [1.0 if _same(level, self.positive) else -1.0 for level in target.levels]
+        return np.array([*signs, np.nan])[target.codes]

@@ -1,0 +1,58 @@
+"""Columns of text, held as codes."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from certune._arrays import Ints
+
+
+def as_number(label: str) -> float | None:
+    try:
+        number = float(label)
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def natural_order(labels: Iterable[str]) -> list[str]:
+    """Numbers by value, then words."""
+    return sorted(labels, key=lambda label: (as_number(label) is None, as_number(label) or 0.0, label))
+
+
+def label_text(value: object) -> str:
+    """A value's label, the same whether it is held as 1, 1.0 or "1"."""
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
+
+
+@dataclass(frozen=True)
+class Labels:
+    codes: NDArray[np.int32]  # an index into levels, or −1 where missing
+    levels: tuple[str, ...]
+
+    @classmethod
+    def of_text(cls, column: pl.Series) -> "Labels":
+        levels = natural_order(column.drop_nulls().unique())
+        codes = column.cast(pl.Enum(levels)).to_physical().cast(pl.Int32).fill_null(-1)
+        return cls(codes.to_numpy(), tuple(levels))
+
+    @classmethod
+    def of_array(cls, values: NDArray[np.generic]) -> "Labels":
+        distinct, codes = np.unique(values, return_inverse=True)
+        return cls(codes.astype(np.int32), tuple(label_text(value) for value in distinct))
+
+    def seen(self, rows: Ints) -> list[str]:
+        return natural_order(self.levels[code] for code in np.unique(self.codes[rows]) if code >= 0)
+
+    def recoded(self, rows: Ints, levels: Sequence[str]) -> Ints:
+        """The place of each row's label among `levels`, or −1."""
+        place = {level: index for index, level in enumerate(levels)}
+        return np.array([*(place.get(level, -1) for level in self.levels), -1])[self.codes[rows]]

@@ -1,0 +1,30 @@
+"""What every kind of input offers: its columns first, then a dataset of those that a model wants."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from certune._data.classes import Classes
+from certune._data.dataset import Dataset
+from certune._data.schema import Schema
+
+
+@dataclass(frozen=True)
+class Request:
+    features: Sequence[str]
+    classify: bool
+    # Set when a saved result reads new data, which must be read as the old was.
+    text: Sequence[str] | None = None
+    classes: Classes | None = None
+
+
+class Source(Protocol):
+    def schema(self) -> Schema: ...
+
+    def count(self) -> int:
+        """The number of instances."""
+
+    def load(self, request: Request) -> Dataset: ...
+
+    def settings(self) -> dict[str, Any]:
+        """How the data was described, as plain data for a result."""

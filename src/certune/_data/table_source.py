@@ -1,0 +1,235 @@
+"""Instances from one long table."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from certune import _options
+from certune._arrays import Flags, Floats, Ints
+from certune._data import hashing, splits
+from certune._data.batch import starts_of
+from certune._data.classes import Classes, comparison
+from certune._data.dataset import Dataset, Features, require_moderate
+from certune._data.labels import Labels, label_text
+from certune._data.schema import Columns, Schema, as_list
+from certune._data.source import Request
+from certune._data.tables import ReadOptions, Table
+from certune._errors import InputError
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The arguments of `Instances.from_frame`."""
+
+    instance: Columns
+    target: str
+    unit: Columns | None = None
+    weight: str | None = None
+    cost_group: str | None = None
+    positive: object = None
+    validation: float | None = None
+    folds: int | None = None
+    split: str | None = None
+    order: str | None = None
+    missing: str = "drop"
+    max_dropped: float = 0.2
+    seed: int = 0
+
+
+def read_features(
+    table: Table, names: Sequence[str], text: Sequence[str] | None
+) -> tuple[Features, pl.DataFrame]:
+    """The features, and the table that they come from, in which missing values are null."""
+    if text is None:
+        frame = table.load(features=names)
+    else:
+        frame = table.load(numbers=[name for name in names if name not in text], labels=text)
+    labels = {name: Labels.of_text(frame[name]) for name in names if frame[name].dtype == pl.String}
+    numeric = [name for name in names if name not in labels]
+    numbers = np.empty((len(frame), len(numeric)))
+    for place, name in enumerate(numeric):
+        column = frame[name].to_numpy()
+        require_moderate(f"Column {name!r}", column)
+        numbers[:, place] = column
+    return Features(tuple(names), numbers, labels), frame
+
+
+class TableSource:
+    def __init__(self, table: Table, roles: Roles, reading: ReadOptions) -> None:
+        self._table, self._roles, self._reading = table, roles, reading
+
+        def one(name: str | None) -> str | None:
+            return None if name is None else table.resolve(str(name))
+
+        def several(names: Columns | None) -> list[str]:
+            return list(dict.fromkeys(table.resolve(str(name)) for name in as_list(names)))
+
+        self._instance, self._unit = several(roles.instance), several(roles.unit)
+        self._target = table.resolve(str(roles.target))
+        self._weight, self._cost = one(roles.weight), one(roles.cost_group)
+        self._given, self._order = one(roles.split), one(roles.order)
+        if not self._instance:
+            raise InputError(
+                "Name at least one instance column: the one that says which rows belong together."
+            )
+        if self._target in (*self._instance, *self._unit, self._weight, self._given):
+            raise InputError(f"The target {self._target!r} cannot also be an id, a weight or a split.")
+        _options.choice("missing", roles.missing, ("drop", "error"))
+        _options.share("max_dropped", roles.max_dropped, zero=True, one=True)
+        self._split = splits.Split.chosen(
+            roles.validation, roles.folds, self._given is not None, self._order is not None, roles.seed
+        )
+
+    def schema(self) -> Schema:
+        roles = {*self._instance, *self._unit, self._weight, self._cost, self._given, self._order}
+        others = [name for name in self._table.columns if name != self._target]
+        features = [name for name in others if name not in roles]
+        return Schema(features, [name for name in others if name in roles], self._target)
+
+    def count(self) -> int:
+        return self._table.load(ids=self._instance).drop_nulls().n_unique()
+
+    def settings(self) -> dict[str, Any]:
+        roles, split = self._roles, self._split
+        resolved = Roles(
+            self._instance,
+            self._target,
+            self._unit or None,
+            self._weight,
+            self._cost,
+            None if roles.positive is None else label_text(roles.positive),
+            split.validation if split.kind in ("random", "order") else None,
+            split.folds if split.folds > 1 else None,
+            self._given,
+            self._order,
+            roles.missing,
+            float(roles.max_dropped),
+            split.seed,
+        )
+        reading = {name: value for name, value in asdict(self._reading).items() if value not in (None, ())}
+        return {"kind": "table", "roles": asdict(resolved), "reading": reading}
+
+    def load(self, request: Request) -> Dataset:
+        table = self._table
+        features, feature_frame = read_features(table, request.features, request.text)
+        ids = table.load(ids=list(dict.fromkeys((*self._instance, *self._unit))))
+        by_label = request.classify and not self._compares(request)
+        target = table.load(**{"labels" if by_label else "numbers": [self._target]}).to_series()
+        weight, cost = self._column("numbers", self._weight), self._column("labels", self._cost)
+        given, order = self._column("labels", self._given), self._column("order", self._order)
+        complete, dropped = self._complete([*ids, target, *feature_frame, weight, cost, given, order])
+        del feature_frame
+        weights = None if weight is None else _checked_weights(weight)
+
+        # An instance that loses all its rows is still numbered, so that it is counted as skipped.
+        identified = (
+            ids.select(pl.all_horizontal(pl.col(self._instance).is_not_null())).to_series().to_numpy()
+        )
+        instance, first_rows = hashing.first_seen(ids.select(self._instance))
+        named = identified[first_rows]
+        instance, first_rows = (np.cumsum(named) - 1)[instance], first_rows[named]
+        rows = np.flatnonzero(complete if weights is None else complete & (weights > 0))
+        if order is not None:
+            rows = rows[np.argsort(order.to_numpy()[rows], kind="stable")]
+        rows = rows[np.argsort(instance[rows], kind="stable")]
+        counts = np.bincount(instance[rows], minlength=len(first_rows))
+        starts = starts_of(counts)[:-1]
+        instance_ids = ids.select(self._instance)[first_rows]
+
+        if given is not None:
+            fold = splits.from_labels(given[rows])
+        elif order is not None:
+            fold = self._split.assign(counts, None)
+        else:
+            hashes = hashing.stable_hashes(hashing.keys(instance_ids), self._split.seed, "rows")
+            fold = self._split.assign(counts, hashes)
+        values, classes = self._targets(target, request)
+        first_rows[counts > 0] = rows[starts[counts > 0]]
+        return Dataset(
+            features=features,
+            target=values,
+            weight=weights,
+            cost_group=None if cost is None else Labels.of_text(cost),
+            rows=rows,
+            fold=fold,
+            ids=instance_ids,
+            units=self._units(ids, rows, first_rows, counts),
+            starts=starts,
+            counts=counts,
+            position=np.arange(len(counts)),
+            split=self._split,
+            classes=classes,
+            dropped=dropped,
+            dropped_rows=int((~complete).sum()),
+        )
+
+    def _column(self, role: str, name: str | None) -> pl.Series | None:
+        return None if name is None else self._table.load(**{role: [name]}).to_series()
+
+    def _compares(self, request: Request) -> bool:
+        if request.classes is not None:
+            return request.classes.rule == "comparison"
+        return comparison(self._roles.positive) is not None
+
+    def _targets(self, column: pl.Series, request: Request) -> tuple[Floats, Classes | None]:
+        positive = self._roles.positive
+        if not request.classify:
+            require_moderate(f"Column {column.name!r}", column.to_numpy())
+            return column.to_numpy(), None
+        if column.dtype == pl.String:
+            labels = Labels.of_text(column)
+            classes = request.classes or Classes.of_labels(list(labels.levels), positive)
+            return classes.signs(labels), classes
+        classes = request.classes or Classes.of_comparison(*comparison(positive) or ("", ""))
+        return classes.signs(column.to_numpy()), classes
+
+    def _complete(self, columns: Sequence[pl.Series | None]) -> tuple[Flags, dict[str, int]]:
+        """The rows with nothing missing, and how many rows each column loses."""
+        present = [column for column in columns if column is not None]
+        complete = np.ones(len(present[0]), dtype=bool)
+        dropped = {}
+        for column in present:
+            if not column.null_count():
+                continue
+            missing = column.is_null().to_numpy()
+            if self._roles.missing == "error":
+                raise InputError(
+                    f"Column {column.name!r} has {column.null_count():,} missing values, the first in data row "
+                    f"{missing.argmax() + 1:,}. Fill them in, or drop such rows with --missing drop."
+                )
+            dropped[column.name] = column.null_count()
+            complete &= ~missing
+        if (lost := 1 - complete.mean()) > self._roles.max_dropped + 1e-12:
+            worst = max(dropped, key=lambda name: dropped[name])
+            raise InputError(
+                f"{lost:.0%} of the rows have missing values, most in column {worst!r} ({dropped[worst]:,}). "
+                "Leave that column out, fill it in, or allow the loss with max_dropped (--max-dropped)."
+            )
+        return complete, dropped
+
+    def _units(self, ids: pl.DataFrame, rows: Ints, first_rows: Ints, counts: Ints) -> pl.DataFrame | None:
+        if not self._unit:
+            return None
+        units = ids.select(self._unit)
+        number = hashing.first_seen(units)[0]
+        if len(astray := rows[number[rows] != np.repeat(number[first_rows], counts)]):
+            name = hashing.readable(hashing.keys(ids.select(self._instance)[astray[:1]])[0])
+            raise InputError(
+                f"Instance {name!r} has rows in more than one unit (data row {astray[0] + 1:,}). "
+                "A unit is a set of whole instances."
+            )
+        return units[first_rows].fill_null("")
+
+
+def _checked_weights(column: pl.Series) -> Floats:
+    weights: Floats = column.to_numpy()
+    if len(negative := np.flatnonzero(weights < 0)):
+        raise InputError(
+            f"The weight column {column.name!r} holds {weights[negative[0]]:g} in data row {negative[0] + 1:,}. "
+            "Weights cannot be negative."
+        )
+    require_moderate(f"Column {column.name!r}", weights)
+    return weights

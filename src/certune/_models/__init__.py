@@ -1,0 +1,1 @@
+"""The models: for each, its solver and its hypergradient."""

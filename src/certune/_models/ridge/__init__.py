@@ -1,0 +1,1 @@
+"""Multi-penalty ridge regression."""

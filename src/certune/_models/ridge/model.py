@@ -1,0 +1,150 @@
+"""The ridge model: its options, and how it meets the data."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from certune import theory
+from certune._arrays import Floats, Ints
+from certune._data.batch import Batch, Layout
+from certune._data.schema import Columns, Schema
+from certune._errors import InputError
+from certune._models.optimistic import least_validation_losses
+from certune._models.regression import Groups, Regression, scaled_table, source_places
+from certune._models.ridge.moments import Moments
+from certune._models.ridge.penalties import Entries, Penalty
+
+if TYPE_CHECKING:
+    from certune._models.minorant import Minorant
+
+
+class Ridge(Regression):
+    """Minimise ‖Aθ − b‖² + Σ α_i ‖D_i θ‖², and validate by the mean squared error.
+
+    Where there are several minimisers, the model is the shortest.
+
+    Args:
+        groups: Names mapped to columns, or an integer for each column. Each group gets one α. None makes
+            each column a group, unless there are `penalties`. Groups may overlap.
+        penalties: Names mapped to matrices D_i or to `Penalty` objects, or a list of them.
+        fixed: Values for the hyperparameters that are not to be tuned.
+        unpenalized: Columns that are fitted without a penalty.
+        intercept: Whether each instance has an unpenalised intercept.
+        scale: Whether θ refers to columns divided by their pooled within-instance standard deviations.
+        shrink_to: "zero", or "pooled" to penalise the distance from one fit to all instances.
+    """
+
+    def __init__(
+        self,
+        groups: Groups = None,
+        *,
+        penalties: Mapping[str, Any] | Iterable[Any] | None = None,
+        fixed: Mapping[str, float] | None = None,
+        unpenalized: Columns | None = None,
+        intercept: bool = True,
+        scale: bool = True,
+        shrink_to: str = "zero",
+    ) -> None:
+        self.penalties = _named(penalties)
+        super().__init__(
+            {} if groups is None and self.penalties else groups,
+            fixed=fixed,
+            unpenalized=unpenalized,
+            intercept=intercept,
+            scale=scale,
+            shrink_to=shrink_to,
+        )
+
+    @property
+    def name(self) -> str:
+        return "ridge"
+
+    def hyperparameters(self, layout: Layout) -> list[str]:
+        return [*self._group_columns(layout), *self.penalties]
+
+    def prepare(self, batch: Batch) -> Moments:
+        return Moments.of(batch, self._entries(batch.layout), self._centres(batch.train))
+
+    def fit(self, state: Moments, alpha: Floats) -> Floats:
+        return state.fit(alpha)
+
+    def evaluate(self, state: Moments, alpha: Floats, memory: dict[str, Any]) -> tuple[Floats, Floats]:
+        return state.evaluate(alpha)
+
+    def default_bounds(self, batch: Batch) -> tuple[float, float] | None:
+        """Around the values at which each penalty is as large as its columns' sum of squares."""
+        table = scaled_table(batch.train, self._centres(batch.train), averaged=False)
+        squares = np.einsum("rd,rd->d", table, table) / len(batch.train)
+        entries = self._entries(batch.layout)
+        on = entries.row == entries.column
+        even = np.bincount(entries.owner[on], squares[entries.row[on]]) / np.bincount(
+            entries.owner[on], entries.value[on]
+        )
+        return (1e-5 * even[even > 0].min(), 1e4 * even.max()) if even.any() else None
+
+    def structure(self, layout: Layout, train_rows: int, validation_rows: int) -> theory.Structure:
+        return theory.Ridge(len(self.hyperparameters(layout)), len(layout.columns))
+
+    def minorant(self, batch: Batch) -> "Minorant":
+        from certune._models.ridge.minorant import RidgeMinorant
+
+        return RidgeMinorant(self, batch)
+
+    def _bind(self, schema: Schema) -> tuple[Self, list[str]]:
+        bound, columns = super()._bind(schema)
+        bound.penalties = {name: copy.copy(penalty) for name, penalty in self.penalties.items()}
+        for name, penalty in bound.penalties.items():
+            if isinstance(bound.groups, dict) and name in bound.groups:
+                raise InputError(f"{name!r} names both a group and a penalty. Rename one.")
+            # A matrix has a column for every feature; differences skip the unpenalised ones.
+            spanned = [each for each in schema.features if not (penalty._order and each in bound.unpenalized)]
+            penalty.columns = list(spanned if penalty.columns is None else schema.match(penalty.columns))
+            columns += map(str, penalty.columns)
+        return bound, schema.in_order(columns)
+
+    def _entries(self, layout: Layout) -> Entries:
+        sources = source_places(layout)
+        matrices: list[tuple[Ints, Floats]] = []
+        for name, penalty in self.penalties.items():
+            places = np.array([place for column in penalty.columns or sources for place in sources[column]])
+            matrix = penalty._matrix_for(name, len(places))
+            for place in places[matrix.any(axis=0)]:
+                if layout.sources[place] in self.unpenalized:
+                    raise InputError(
+                        f"Column {layout.sources[place]!r} is both unpenalized and in penalty {name!r}."
+                    )
+            matrices.append((places, matrix))
+        return Entries.of(list(self._group_columns(layout).values()), matrices)
+
+    def _optimistic(self, batch: Batch, alpha: Floats) -> Floats:
+        state = self.prepare(batch)
+        # The minimisers differ by the directions that neither the rows nor any penalty sees.
+        entries = state.entries
+        sizes = np.bincount(entries.owner, np.abs(entries.value))
+        values, vectors = np.linalg.eigh(entries.dense(1 / sizes, state.width))
+        unpenalised = vectors[:, values <= 1e-14 * values[-1]]
+        nothing = np.empty((state.width, 0))
+        return least_validation_losses(
+            batch, state.centres, state.fit(alpha), unpenalised, lambda *_: nothing
+        )
+
+    def _leave_one_out(self, batch: Batch, state: Moments, alphas: Floats) -> Floats:
+        return state.leave_one_out(batch.train, self.intercept, alphas)
+
+    def _arguments(self) -> dict[str, Any]:
+        penalties = {name: penalty._to_dict() for name, penalty in self.penalties.items()}
+        return {**super()._arguments(), "penalties": penalties}
+
+
+def _named(penalties: Mapping[str, Any] | Iterable[Any] | None) -> dict[str, Penalty]:
+    if isinstance(penalties, Penalty) or (isinstance(penalties, np.ndarray) and penalties.ndim == 2):
+        penalties = [penalties]
+    if penalties is None:
+        return {}
+    if not isinstance(penalties, Mapping):
+        penalties = {f"penalty{place}": penalty for place, penalty in enumerate(penalties)}
+    return {
+        str(name): each if isinstance(each, Penalty) else Penalty(each) for name, each in penalties.items()
+    }

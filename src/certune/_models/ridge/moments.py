@@ -1,0 +1,88 @@
+"""A batch of ridge problems, kept as the moments of their rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from certune._arrays import Floats, Ints
+from certune._data.batch import Batch, Rows
+from certune._models import lanes
+from certune._models.lane_algebra import triangle
+from certune._models.regression import scaled_table, with_intercepts
+from certune._models.ridge import kernels, singular
+from certune._models.ridge.penalties import Entries
+
+
+@dataclass(frozen=True)
+class Moments:
+    entries: Entries
+    centres: Floats  # (P, d + 1)
+    train: Floats  # (blocks, triangle(d + 1), lanes)
+    validation: Floats  # the same, as means
+
+    @classmethod
+    def of(cls, batch: Batch, entries: Entries, centres: Floats) -> "Moments":
+        held = batch.validation
+        shares = held.weight / held.total(np.ones(len(held.weight)))[held.problem]
+        return cls(
+            entries,
+            centres,
+            _moments(batch.train, batch.train.weight, centres),
+            _moments(held, shares, centres),
+        )
+
+    @property
+    def width(self) -> int:
+        return int(self.centres.shape[1]) - 1
+
+    def fit(self, alpha: Floats) -> Floats:
+        return with_intercepts(self._solve(alpha, self.validation[:0])[0], self.centres)
+
+    def evaluate(self, alpha: Floats) -> tuple[Floats, Floats]:
+        results = self._solve(alpha, self.validation)[1]
+        return results[:, 1], results[:, 2:]
+
+    def leave_one_out(self, train: Rows, intercept: bool, alphas: Floats) -> Floats:
+        """Each problem's leave-one-out error under each row of `alphas`: (P, len(alphas))."""
+        lower = np.tril_indices(self.width)
+        penalties = lanes.interleaved(
+            np.array([self.entries.dense(alpha, self.width)[lower] for alpha in alphas])
+        )
+        share = intercept * train.weight / train.total(np.ones(len(train.weight)))[train.problem]
+        errors = lanes.empty(len(train), len(penalties))
+        table = scaled_table(train, self.centres, averaged=False)
+        kernels.leave_one_out(table, share, train.starts, self.train, penalties, errors)
+        return errors.reshape(len(train), -1)[:, : len(alphas)]
+
+    def _solve(self, alpha: Floats, validation: Floats) -> tuple[Floats, Floats]:
+        width, count = self.width, len(self.centres)
+        packed, outcome = lanes.empty(len(self.train), width), lanes.empty(len(self.train), 2 + len(alpha))
+        work = lanes.empty(triangle(width)), lanes.empty(2, width)
+        kernels.solve(self.train, validation, *self.entries, alpha, *work, packed, outcome)
+        theta, results = lanes.separated(packed, count), lanes.separated(outcome, count)
+        if not results[:, 0].all():
+            hard = np.flatnonzero(results[:, 0] == 0)
+            theta[hard], results[hard, 1], results[hard, 2:] = self._solve_singular(hard, alpha)
+        return theta, results
+
+    def _solve_singular(self, problems: Ints, alpha: Floats) -> tuple[Floats, Floats, Floats]:
+        theta, adjoint = np.empty((2, len(problems), self.width))
+        validation = self._square(self.validation, problems)
+        penalty = self.entries.dense(alpha, self.width)
+        singular.solve(self._square(self.train, problems), validation, penalty, theta, adjoint)
+        misfit = np.column_stack([theta, -np.ones(len(problems))])
+        losses = np.maximum(np.einsum("pi,pij,pj->p", misfit, validation, misfit), 0)
+        return theta, losses, -self.entries.forms(adjoint, theta)
+
+    def _square(self, packed: Floats, problems: Ints) -> Floats:
+        i, j = np.indices((self.width + 1, self.width + 1))
+        place = np.maximum(i, j) * (np.maximum(i, j) + 1) // 2 + np.minimum(i, j)
+        return np.ascontiguousarray(packed[problems // lanes.WIDTH, :, problems % lanes.WIDTH][:, place])
+
+
+def _moments(rows: Rows, weight: Floats, centres: Floats) -> Floats:
+    size = centres.shape[1]
+    moments = lanes.empty(lanes.blocks(len(rows)), triangle(size))
+    tile = lanes.empty(kernels.TILE, size)
+    kernels.fill_moments(rows.features, rows.target, weight, rows.starts, centres, tile, moments)
+    return moments

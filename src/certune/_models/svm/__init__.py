@@ -1,0 +1,1 @@
+"""The cost-sensitive support vector machine."""

@@ -1,0 +1,36 @@
+"""Plain JSON data that can also be read by attribute."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+
+class Record(Mapping[str, Any]):
+    """A read-only view in which `record.risk.bound` is `record["risk"]["bound"]`."""
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        self._fields = fields
+
+    def __getitem__(self, name: str) -> Any:
+        value = self._fields[name]
+        return Record(value) if isinstance(value, dict) else copy.deepcopy(value)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self._fields:
+            raise AttributeError(name)
+        return self[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._fields]
+
+    def __repr__(self) -> str:
+        return repr(self._fields)
+
+    def to_dict(self) -> dict[str, Any]:
+        return copy.deepcopy(self._fields)

@@ -1,0 +1,1 @@
+"""The loss over many instances, and the search for its minimum."""

@@ -1,0 +1,144 @@
+"""Local moves in log alpha: along the diagonal, downhill, and off plateaus."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize
+
+from certune._arrays import Floats, Ints
+from certune._search.mean_loss import MeanLoss, Memory
+from certune._search.task import Box
+
+_STRIDE = 1.2  # of a walk across a plateau, in log alpha
+_FLAT = 1e-4  # a hyperparameter is on a plateau if a factor of e moves the losses by less than this share
+_MOST_WALKS = 16
+IMPROVEMENT = 2e-6  # the least share of the loss that is worth another descent
+
+
+class Spot(NamedTuple):
+    """A point that has been evaluated. The slopes are with respect to log alpha."""
+
+    alpha: Floats
+    loss: float
+    slope: Floats | None = None
+    sensitivity: Floats | None = None
+
+
+Watcher = Callable[[Spot], None]
+
+
+class Surface:
+    """The loss during one move, with that move's warm starts."""
+
+    def __init__(self, mean: MeanLoss, box: Box, watch: Watcher) -> None:
+        self._mean, self._watch, self.box = mean, watch, box
+        self._memory: Memory = {}
+        self.lower, self.upper = np.log(box.lower), np.log(box.upper)
+
+    def at(self, alpha: Floats) -> Spot:
+        found = self._mean(alpha, self._memory)
+        spot = Spot(alpha, found.loss)
+        if found.gradient is not None and found.sensitivity is not None:
+            spot = Spot(alpha, found.loss, alpha * found.gradient, alpha * found.sensitivity)
+        self._watch(spot)
+        return spot
+
+    def at_log(self, logs: Floats) -> Spot:
+        # exp(log(x)) may miss x, and an edge must be met exactly.
+        inside = np.clip(np.exp(logs), self.box.lower, self.box.upper)
+        inside = np.where(logs <= self.lower + 1e-9, self.box.lower, inside)
+        return self.at(np.where(logs >= self.upper - 1e-9, self.box.upper, inside))
+
+
+def best_on_diagonal(surface: Surface, *, precise: bool) -> Spot:
+    """The best single value for all hyperparameters. The surface's box must be a cube."""
+    low, high = float(surface.lower[0]), float(surface.upper[0])
+    seen = []
+
+    def loss(log: float) -> float:
+        seen.append(surface.at_log(np.full(len(surface.lower), log)))
+        return seen[-1].loss
+
+    grid = np.linspace(high, low, min(2 + int((high - low) / (1.0 if precise else 2.3)), 80))
+    best = int(np.argmin([loss(log) for log in grid]))
+    if precise and low < high:
+        around = grid[min(best + 1, len(grid) - 1)], grid[max(best - 1, 0)]
+        optimize.minimize_scalar(loss, bounds=around, method="bounded", options={"xatol": 3e-3})
+    return min(seen, key=lambda spot: spot.loss)
+
+
+def descend(surface: Surface, alpha: Floats) -> Spot:
+    """The best point that a local method meets, starting from `alpha`."""
+    best = surface.at(np.clip(alpha, surface.box.lower, surface.box.upper))
+    while best.loss > 0:
+        start, best = best, _one_descent(surface, best)
+        # Sensitivities change along the way, so a method that has come far starts again with new ones.
+        if best.loss > start.loss * (1 - 100 * IMPROVEMENT):
+            break
+    return best
+
+
+def _one_descent(surface: Surface, start: Spot) -> Spot:
+    best, origin = start, np.log(start.alpha)
+    if start.sensitivity is None:
+        stretch = np.ones(len(origin))
+    else:
+        # In log alpha, curvature is about as large as the slopes: this makes the first step about 1 long.
+        stretch = np.sqrt(np.maximum(start.sensitivity / start.loss, _FLAT / 100))
+
+    def visit(position: Floats) -> Spot:
+        nonlocal best
+        spot = surface.at_log(origin + position / stretch) if position.any() else start
+        best = spot if spot.loss < best.loss else best
+        return spot
+
+    def loss_and_slope(position: Floats) -> tuple[float, Floats]:
+        spot = visit(position)
+        assert spot.slope is not None
+        return spot.loss / start.loss, spot.slope / (stretch * start.loss)
+
+    limits = optimize.Bounds((surface.lower - origin) * stretch, (surface.upper - origin) * stretch)
+    zero = np.zeros(len(origin))
+    if start.slope is None:
+        options = {"xtol": 1e-2, "ftol": 1e-5, "maxfev": 300 * len(origin)}
+        optimize.minimize(lambda x: visit(x).loss, zero, method="Powell", bounds=limits, options=options)
+    else:
+        options = {"ftol": IMPROVEMENT / 4, "gtol": 1e-5, "maxls": 5, "maxfun": 300, "maxcor": 20}
+        optimize.minimize(loss_and_slope, zero, jac=True, method="L-BFGS-B", bounds=limits, options=options)
+    return best
+
+
+def leave_plateaus(surface: Surface, alpha: Floats, rng: np.random.Generator) -> Spot:
+    """Walk each hyperparameter that no instance feels, such as a group that is always off, until they do.
+
+    One that finds nothing better is left on the edge of the box that its plateau reaches.
+    """
+    best = surface.at(alpha)
+    if best.sensitivity is None:
+        flat = np.arange(len(alpha))
+    else:
+        flat = np.flatnonzero(best.sensitivity <= _FLAT * best.loss)
+    teams = np.array_split(rng.permutation(flat), min(len(flat), _MOST_WALKS)) if len(flat) else []
+    for team in teams:
+        for upward in (False, True):
+            best = _walk(surface, best, team, upward)
+    return best
+
+
+def _walk(surface: Surface, start: Spot, team: Ints, upward: bool) -> Spot:
+    best, logs = start, np.log(start.alpha)
+    edge = (surface.upper if upward else surface.lower)[team]
+    distance = float(np.abs(edge - logs[team]).max())
+    strides = min(math.ceil(distance / _STRIDE - 1e-6), 40)
+    for stride in range(1, strides + 1):
+        moved = logs.copy()
+        moved[team] += (edge - logs[team]) * stride / strides
+        spot = surface.at_log(moved)
+        on_edge = stride == strides and (upward or spot.loss < start.loss * (1 - 1e-12))
+        if spot.loss < best.loss * (1 - IMPROVEMENT) or (on_edge and spot.loss <= best.loss * (1 + 1e-12)):
+            best = spot
+        if spot.loss > best.loss * (1 + 10 * _FLAT):
+            break
+    return best

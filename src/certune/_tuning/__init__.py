@@ -1,0 +1,1 @@
+"""`tune`, its baselines, and its result."""

@@ -1,0 +1,166 @@
+"""Every instance's own model, fitted with a result's hyperparameters."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from certune._arrays import Floats, Ints
+from certune._certify.wording import counted
+from certune._data import hashing
+from certune._data.array_source import real_numbers, stacked
+from certune._data.batch import Rows, starts_of
+from certune._data.dataset import Dataset, Features
+from certune._data.labels import as_number
+from certune._data.table_source import read_features
+from certune._data.tables import ReadOptions, Table, frame_table
+from certune._errors import InputError, listed
+from certune._search.task import Task
+
+_ROWS_AT_A_TIME = 2**15
+
+
+class Fitted:
+    """What `Result.fit` returns."""
+
+    def __init__(
+        self, task: Task, data: Dataset, fitted: Floats, columns: list[str], reading: ReadOptions | None
+    ) -> None:
+        """`reading` is None for arrays, whose `columns` are then the order of a matrix's."""
+        self._task, self._ids, self._fitted = task, data.ids, fitted
+        self._columns, self._reading = columns, reading
+        lost = f"{counted(data.dropped_rows, 'training row')} dropped for a value missing in {listed(data.dropped)}."
+        self._notes = [lost] if data.dropped_rows else []
+
+    def __repr__(self) -> str:
+        return f"<Fitted: a {self._task.model.name} model for each of {counted(len(self._ids), 'instance')}>"
+
+    def coefficients(self) -> pl.DataFrame:
+        """A row for each instance: its id, its coefficients in the data's own units, and "(intercept)"."""
+        preprocessing = self._task.preprocessing
+        names = [*preprocessing.layout.columns, "(intercept)"]
+        return _beside(
+            self._ids, zip(names, map(pl.Series, preprocessing.in_data_units(self._fitted).T), strict=True)
+        )
+
+    def predict(self, frame: Any) -> NDArray[Any]:
+        """A prediction for each row, in order: a number, or a classifier's class.
+
+        `frame` is a table with the id and feature columns. For instances made from arrays, give one matrix
+        for each instance, or one for all. A row with a missing feature, or whose instance was not fitted,
+        gets NaN (None for a class in text) and a warning.
+        """
+        return self._as_predictions(self._scores_of(frame))
+
+    def decision_function(self, frame: Any) -> Floats:
+        """As `predict`, but a classifier gives its score, which is above zero for the positive class."""
+        return self._scores_of(frame)
+
+    def _scores_of(self, frame: Any) -> Floats:
+        if isinstance(frame, np.ndarray | list | tuple):
+            return self._array_scores(frame)
+        scores, gaps = self._table_scores(frame_table(frame, self._reading or ReadOptions()))
+        for gap in gaps:
+            warnings.warn(gap, stacklevel=3)
+        return scores
+
+    def _prediction_table(self, table: Table) -> tuple[pl.DataFrame, list[str]]:
+        """Each row's id and prediction, and a classifier's score."""
+        scores, gaps = self._table_scores(table)
+        numbers = pl.Series(scores, nan_to_null=True)
+        columns = [("prediction", numbers)]
+        if classes := self._task.preprocessing.classes:
+            labels = (numbers > 0).replace_strict(
+                {False: classes.negative, True: classes.positive}, return_dtype=pl.String
+            )
+            columns = [("prediction", labels), ("score", numbers)]
+        return _beside(table.load(ids=self._ids.columns), columns), gaps
+
+    def _table_scores(self, table: Table) -> tuple[Floats, list[str]]:
+        """The scores, and a sentence for each reason why some are NaN."""
+        preprocessing = self._task.preprocessing
+        features, frame = read_features(table, preprocessing.sources, list(preprocessing.levels))
+        keys = hashing.keys(table.load(ids=self._ids.columns))
+        known = hashing.keys(self._ids)
+        instance = (
+            keys.replace_strict(known, np.arange(len(known)), default=-1, return_dtype=pl.Int64)
+            .fill_null(-1)
+            .to_numpy()
+        )
+        complete = frame.select(pl.all_horizontal(pl.all().is_not_null())).to_series().to_numpy()
+        rows = np.flatnonzero(complete & (instance >= 0))
+        scores = np.full(len(keys), np.nan)
+        scores[rows] = self._scores(features, rows, instance[rows])
+        gaps = []
+        if len(unknown := keys.filter(instance < 0).fill_null("")):
+            names = listed(map(hashing.readable, unknown.unique(maintain_order=True)))
+            gaps.append(
+                f"No prediction for {counted(len(unknown), 'row')} of instances with no training rows: {names}."
+            )
+        if not complete.all():
+            names = listed(column.name for column in frame if column.null_count())
+            gaps.append(
+                f"No prediction for {counted(int((~complete).sum()), 'row')} with a value missing in {names}."
+            )
+        return scores, gaps
+
+    def _array_scores(self, matrices: Any) -> Floats:
+        """Shaped like the targets: (instances, rows), (rows, instances) for one design, or else end to end."""
+        sources, count = self._task.preprocessing.sources, len(self._ids)
+        shared = isinstance(matrices, np.ndarray) and matrices.ndim == 2
+        numbers, counts = stacked("The features", [matrices] if shared else matrices, 2)
+        if self._reading is not None:
+            raise InputError(
+                "These models were fitted on a table, so predict needs a table with the same columns."
+            )
+        if numbers.shape[1] != len(self._columns) or not (shared or len(counts) == count):
+            raise InputError(
+                f"predict needs a matrix of {len(self._columns):,} columns for each of {count:,} instances, "
+                f"not {len(counts):,} with {numbers.shape[1]:,}."
+            )
+        numbers = real_numbers("The features", numbers)[:, [self._columns.index(name) for name in sources]]
+        sizes = np.repeat(counts, count) if shared else counts
+        rows = np.tile(np.arange(len(numbers)), count if shared else 1)
+        scores = self._scores(Features(sources, numbers), rows, np.repeat(np.arange(count), sizes))
+        if shared:
+            return scores.reshape(count, -1).T
+        return (
+            scores.reshape(count, -1) if isinstance(matrices, np.ndarray) and matrices.ndim == 3 else scores
+        )
+
+    def _scores(self, features: Features, rows: Ints, instance: Ints) -> Floats:
+        preprocessing, scores = self._task.preprocessing, np.empty(len(rows))
+        order = np.argsort(instance, kind="stable")
+        for start in range(0, len(rows), _ROWS_AT_A_TIME):
+            part = order[start : start + _ROWS_AT_A_TIME]
+            present, counts = np.unique(instance[part], return_counts=True)
+            matrix, blank = preprocessing.standardised(features, rows[part]), np.zeros(len(part))
+            batch = Rows(matrix, blank, blank + 1, blank.astype(np.int64), starts_of(counts))
+            scores[part] = self._task.model.predict(self._fitted[present], batch) + preprocessing.offsets(
+                matrix
+            )
+        return scores
+
+    def _as_predictions(self, scores: Floats) -> NDArray[Any]:
+        if (classes := self._task.preprocessing.classes) is None:
+            return scores
+        labels: list[Any] = [classes.negative, classes.positive, None]
+        numbers = [as_number(label) for label in labels[:2]]
+        if None not in numbers:
+            labels = [*numbers, np.nan]
+        elif [label.lower() for label in labels[:2]] in (["false", "true"], ["true", "false"]):
+            labels = [*(label.lower() == "true" for label in labels[:2]), None]
+        return np.array(labels)[np.where(np.isnan(scores), 2, scores > 0)]
+
+
+def _beside(ids: pl.DataFrame, columns: Iterable[tuple[str, pl.Series]]) -> pl.DataFrame:
+    """The ids and then the columns, whose names give way to any that are taken."""
+    table = ids.to_dict()
+    for name, values in columns:
+        while name in table:
+            name += "_"
+        table[name] = values
+    return pl.DataFrame(table)

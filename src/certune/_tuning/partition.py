@@ -1,0 +1,48 @@
+"""The split of the draws into pilot, tuning and held-out. Only the seed and the ids decide it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from certune._data import hashing
+from certune._data.dataset import Dataset
+from certune._errors import InputError
+
+PILOT_DRAWS = 200
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Each set is in the order of the hash, so any first part of it is a random sample."""
+
+    tuning: Dataset
+    held_out: Dataset
+    skipped: Dataset
+    pilot_size: int  # the pilot is this many of the first tuning instances
+
+    @property
+    def pilot(self) -> Dataset:
+        return self.tuning.take(slice(self.pilot_size))
+
+    @classmethod
+    def of(cls, everything: Dataset, holdout: float, seed: int) -> "Partition":
+        if len(everything) == 1:
+            raise InputError(
+                "The data has one instance only, and tuning is across many. Check the instance columns."
+            )
+        data = everything.require_usable()
+        hashes = hashing.stable_hashes(data.draw_keys(), seed, "draws")
+        within = (
+            (hashing.stable_hashes(hashing.keys(data.ids), seed, "draws"),) if data.units is not None else ()
+        )
+        order = np.lexsort((*within, hashes))
+        hashes = hashes[order]
+        # A draw's side depends on its own id, so adding data moves none. The first always tunes.
+        tunes = (hashes < (1 - holdout) * 2.0**64) | (hashes == hashes[0])
+        rank = np.cumsum(np.append(True, hashes[1:] != hashes[:-1]))
+        return cls(
+            data.take(order[tunes]),
+            data.take(order[~tunes]),
+            everything.take(~everything.usable()),
+            int(np.count_nonzero(tunes & (rank <= PILOT_DRAWS))),
+        )

@@ -1,0 +1,44 @@
+"""The baseline in which each instance tunes one value for all hyperparameters, on its own training rows."""
+
+from typing import Any
+
+import numpy as np
+
+from certune._arrays import Floats
+from certune._data.batch import Batch, places, subset
+from certune._data.dataset import Dataset
+from certune._models.model import Model, offers
+from certune._search.task import Box, Task
+
+_FOLDS = 3
+
+
+def candidate_values(model: Model, box: Box, shared: float) -> list[float]:
+    """Values around the best shared one, the nearest first. A grid over the whole box would waste most of them."""
+    count, reach = (30, 1e3) if offers(model, "_leave_one_out") else (10, 1e2)
+    low, high = box.diagonal
+    values = np.geomspace(max(low, shared / reach), min(high, shared * reach), count)
+    return [float(value) for value in values[np.argsort(np.abs(np.log(values / shared)), kind="stable")]]
+
+
+def fit(task: Task, values: list[float], data: Dataset, batch: Batch, state: Any) -> Floats:
+    """Each problem's coefficients at the value that cross-validates best; the first of any that tie."""
+    if offers(task.model, "_leave_one_out"):
+        alphas = np.array([task.full(task.shared(value)) for value in values])
+        errors = task.model._leave_one_out(batch, state, alphas)
+    else:
+        errors = np.sum([_fold_errors(task, data, batch, fold, values) for fold in range(_FOLDS)], axis=0)
+    choice = np.argmax(errors <= errors.min(axis=1, keepdims=True) * (1 + 1e-9), axis=1)
+    fitted = np.empty((len(choice), task.preprocessing.width + 1))
+    for place in np.unique(choice):
+        fitted[choice == place] = task.fit(data, batch, task.shared(values[place]), state)[choice == place]
+    return fitted
+
+
+def _fold_errors(task: Task, data: Dataset, batch: Batch, fold: int, values: list[float]) -> Floats:
+    model, counts = task.model, np.diff(batch.train.starts)
+    validates = (places(counts) % _FOLDS == fold) & (counts > 1)[batch.train.problem]
+    inner = Batch(subset(batch.train, ~validates), subset(batch.train, validates), batch.layout)
+    state, rows = model.prepare(inner), inner.validation
+    fits = (task.fit(data, inner, task.shared(value), state) for value in values)
+    return np.column_stack([rows.total(model.loss(model.predict(fitted, rows), rows)) for fitted in fits])

@@ -1,0 +1,28 @@
+"""Progress goes to the "certune" logger at level INFO, which the command shows."""
+
+import logging
+from itertools import count
+
+from certune._search.local import Spot, Watcher
+
+_LOG = logging.getLogger("certune")
+
+
+def stage(text: str) -> None:
+    _LOG.info("%s", text)
+
+
+def note(text: str) -> None:
+    """A line that stays on the screen."""
+    _LOG.info("%s", text, extra={"lasting": True})
+
+
+def searching(text: str) -> Watcher:
+    """Announce a search, and return the watcher that reports its best loss as it goes."""
+    stage(text)
+    evaluations = count(1)
+
+    def watch(best: Spot) -> None:
+        _LOG.info("%s: evaluation %d, loss %.6g", text, next(evaluations), best.loss, extra={"passing": True})
+
+    return watch

@@ -1,0 +1,85 @@
+"""How a way of fitting does on held-out instances, computed straight from their rows."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from certune._arrays import Flags, Floats
+from certune._certify.statements import draw_means
+from certune._data.batch import Batch
+from certune._data.dataset import Dataset, draw_shares
+from certune._errors import InputError
+from certune._search.mean_loss import instance_losses
+from certune._search.task import Task
+from certune._search.workers import in_parallel
+
+Method = Callable[[Dataset, Batch, Any], Floats]
+"""From a chunk, its batch and its prepared state to each problem's coefficients."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """By instance."""
+
+    clipped: Floats
+    unclipped: Floats
+    was_clipped: Flags
+    by_class: Floats | None = None
+    """For a classifier, (N, 2, 2): the share of the validation weight in each class, right and wrong."""
+
+    @classmethod
+    def of_folds(cls, fold_losses: Floats, folds: int, clip: float, **details: Floats) -> "Scores":
+        return cls(
+            instance_losses(fold_losses, folds, clip),
+            instance_losses(fold_losses, folds, None),
+            fold_losses.reshape(-1, folds).max(axis=1) > clip,
+            **details,
+        )
+
+    def summary(self, data: Dataset, clip: float) -> dict[str, Any]:
+        draws = data.draws()
+        by_draw, shares = draw_means(self.clipped, draws, clip), draw_shares(draws)
+        summary = {
+            "loss": float(by_draw.mean()),
+            "unclipped_loss": float(draw_means(self.unclipped, draws, None).mean()),
+            "spread": float(by_draw.std(ddof=1)) if len(by_draw) > 1 else None,
+            "clipped_share": float(self.was_clipped.mean()),
+        }
+        if self.by_class is not None:
+            table = np.einsum("n,ncr->cr", shares, self.by_class)
+            present = table[table.sum(axis=1) > 0]
+            summary["accuracy"] = float(table[:, 0].sum())
+            summary["balanced_accuracy"] = float((present[:, 0] / present.sum(axis=1)).mean())
+        return summary
+
+
+def score(
+    task: Task, data: Dataset, methods: Mapping[str, Method], clip: float, threads: int
+) -> dict[str, Scores]:
+    model, preprocessing, folds = task.model, task.preprocessing, data.split.folds
+
+    def score_chunk(chunk: Dataset) -> dict[str, dict[str, Floats]]:
+        batch, divisors = preprocessing.batch(chunk), preprocessing.divisors(chunk)
+        state, rows = model.prepare(batch), batch.validation
+        found = {}
+        for name, method in methods.items():
+            predictions = model.predict(method(chunk, batch, state), rows)
+            losses = rows.mean(np.asarray(model.loss(predictions, rows), dtype=np.float64)) / divisors
+            if not (np.isfinite(losses) & (losses >= 0)).all():
+                raise InputError(
+                    f"{model.name} gave a loss that is negative or not finite, for the {name} model."
+                )
+            found[name] = {"fold_losses": losses}
+            if model.classifier:
+                cell = 2 * (rows.target > 0) + ((predictions > 0) != (rows.target > 0))
+                found[name]["by_class"] = rows.mean(np.eye(4)[cell]).reshape(-1, folds, 2, 2).mean(axis=1)
+        return found
+
+    chunks = in_parallel(score_chunk, data.chunks(preprocessing.width), threads)
+    joined = {
+        name: {key: np.concatenate([each[name][key] for each in chunks]) for key in chunks[0][name]}
+        for name in methods
+    }
+    return {name: Scores.of_folds(folds=folds, clip=clip, **arrays) for name, arrays in joined.items()}
