@@ -17,8 +17,11 @@ CAVEATS = {
 
 def describe(structure: "Structure") -> str:
     """One line: the kind of structure and its sizes."""
-    parts = []
-    for name, value in structure.to_dict().items():
+    sizes, parts = structure.to_dict(), []
+    if sizes.get("groups") == structure.hyperparameters:
+        # The default follows the hyperparameters, so a sweep's title must not show it as fixed.
+        del sizes["groups"]
+    for name, value in sizes.items():
         if isinstance(value, dict):
             parts.append(f"{name} (M, T, Δ) = ({', '.join(map(count, value.values()))})")
         elif isinstance(value, tuple):
