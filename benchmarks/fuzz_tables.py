@@ -6,6 +6,7 @@ with the seed that repeats it (--target NAME --seed N --cases 1).
 
 import argparse
 import csv
+import faulthandler
 import gzip
 import io
 import math
@@ -248,6 +249,7 @@ def main():
     parser.add_argument("--cases", type=int, default=sys.maxsize, help="the most cases for each target")
     parser.add_argument("--seed", type=int, default=0, help="the first case's seed")
     parser.add_argument("--target", choices=TARGETS, action="append")
+    parser.add_argument("--verbose", action="store_true", help="name each case, to find one that hangs")
     arguments = parser.parse_args()
     deadline, findings, cases = time.monotonic() + arguments.seconds, Counter(), 0
     for seed in range(arguments.seed, arguments.seed + arguments.cases):
@@ -255,6 +257,9 @@ def main():
             break
         for name in arguments.target or TARGETS:
             cases += 1
+            if arguments.verbose:
+                print(f"{name} --seed {seed}", file=sys.stderr, flush=True)
+            faulthandler.dump_traceback_later(20, exit=True)  # works inside compiled code too
             try:
                 TARGETS[name](random.Random(seed))
             except (Exception, pl.exceptions.PanicException) as error:

@@ -1,8 +1,10 @@
 """Input past a limit is refused with the figure and a remedy, before it takes the memory."""
 
 import gzip
+import io
 import subprocess
 import sys
+import zipfile
 
 import polars as pl
 import pytest
@@ -48,6 +50,14 @@ def test_a_stray_cell_far_away(tmp_path, refused):
         sheet.write("A1", "x")
         sheet.write("XFD1048576", "stray")
     refused(lambda: open_table(tmp_path / "t.xlsx"), "XFD1048576", "stray cells")
+
+
+def test_a_damaged_cell_address(workbook, table, refused):
+    damaged = io.BytesIO()
+    with zipfile.ZipFile(workbook(Data=[["a", "b"]])) as source, zipfile.ZipFile(damaged, "w") as target:
+        for name in source.namelist():
+            target.writestr(name, source.read(name).replace(b'r="B1"', b'r="BTtrue1"'))
+    refused(lambda: table(damaged.getvalue()), "columns", "100,000")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this cap")

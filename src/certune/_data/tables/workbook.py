@@ -10,14 +10,14 @@ import polars as pl
 
 from certune._data.tables.cells import Cells, from_text_and_numbers
 from certune._data.tables.layout import HEAD_ROWS, find_header, table_below
-from certune._data.tables.limits import check_file_size, check_memory
+from certune._data.tables.limits import check_columns, check_file_size, check_memory
 from certune._data.tables.options import ReadOptions
 from certune._data.tables.parts import MemoryPart, Origin
 from certune._data.tables.unpacking import DAMAGE, first_line
 from certune._errors import InputError, listed, unknown_name
 
 _CELL_BYTES = 120  # fastexcel's dense grid, and the three readings taken of it
-_FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})([0-9]{1,10})"[^>/]*>')
+_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s(?:[^<>]*?\s)??r=["']([A-Za-z]+)([0-9]+)["'][^<>]*+(?<!/)>""")
 
 
 def read_workbook(content: bytes, name: str, options: ReadOptions) -> MemoryPart:
@@ -67,11 +67,12 @@ def _check_size(content: bytes, name: str) -> None:
                 while chunk := xml.read(2**22):
                     if found := _FILLED_CELL.findall(tail + chunk):
                         columns, rows = zip(*found, strict=True)
-                        letters.update(columns)
-                        height = max(height, *map(int, set(rows)))
+                        letters.update(column[:9].upper() for column in set(columns))
+                        height = max(height, *(int(row[:18]) for row in set(rows)))
                     tail = chunk[-200:]
             last = max(letters, key=lambda column: (len(column), column))
             width = sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(last)))
+            check_columns(width, name)
             check_memory(
                 width * height * _CELL_BYTES,
                 f"{name}, which has cells as far as {last.decode()}{height},",
