@@ -235,6 +235,12 @@ def test_typed_ids():
     ]
 
 
+@pytest.mark.parametrize(("dtype", "largest"), [(pl.Date, 2**31 - 1), (pl.Datetime("us"), 2**63 - 1)])
+def test_the_open_ended_dates_of_a_database(dtype, largest):
+    opened = frame_table(pl.DataFrame({"x": pl.Series([largest, 0, -largest, None]).cast(dtype)}))
+    assert opened.load(ids=["x"])["x"].to_list() == ["inf", "1970-01-01", "-inf", None]
+
+
 def test_an_ordered_category_sorts_by_its_levels():
     frame = pd.DataFrame({"x": pd.Categorical(["late", "early"], ["early", "late"], ordered=True)})
     assert frame_table(frame).load(order=["x"])["x"].to_list() == [1, 0]

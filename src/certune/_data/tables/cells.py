@@ -18,6 +18,8 @@ _ODD_SPACES = "[\u00a0\u2007\u2009\u202f]"
 _INVISIBLE = "\0\ufeff\u200b\u200e\u200f"
 _EDGES = rf"^[\s{_INVISIBLE}]+|[\s{_INVISIBLE}]+$"
 EMPTY = rf"^[\s{_INVISIBLE}]*$"
+_TICKS_A_DAY = {"day": 1.0, "ms": 864e5, "us": 864e8, "ns": 864e11}
+_MOST_DAYS = 200_000 * 365
 
 
 @dataclass(frozen=True)
@@ -69,14 +71,26 @@ def as_text(values: pl.Series) -> pl.Series:
             return whole.cast(pl.String)
     if dtype.is_float() or dtype.is_decimal():
         return without_exponents(values.cast(pl.String))
-    if isinstance(dtype, pl.Datetime):
-        text = values.dt.to_string("%Y-%m-%d %H:%M:%S%.f" + ("%:z" if dtype.time_zone else ""))
-        return text.str.replace(r" 00:00:00(?:[+-][0-9:]+)?$", "")
+    if dtype in (pl.Date, pl.Datetime):
+        return _dates_as_text(values)
     if dtype == pl.Time:
         return values.dt.to_string("%H:%M:%S%.f")
     if dtype == pl.Duration:
         return values.dt.to_string("iso")
     return values.cast(pl.String)
+
+
+def _dates_as_text(values: pl.Series) -> pl.Series:
+    # Databases export an open end as the largest or smallest integer, which Polars panics on printing.
+    ticks = values.to_physical().cast(pl.Float64)
+    days = ticks / _TICKS_A_DAY[getattr(values.dtype, "time_unit", "day")]
+    if (endless := (days.abs() > _MOST_DAYS).fill_null(False)).any():
+        text = _dates_as_text(values.clone().scatter(endless.arg_true(), None))
+        return (days * math.inf).cast(pl.String).zip_with(endless, text)
+    if not isinstance(values.dtype, pl.Datetime):
+        return values.cast(pl.String)
+    text = values.dt.to_string("%Y-%m-%d %H:%M:%S%.f" + ("%:z" if values.dtype.time_zone else ""))
+    return text.str.replace(r" 00:00:00(?:[+-][0-9:]+)?$", "")
 
 
 def without_exponents(text: pl.Series) -> pl.Series:
