@@ -6,19 +6,93 @@ import numpy as np
 
 from certune._arrays import Floats
 from certune._data.dataset import Dataset
-from certune._search.mean_loss import MeanLoss
+from certune._errors import ConvergenceError
+from certune._models.group_lasso.model import GroupLasso
+from certune._search.mean_loss import MeanLoss, Memory
 from certune._search.task import Box, Task
+from certune._search.workers import in_parallel
 
-_PROFILE_POINTS = 9
-_MOST_PROFILES = 12
+_FACTORS = np.array([3.0, 15.0, 200.0])  # from the tuned value, each way; then comes the box's edge
+_MOST_PROFILES = 24
+_INSTANCES_IN_ALL_PROFILES = 3000
+_MOST_FITS = 1000
 
 
 def diagnostics(
     task: Task, alpha: Floats, box: Box, sample: MeanLoss, held_out: Dataset, threads: int
 ) -> dict[str, Any]:
+    """The loss along each hyperparameter on tuning instances, and what the held-out fits look like."""
+    sample = sample.sample(_INSTANCES_IN_ALL_PROFILES // min(len(alpha), _MOST_PROFILES))
+    found = {"profiles": _profiles(task, alpha, box, sample), "profile_instances": sample.instances}
+    # Held-out draws are in the order of their hashes, so the first ones are a random sample.
+    some = held_out.take(slice(max(_MOST_FITS // held_out.split.folds, 1)))
+    if len(some) and isinstance(task.model, GroupLasso):
+        found |= {"selected": _selection_rates(task, task.model, alpha, some, threads), "fitted": len(some)}
+    if len(some) and task.model.classifier:
+        found |= {"errors": _errors(task, alpha, some, threads), "fitted": len(some)}
+    return found
+
+
+def _profiles(task: Task, alpha: Floats, box: Box, sample: MeanLoss) -> dict[str, Any]:
+    tuned, places = sample(alpha), np.arange(len(alpha))
+    if len(alpha) > _MOST_PROFILES:  # those that the instances feel most
+        felt = np.zeros(len(alpha)) if tuned.sensitivity is None else alpha * tuned.sensitivity
+        places = np.sort(np.argsort(-felt, kind="stable")[:_MOST_PROFILES])
     profiles = {}
-    for place, name in enumerate(task.names[:_MOST_PROFILES]):
-        values = np.unique([*np.geomspace(box.lower[place], box.upper[place], _PROFILE_POINTS), alpha[place]])
-        losses = [sample(np.where(np.arange(len(alpha)) == place, value, alpha)).loss for value in values]
-        profiles[name] = {"alpha": values.tolist(), "loss": losses}
-    return {"profiles": profiles}
+    for place in places:
+        low, at, high = box.lower[place], alpha[place], box.upper[place]
+        values = np.unique(np.clip([low, *(at / _FACTORS), *(at * _FACTORS), high], low, high))
+        losses = {float(at): tuned.loss}
+        memory: Memory = {}
+        for value in values[values != at]:
+            moved = alpha.copy()
+            moved[place] = value
+            try:
+                losses[float(value)] = sample(moved, memory).loss
+            except ConvergenceError:  # far from the tuned alpha, and so no reason to lose the result
+                memory = {}
+        profiles[task.names[place]] = {"alpha": sorted(losses), "loss": [losses[a] for a in sorted(losses)]}
+    return profiles
+
+
+def _selection_rates(
+    task: Task, model: GroupLasso, alpha: Floats, data: Dataset, threads: int
+) -> dict[str, float]:
+    """The share of the training fits in which each group is not switched off."""
+    preprocessing = task.preprocessing
+
+    def nonzero(chunk: Dataset) -> Any:
+        return task.fit(chunk, preprocessing.batch(chunk), alpha) != 0
+
+    used = np.concatenate(in_parallel(nonzero, data.chunks(preprocessing.width), threads))
+    groups = model._group_columns(preprocessing.layout)
+    return {name: float(used[:, columns].any(axis=1).mean()) for name, columns in groups.items()}
+
+
+def _errors(task: Task, alpha: Floats, data: Dataset, threads: int) -> list[dict[str, Any]]:
+    """Validation rows by cost group and class: their number, and the weighted share that is misclassified."""
+    preprocessing, classes = task.preprocessing, task.preprocessing.classes
+    assert classes is not None
+    # The first place is for rows with no cost group, or with one that the pilot never saw.
+    groups = [None, *(preprocessing.cost_groups or ())]
+
+    def tally(chunk: Dataset) -> Floats:
+        batch = preprocessing.batch(chunk)
+        rows, positive = batch.validation, batch.validation.target > 0
+        wrong = (task.model.predict(task.fit(chunk, batch, alpha), rows) > 0) != positive
+        cell = 2 * (rows.cost_group + 1) * (len(groups) > 1) + positive
+        return np.array(
+            [np.bincount(cell, each, 2 * len(groups)) for each in (None, rows.weight, rows.weight * wrong)]
+        )
+
+    counts, weights, missed = np.sum(in_parallel(tally, data.chunks(preprocessing.width), threads), axis=0)
+    return [
+        {
+            "cost_group": groups[cell // 2],
+            "class": classes.positive if cell % 2 else classes.negative,
+            "rows": int(counts[cell]),
+            "weight": float(weights[cell]),
+            "error_rate": float(missed[cell] / weights[cell]),
+        }
+        for cell in np.flatnonzero(counts)
+    ]

@@ -1,0 +1,50 @@
+"""`certune report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from certune._cli.console import Force, note
+from certune._errors import InputError
+
+
+def register(app: typer.Typer) -> None:
+    app.command(epilog="Example: certune report result --out flights.html")(report)
+
+
+def report(
+    result: Annotated[Path, typer.Argument(metavar="RESULT", help="A result saved by tune --out.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Write it here, or - for standard output. [default: RESULT/report.html]"
+        ),
+    ] = None,
+    force: Force = False,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Do not say where it was written.")] = False,
+) -> None:
+    """Write a saved result's report: one HTML file that needs no network."""
+    from certune._report import html
+    from certune._tuning import storage
+
+    # The model is not rebuilt, so the result of a user's own has a report too.
+    record = storage.read_record(result)
+    losses = storage.read_table(result, record)
+    destination = out or html.report_file(result)
+    if destination.resolve() in [file.resolve() for file in storage.files(result)]:
+        raise InputError(f"{destination} is a part of the result. Give --out another name.")
+    # A result's own report can always be made again, so only another file needs --force.
+    if out is not None and out.is_file() and not force:
+        raise InputError(f"{out} exists. Choose another name, or replace it with --force.")
+    try:
+        if str(destination) == "-":
+            typer.echo(html.page(record, losses).encode())
+            return
+        html.write_report(record, losses, destination)
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise storage.damaged(result, f"its parts do not fit together ({error})") from None
+    if not quiet:
+        note(f"Wrote {destination}.")

@@ -1,0 +1,78 @@
+"""A result as one HTML page that needs no network, or as a notebook's output."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import polars as pl
+from markupsafe import Markup
+
+from certune._certify import wording
+from certune._data.tables.atomic import atomic_path
+from certune._report import outlook, panels, recipe, sentences
+from certune._report.sentences import Saved
+from certune._report.terminal import plain
+from certune._tuning import storage
+
+
+def page(record: Saved, losses: pl.DataFrame) -> str:
+    return _rendered("page.html", record, losses)
+
+
+def notebook_view(record: Saved, losses: pl.DataFrame) -> str:
+    """A fragment in which the verdict shows and the rest unfolds. Its styles apply to nothing outside it."""
+    return _rendered("notebook.html", record, losses)
+
+
+def write_report(record: Saved, losses: pl.DataFrame, destination: Path) -> None:
+    """An earlier report stays whole if this fails."""
+    with atomic_path(destination) as temporary:
+        temporary.write_text(page(record, losses), encoding="utf-8")
+
+
+def report_file(result: str | Path) -> Path:
+    """Where the report of the result saved at this path belongs."""
+    record = storage.files(result)[0]
+    return record.with_name("report.html") if record.stem == "result" else record.with_suffix(".html")
+
+
+def _rendered(template: str, record: Saved, losses: pl.DataFrame) -> str:
+    return (
+        _environment()
+        .get_template(template)
+        .render(
+            record=record,
+            losses=losses,
+            sentences=sentences,
+            panels=panels,
+            outlook=outlook,
+            recipe=recipe,
+        )
+    )
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("certune._report"),
+        autoescape=True,
+        finalize=_visible,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "about": lambda value, digits=4: "" if value is None else wording.about(value, digits),
+        "at_most": wording.at_most,
+        "confidence": wording.confidence,
+        "counted": wording.counted,
+        "grouped": "{:,}".format,
+        "percent": "{:.1%}".format,
+    }
+    return environment
+
+
+def _visible(value: Any) -> Any:
+    """Escaping leaves control characters alone, and one of them can reverse the rest of a sentence."""
+    return plain(value).plain if isinstance(value, str) and not isinstance(value, Markup) else value

@@ -1,0 +1,65 @@
+"""What more instances would buy. These are forecasts from the losses seen, and never bounds."""
+
+import polars as pl
+
+from certune import theory
+from certune._certify.statements import FEWEST_DRAWS
+from certune._certify.wording import about
+from certune._report.sentences import Saved
+from certune._tuning.assessment import BASELINES
+
+_MULTIPLES = (2, 4, 10)
+_SMALLEST_SHARE = 1e-6  # of H; below it a forecast would be mostly rounding
+
+
+def margins(record: Saved) -> list[tuple[int, float]]:
+    """Numbers of held-out draws, each with the distance to expect from the mean loss to the risk's bound."""
+    risk, tuned = record["certificate"]["risk"], record["held_out"]["tuned"]
+    if tuned.get("spread") is None or not _is_independent(record):
+        return []
+    clip, draws = record["certificate"]["clip"], max(risk["draws"], FEWEST_DRAWS)
+    moments = {"mean": _share(tuned["loss"] / clip), "spread": _share(tuned["spread"] / clip)}
+    return [
+        (count, clip * theory.forecast(instances=count, delta=risk["delta"], **moments).epsilon)
+        for count in (draws * multiple for multiple in _MULTIPLES)
+    ]
+
+
+def gains_to_show(record: Saved, losses: pl.DataFrame) -> list[str]:
+    """For each gain that is not certified, whether more draws are likely to show it."""
+    certificate, found = record["certificate"], []
+    held_out = losses.filter(pl.col("role") == "held_out")
+    draw = record["losses"]["unit"] or record["losses"]["instance"]
+    # A gain lies within ±H, so (H − gain) / 2H is a loss between 0 and 1, which the planner knows.
+    width = 2 * certificate["clip"]
+    for name, label in BASELINES.items():
+        gain = certificate["gain"][name]
+        if gain["status"] != "vacuous":
+            continue
+        if gain["estimate"] < _SMALLEST_SHARE * width:
+            found.append(
+                f"The held-out draws show no gain over {label}, so more are unlikely to certify one."
+            )
+            continue
+        own = pl.DataFrame({"draw": held_out[draw].to_struct(), "gain": held_out[name] - held_out["tuned"]})
+        spread = own.group_by("draw", maintain_order=True).mean()["gain"].to_numpy().std(ddof=1)
+        needed = theory.forecast(
+            epsilon=gain["estimate"] / width,
+            delta=gain["delta"],
+            mean=_share(0.5 - gain["estimate"] / width),
+            spread=_share(float(spread) / width),
+        ).instances
+        found.append(
+            f"If the gain over {label} really is {about(gain['estimate'], 3)}, certifying it would take about "
+            f"{about(max(needed, gain['draws'] + 1), 2)} held-out {certificate['draw']}s."
+        )
+    return found
+
+
+def _is_independent(record: Saved) -> bool:
+    latest = record["recertified"][-1] if record.get("recertified") else record["settings"]
+    return bool(latest["data"].get("independent", True))
+
+
+def _share(value: float) -> float:
+    return min(max(value, _SMALLEST_SHARE), 1 - _SMALLEST_SHARE)

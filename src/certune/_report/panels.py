@@ -1,0 +1,182 @@
+"""The numbers behind each part of the report. A panel is empty when the result has nothing for it."""
+
+import math
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from certune._certify.wording import about, at_least, at_most
+from certune._report import figures, sentences
+from certune._report.sentences import Saved
+from certune._tuning.assessment import BASELINES
+
+Row = dict[str, Any]
+
+MOST_ROWS = 200
+_WORST = 10
+_FLAT = 0.01  # a rise of the loss below this share counts as none
+_HIGHEST_RISE = 0.25
+
+
+def diagnostic(record: Saved, name: str) -> Any:
+    """None for a run that was stopped before its diagnostics."""
+    return (record.get("diagnostics") or {}).get(name)
+
+
+def alphas(record: Saved) -> list[Row]:
+    rows = []
+    for name, value in list(record["alpha"].items())[:MOST_ROWS]:
+        box = record["bounds"].get(name)
+        place = box and _place(math.log(value), math.log(box[0]), math.log(box[1]))
+        note = sentences.alpha_note(record, name)
+        rows.append({"name": name, "value": value, "box": box, "place": place, "note": note})
+    return rows
+
+
+def profiles(record: Saved) -> list[Row]:
+    """All on one vertical scale, on which a flat direction looks flat."""
+    saved, rises = diagnostic(record, "profiles") or {}, {}
+    for name, each in saved.items():
+        tuned = each["loss"][each["alpha"].index(record["alpha"][name])]
+        rises[name] = (np.array(each["loss"]) - tuned) / (tuned or max(each["loss"]) or 1)
+    every = np.concatenate([[0.0], *rises.values()])
+    top = float(np.clip(1.1 * every.max(), 2 * _FLAT, _HIGHEST_RISE))
+    limits = float(every.min()) - 0.06 * top, top
+    return [
+        {
+            "name": name,
+            "image": figures.profile(saved[name]["alpha"], rise, record["alpha"][name], limits),
+            "shape": _shape(saved[name]["alpha"], rise, record["alpha"][name]),
+        }
+        for name, rise in rises.items()
+    ]
+
+
+def _shape(values: list[float], rise: Any, tuned: float) -> str:
+    at, steep = values.index(tuned), np.flatnonzero(rise > _FLAT)
+    if not len(steep):
+        return f"No value tried is {_FLAT:.0%} worse."
+    first, last = max(steep[steep < at], default=-1) + 1, min(steep[steep > at], default=len(values)) - 1
+    most = f"up to {about(100 * rise.max(), 2)}% worse"
+    if first == last:
+        return f"Every neighbour is over {_FLAT:.0%} worse; {most} in the box."
+    return f"Within {_FLAT:.0%} from {about(values[first], 2)} to {about(values[last], 2)}; {most} beyond."
+
+
+def gains(record: Saved) -> list[Row]:
+    """Each baseline's estimate, interval and certified gain, with their places on one axis."""
+    stated, marks = record["certificate"]["gain"], {}
+    for name in BASELINES:
+        if (gain := stated[name]).get("estimate") is not None:
+            low, high = gain["approximate_interval"] or [gain["estimate"]] * 2
+            marks[name] = {"zero": 0.0, "estimate": gain["estimate"], "low": low, "high": high}
+            marks[name] |= {"bound": gain["bound"]} if gain["status"] == "certified" else {}
+    every = [value for each in marks.values() for value in each.values()]
+    return [
+        {
+            "label": BASELINES[name],
+            "estimate": each["estimate"],
+            "cells": sentences.gain_cells(stated[name]),
+            "places": {mark: _place(value, min(every), max(every)) for mark, value in each.items()},
+        }
+        for name, each in marks.items()
+    ]
+
+
+def spreads(losses: pl.DataFrame) -> list[Row]:
+    held_out, rows = losses.filter(pl.col("role") == "held_out"), []
+    for name, label in BASELINES.items():
+        if len(gain := (held_out[name] - held_out["tuned"]).drop_nulls().to_numpy()):
+            rows.append(
+                {
+                    "label": label,
+                    "image": figures.histogram(gain),
+                    "better": float((gain > 0).mean()),
+                    "worse": float((gain < 0).mean()),
+                    "median": float(np.median(gain)),
+                }
+            )
+    return rows
+
+
+def worst(record: Saved, losses: pl.DataFrame) -> Row:
+    """The largest unclipped losses: of held-out instances if any were scored, or else of tuning ones."""
+    scored = losses.filter(pl.col("tuned_unclipped").is_not_null())
+    held_out = scored.filter(pl.col("role") == "held_out")
+    table = (held_out if len(held_out) else scored).sort(
+        "tuned_unclipped", descending=True, maintain_order=True
+    )
+    methods = [name for name in sentences.METHODS if not table[f"{name}_unclipped"].null_count()]
+    rows = [
+        {
+            "name": ", ".join(row[column] for column in record["losses"]["instance"]),
+            "rows": f"{row['train_rows']:,} + {row['validation_rows']:,}",
+            "losses": [row[f"{name}_unclipped"] for name in methods],
+        }
+        for row in table.head(_WORST).iter_rows(named=True)
+    ]
+    return {"kind": "held-out" if len(held_out) else "tuning", "methods": methods, "rows": rows}
+
+
+def errors(record: Saved) -> list[Row]:
+    """Each class over all rows, and then within each cost group if the data has them."""
+    cells = diagnostic(record, "errors") or []
+    rows = []
+    for name in dict.fromkeys(cell["class"] for cell in cells):
+        own = [cell for cell in cells if cell["class"] == name]
+        rate = np.average([cell["error_rate"] for cell in own], weights=[cell["weight"] for cell in own])
+        rows.append({"label": name, "rows": sum(cell["rows"] for cell in own), "error_rate": float(rate)})
+    if record["preprocessing"]["cost_groups"] is not None:
+        for cell in cells[:MOST_ROWS]:
+            group = "a group that the pilot never saw" if cell["cost_group"] is None else cell["cost_group"]
+            rows.append({**cell, "label": f"{cell['class']}, in {group}"})
+    return rows
+
+
+def search(record: Saved) -> Row | None:
+    moves = record.get("tuning", {}).get("moves") or []
+    losses = np.array([loss for move in moves for loss in move["losses"]], dtype=float)
+    if not len(losses):
+        return None
+    whole = [move["clipped"] and move["instances"] == record["instances"]["tuning"] for move in moves]
+    on_all = np.repeat(whole, [len(move["losses"]) for move in moves])
+    return {
+        "image": figures.progress(losses, on_all),
+        "evaluations": len(losses),
+        "on_all": int(on_all.sum()),
+    }
+
+
+def statements(record: Saved) -> list[Row]:
+    """Every statement, made or not. Only a certified one shows its number as a bound."""
+    certificate = record["certificate"]
+    held_out = "Needs independent held-out draws, looked at once."
+    tuning = "Needs independent tuning draws, and a model and a box chosen without those outside the pilot."
+    listed = [
+        ("Risk", certificate["risk"], False, held_out),
+        *(
+            (
+                f"Gain over {label}",
+                certificate["gain"][name],
+                True,
+                f"{held_out} The three gains hold together.",
+            )
+            for name, label in BASELINES.items()
+        ),
+        ("Regret", certificate["regret"], False, f"{held_out} It compares with the α in the box only."),
+        ("Uniform bound on the risk", certificate["uniform"]["risk"], False, tuning),
+        ("Excess risk", certificate["uniform"]["excess"], False, f"{tuning} It also needs a global search."),
+    ]
+    rows = []
+    for title, statement, from_below, needs in listed:
+        bound = None
+        if statement["status"] == "certified":
+            value = statement["bound"]
+            bound = f"at least {at_least(value)}" if from_below else f"at most {at_most(value)}"
+        rows.append({**statement, "title": title, "bound": bound, "needs": needs})
+    return rows
+
+
+def _place(value: float, low: float, high: float) -> float:
+    return min(max((value - low) / (high - low), 0.0), 1.0) if high > low else 0.5
