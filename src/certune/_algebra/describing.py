@@ -13,7 +13,15 @@ from typing import NamedTuple
 
 from certune._algebra.budget import tick
 from certune._algebra.conditions import ANY, RELATIONS, SYMBOLS, Signs, mirrored
-from certune._algebra.polynomials import Monic, constant_of, integer_scale, show, show_integral
+from certune._algebra.polynomials import (
+    Monic,
+    coefficients,
+    constant_of,
+    integer_scale,
+    show,
+    show_integral,
+    sign,
+)
 from certune._algebra.printing import exact_text
 from certune._algebra.stacks import Node
 
@@ -150,6 +158,7 @@ def _comparison(feature: Feature, signs: Signs, names: Sequence[str]) -> str:
     poly, name = factor.poly, names[factor.level]
     everything = [*names, *[""] * (poly.context().nvars() - len(names))]
     if position:
+        poly *= sign(coefficients(poly, factor.level)[-1].leading_coefficient())
         return f"{name} {SYMBOLS[signs]} root({show_integral(poly, everything)}, {name}, {position})"
     slope = poly.derivative(factor.level)
     if slope.is_constant():

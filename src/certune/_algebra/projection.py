@@ -95,17 +95,22 @@ class Projector:
 
     def step(self, factors: list[Monic]) -> set[Monic]:
         """Project irreducible polynomials of one level."""
-        found: set[Monic] = set()
-        for factor in factors:
-            if factor not in self._own:
-                self._own[factor] = _own_projection(factor)
-            found.update(self._own[factor])
-        for first, second in combinations(factors, 2):
-            pair = frozenset((first, second))
-            if pair not in self._crossings:
-                self._crossings[pair] = irreducible_factors(resultant(first.poly, second.poly, first.level))
-            found.update(self._crossings[pair])
-        return found
+        found = {image for factor in factors for image in self.own(factor)}
+        return found.union(*(self.crossing(*pair) for pair in combinations(factors, 2)))
+
+    def own(self, factor: Monic) -> list[Monic]:
+        """What keeps the number and the order of one polynomial's roots."""
+        if factor not in self._own:
+            self._own[factor] = _own_projection(factor)
+        return self._own[factor]
+
+    def crossing(self, first: Monic, second: Monic) -> list[Monic]:
+        """What keeps the order between two polynomials' roots."""
+        if first == second or len(first.variables) == len(second.variables) == 1:
+            return []
+        if (pair := frozenset((first, second))) not in self._crossings:
+            self._crossings[pair] = irreducible_factors(resultant(first.poly, second.poly, first.level))
+        return self._crossings[pair]
 
 
 def _own_projection(factor: Monic) -> list[Monic]:

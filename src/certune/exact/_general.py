@@ -1,103 +1,68 @@
-"""The route for any problem: two infima, each read off a cylindrical decomposition.
+"""The route for any problem: two infima, each read off a cylindrical covering.
 
 First y = inf f, the least y with ∃θ f ≤ y. Then the least z with ∃θ (f ≤ y and g ≤ z). That takes
 one copy of θ where the formula of Theorem 6.1 takes two.
 """
 
-from bisect import bisect_left
-from collections.abc import Iterable
 from functools import cached_property
-from typing import NamedTuple
 
-from certune._algebra.conditions import Condition, all_of, atom, polynomials_in, settled
-from certune._algebra.polynomials import Monic, Poly
+from certune._algebra.conditions import Condition, all_of, any_of, atom
+from certune._algebra.covering import Decider, Quantifier
+from certune._algebra.polynomials import Poly
 from certune._algebra.projection import Projector
-from certune._algebra.search import Quantifier, holds
-from certune._algebra.stacks import Cell, Stack
+from certune._algebra.stacks import Stack
 from certune._algebra.tracing import Trace
-from certune.exact._cases import Case, condition_of
+from certune.exact._cases import Function, condition_of
 from certune.exact._objectives import Instance
 from certune.exact._value import Outcome, Value
-
-
-class _Unbounded(Exception):
-    """An infimum is −∞."""
-
-
-class _Infimum(NamedTuple):
-    section: Cell
-    rest: Condition  # on the variables from the section's upwards
-    case: int
 
 
 class GeneralRoute:
     def __init__(self, instance: Instance, projector: Projector) -> None:
         self._instance = instance
-        self._layout = layout = instance.layout
+        self._layout = instance.layout
         self._projector = projector
-        self._quantifiers = [Quantifier(variable, True) for variable in (*layout.theta, *layout.norms)]
 
-    def _reaching(self, cases: Iterable[Case], level: int) -> list[Condition]:
-        """For each case that occurs: θ lies in it, and its value is at most the variable `level`."""
-        found = []
-        for guard, value in cases:
-            if self._instance.occurs(condition_of(guard), self._projector):
-                polys: list[Poly] = [value, *(boundary.poly for boundary in guard)]
-                at_most = atom(value - self._layout.ring.gen(level), "<=")
-                found.append(all_of([condition_of(guard), at_most, self._instance.lifting(polys)]))
-        return found
+    def _at_most(self, function: Function, level: int) -> Condition:
+        """θ is in the box, and the function's value is at most the variable `level`."""
+        bound = self._layout.ring.gen(level)
+        cases = (all_of([condition_of(guard), atom(value - bound, "<=")]) for guard, value in function.cases)
+        polys: list[Poly] = [*(case.value for case in function.cases), *(h.poly for h in function.boundaries)]
+        return all_of([self._layout.inside(self._layout.theta), self._instance.lifting(polys), any_of(cases)])
 
-    @cached_property
-    def _training(self) -> list[Condition]:
-        inside = self._layout.inside(self._layout.theta)
-        cases = self._reaching(self._instance.train.cases, self._layout.least_training)
-        return [all_of([inside, case]) for case in cases]
+    def _decider(self, condition: Condition) -> Decider:
+        quantifiers = [Quantifier(variable, True) for variable in (*self._layout.theta, *self._layout.norms)]
+        return Decider(condition, quantifiers, self._projector)
 
     @cached_property
-    def _validation(self) -> list[Condition]:
+    def _training(self) -> Decider:
+        return self._decider(self._at_most(self._instance.train, self._layout.least_training))
+
+    @cached_property
+    def _validation(self) -> Decider:
         assert self._instance.validation is not None
-        return self._reaching(self._instance.validation.cases, self._layout.least_validation)
+        train = self._at_most(self._instance.train, self._layout.least_training)
+        return self._decider(
+            all_of([train, self._at_most(self._instance.validation, self._layout.least_validation)])
+        )
 
     def solve(self, trace: Trace) -> Outcome:
-        y, z = self._layout.least_training, self._layout.least_validation
-        try:
-            lowest = self._lowest(self._training, y, trace)
-        except _Unbounded:
-            return Outcome(None, attained=False)
-        trace = trace.onto(lowest[0].section)
-        attaining = [
-            self._training[found.case] for found in lowest if self._reached(found.rest, found.section)
-        ]
-        if self._instance.validation is None:
-            return Outcome(Value.of(self._layout.ring.gen(y), trace).flattened(), bool(attaining))
-        if not attaining:
-            return Outcome(None, attained=False)
-        try:
-            lowest = self._lowest([all_of([f, g]) for f in attaining for g in self._validation], z, trace)
-        except _Unbounded:
-            return Outcome(None)
-        return Outcome(Value.of(self._layout.ring.gen(z), trace.onto(lowest[0].section)).flattened())
+        level = self._layout.least_training
+        above, attained = _infimum(self._training, level, trace)
+        if above is not None and self._instance.validation is not None:
+            level = self._layout.least_validation
+            above = _infimum(self._validation, level, above)[0] if attained else None
+        if above is None:
+            return Outcome(None, attained)
+        return Outcome(Value.of(self._layout.ring.gen(level), above).flattened(), attained)
 
-    def _reached(self, condition: Condition, cell: Cell) -> bool:
-        rest = settled(condition, cell.stack.variable, cell.sign)
-        return rest if isinstance(rest, bool) else holds(rest, self._quantifiers, cell.point, self._projector)
 
-    def _lowest(self, conditions: Iterable[Condition], level: int, trace: Trace) -> list[_Infimum]:
-        """The cases that share the least infimum."""
-        found = []
-        for case, condition in enumerate(conditions):
-            rest = settled(condition, level - 1, trace.sign)
-            polys: list[Monic] = list(polynomials_in(rest))
-            trace.rely_on(polys)
-            stack = Stack(trace.point, level, self._projector.levels(polys, level).get(level, ()))
-            # What is reached stays reached at higher levels, so rational samples locate the infimum.
-            sectors = stack.cells[::2]
-            first = bisect_left(sectors, True, key=lambda sector: self._reached(rest, sector))
-            if first == 0:
-                raise _Unbounded
-            if first < len(sectors):
-                found.append(_Infimum(stack.cells[2 * first - 1], rest, case))
-        best = min(found, key=lambda infimum: infimum.section.value).section
-        for infimum in found:
-            trace.rely_on([best.curve.factor, infimum.section.curve.factor])
-        return [infimum for infimum in found if infimum.section.value.compare(best.value) == 0]
+def _infimum(decider: Decider, level: int, trace: Trace) -> tuple[Trace | None, bool]:
+    """The trace at the least level that is reached, or None for −∞, and whether it is reached itself."""
+    intervals = decider.cover(trace.point, level)
+    trace.rely_on(decider.reasons(intervals, level))
+    first = next(interval for interval in intervals if interval.verdict.truth)
+    if first.low is None:
+        return None, False
+    section = Stack(trace.point, level, [first.low.curve.factor]).locate(first.low.root)
+    return trace.onto(section), first.is_point
