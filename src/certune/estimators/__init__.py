@@ -1,0 +1,13 @@
+"""scikit-learn estimators for one data set, on the tuner's solvers. docs/estimators.md describes them."""
+
+from certune.estimators._regression import MultiRidge, MultiRidgeCV, WeightedGroupLasso, WeightedGroupLassoCV
+from certune.estimators._svm import CostSensitiveSVC, CostSensitiveSVCCV
+
+__all__ = [
+    "CostSensitiveSVC",
+    "CostSensitiveSVCCV",
+    "MultiRidge",
+    "MultiRidgeCV",
+    "WeightedGroupLasso",
+    "WeightedGroupLassoCV",
+]

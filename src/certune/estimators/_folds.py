@@ -1,0 +1,73 @@
+"""A splitter's folds as the tuner's instances."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import check_cv
+
+from certune._arrays import Floats, Ints
+from certune._data.dataset import Dataset
+from certune._data.instances import Instances
+from certune._errors import InputError
+from certune._search.mean_loss import MeanLoss
+from certune._search.search import Search
+from certune._search.task import Bounds, Task
+from certune._search.workers import thread_count
+from certune.estimators._linear import Matrix
+
+_EXACT = 1e-8  # a share of the largest loss in the box
+
+
+def folds(
+    cv: Any, X: Matrix, y: Any, weight: Floats, groups: Any, *, classifier: bool
+) -> list[tuple[Ints, Ints]]:
+    """Each fold's training and validation rows. A row of no weight is as good as absent."""
+    splitter, every = check_cv(cv, y, classifier=classifier), np.arange(len(weight))
+    if groups is not None and "groups" not in _consumed(splitter):
+        raise InputError(
+            f"groups was given to fit, but the splitter {type(splitter).__name__} ignores it. "
+            "Use one that keeps groups apart, such as cv=GroupKFold()."
+        )
+    found = []
+    for split in splitter.split(X, y, groups):
+        train, validation = (every[rows][weight[rows] > 0] for rows in split)
+        if len(train) and len(validation):
+            found.append((train, validation))
+    if not found:
+        raise InputError("cv gave no fold that has both training and validation rows of positive weight.")
+    return found
+
+
+def _consumed(splitter: Any) -> set[str]:
+    """Whether the splitter reads `groups`. One that does not say is trusted to."""
+    if not type(splitter).__module__.startswith("sklearn."):
+        return {"groups"}
+    return set(splitter.get_metadata_routing().consumes("split", ["groups"]))
+
+
+def dataset(task: Task, instances: Instances) -> Dataset:
+    return instances._source.load(task.preprocessing.request())
+
+
+def search(
+    task: Task, sets: Iterable[Instances], bounds: Bounds | None, threads: int | None
+) -> tuple[Floats, float]:
+    """The best alpha, and its loss: the mean over `sets` of the mean over their instances."""
+    datasets, threads = [dataset(task, each) for each in sets], thread_count(threads)
+
+    def default() -> tuple[float, float]:
+        ranges = np.array([task.default_bounds(data) for data in datasets])
+        return float(ranges.min()), float(ranges.max())
+
+    box = task.box(bounds, default)
+    means = [MeanLoss.of(task, data, threads) for data in datasets]
+    parts = [replace(part, shares=part.shares / len(means)) for mean in means for part in mean.parts]
+    mean, searching = replace(means[0], parts=parts), Search(box, 0)
+    shared = np.clip(searching.best_shared(mean, precise=False).alpha, box.lower, box.upper)
+    # Where the folds are already predicted exactly, a search would follow rounding errors.
+    if (loss := mean(shared).loss) <= _EXACT * max(searching.moves[0]["losses"]):
+        return shared, loss
+    best = searching.best(mean, shared)
+    return best.alpha, best.loss

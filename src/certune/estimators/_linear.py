@@ -1,0 +1,114 @@
+"""What the six estimators share: reading X, y and weights, and the linear score."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
+
+from certune._arrays import Floats
+from certune._data.array_source import real_numbers
+from certune._data.preprocessing import Preprocessing
+from certune._data.table_source import read_features
+from certune._data.tables import ReadOptions, frame_table
+from certune._errors import InputError, listed
+from certune._search.task import Task
+
+Matrix = Any  # a NumPy array or a SciPy CSR matrix, of float64
+_AS_MATRIX = {"accept_sparse": "csr", "dtype": np.float64}
+
+
+class Linear(BaseEstimator):  # type: ignore[misc]
+    coef_: Floats
+    intercept_: Any
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _read(
+        self, X: Any, y: Any, weight: Any, saved: Any, **target: bool
+    ) -> tuple[Matrix, Any, Floats, Preprocessing]:
+        """X with its text as indicators, y, the weights, and the meaning of X's columns."""
+        self._saved = _restored(saved)
+        if self._saved is None:
+            X, y = validate_data(self, X, y, **_AS_MATRIX, **target)
+            names = getattr(self, "feature_names_in_", [f"x{place}" for place in range(X.shape[1])])
+            preprocessing = Preprocessing(tuple(names), {})
+        else:
+            preprocessing = self._saved
+            X, y = check_X_y(_expanded(X, preprocessing), y, **_AS_MATRIX, **target)
+            self.n_features_in_ = len(preprocessing.sources)
+            self.feature_names_in_ = np.array(preprocessing.sources, dtype=object)
+        self.coef_names_ = np.array(preprocessing.layout.columns, dtype=object)
+        return X, y, _weights(weight, len(y)), preprocessing
+
+    def _scores(self, X: Any) -> Floats:
+        check_is_fitted(self, "coef_")
+        if self._saved is None:
+            X = validate_data(self, X, reset=False, **_AS_MATRIX)
+        else:
+            X = _expanded(X, self._saved)
+        return np.asarray(X @ self.coef_.T + self.intercept_)
+
+
+def alpha_vector(task: Task, alpha: Any) -> Floats:
+    """One number stands for the same value everywhere."""
+    return task.vector(task.shared(float(alpha)) if isinstance(alpha, Real) else alpha)
+
+
+def _restored(saved: Any) -> Preprocessing | None:
+    if saved is None:
+        return None
+    try:
+        restored = Preprocessing.from_dict(saved if isinstance(saved, Mapping) else {})
+        vectors = restored.shift, restored.scale, restored.centre
+        if all(vector is None or vector.shape == (restored.width,) for vector in vectors):
+            return restored
+    except (LookupError, TypeError, ValueError, AttributeError):
+        pass
+    raise InputError("preprocessing must be None, or a result's own: result.to_dict()['preprocessing'].")
+
+
+def _expanded(X: Any, saved: Preprocessing) -> Matrix:
+    """A table is read by name, exactly as `Result.fit` reads it. A matrix is read by position."""
+    if not nw.dependencies.is_into_dataframe(X):
+        X = check_array(X, **({"dtype": object} if saved.levels else _AS_MATRIX))
+        if X.shape[1] != len(saved.sources):
+            raise InputError(
+                f"X has {X.shape[1]:,} columns, but the result was tuned on {len(saved.sources):,}: "
+                f"{listed(saved.sources)}. Give those in that order, or a data frame."
+            )
+        if not saved.levels:
+            return X
+        X = pl.DataFrame(
+            {name: pl.Series(list(X[:, place]), dtype=pl.Object) for place, name in enumerate(saved.sources)}
+        )
+    features, frame = read_features(frame_table(X, ReadOptions()), saved.sources, list(saved.levels))
+    if gaps := [column.name for column in frame if column.null_count()]:
+        raise InputError(f"X has missing values in {listed(gaps)}. Drop those rows, or fill them in.")
+    return saved.expanded(features, np.arange(len(frame)))
+
+
+def _weights(given: Any, rows: int) -> Floats:
+    if given is None:
+        return np.ones(rows)
+    weight = real_numbers("sample_weight", np.full(rows, given) if isinstance(given, Real) else given)
+    if weight.shape != (rows,):
+        raise InputError(f"sample_weight must have the shape {(rows,)}, not {weight.shape}.")
+    if weight.min() < 0:
+        raise InputError(f"sample_weight holds {weight.min():g}. Weights cannot be negative.")
+    if not weight.any():
+        raise InputError("Every weight in sample_weight is zero, so there is nothing to fit.")
+    return weight
+
+
+def dense(X: Matrix) -> Floats:
+    matrix: Floats = X.toarray() if sparse.issparse(X) else X
+    return matrix
