@@ -13,6 +13,8 @@ from certune._search.task import Box
 
 _STRIDE = 1.2  # of a walk across a plateau, in log alpha
 _FLAT = 1e-4  # a hyperparameter is on a plateau if a factor of e moves the losses by less than this share
+_SHORE = 10  # a rise this many times what the slopes foretold marks the end of a plateau
+_ROUGH = 5e-4  # a share of the loss
 _MOST_WALKS = 16
 IMPROVEMENT = 2e-6  # the least share of the loss that is worth another descent
 
@@ -116,10 +118,8 @@ def leave_plateaus(surface: Surface, alpha: Floats, rng: np.random.Generator) ->
     One that finds nothing better is left on the edge of the box that its plateau reaches.
     """
     best = surface.at(alpha)
-    if best.sensitivity is None:
-        flat = np.arange(len(alpha))
-    else:
-        flat = np.flatnonzero(best.sensitivity <= _FLAT * best.loss)
+    felt = np.zeros(len(alpha)) if best.sensitivity is None else best.sensitivity
+    flat = np.flatnonzero(felt <= _FLAT * best.loss)
     teams = np.array_split(rng.permutation(flat), min(len(flat), _MOST_WALKS)) if len(flat) else []
     for team in teams:
         for upward in (False, True):
@@ -130,15 +130,58 @@ def leave_plateaus(surface: Surface, alpha: Floats, rng: np.random.Generator) ->
 def _walk(surface: Surface, start: Spot, team: Ints, upward: bool) -> Spot:
     best, logs = start, np.log(start.alpha)
     edge = (surface.upper if upward else surface.lower)[team]
-    distance = float(np.abs(edge - logs[team]).max())
-    strides = min(math.ceil(distance / _STRIDE - 1e-6), 40)
-    for stride in range(1, strides + 1):
+    strides = min(math.ceil(float(np.abs(edge - logs[team]).max()) / _STRIDE - 1e-6), 40)
+
+    def visit(stride: float) -> Spot:
+        nonlocal best
         moved = logs.copy()
         moved[team] += (edge - logs[team]) * stride / strides
         spot = surface.at_log(moved)
         on_edge = stride == strides and (upward or spot.loss < start.loss * (1 - 1e-12))
         if spot.loss < best.loss * (1 - IMPROVEMENT) or (on_edge and spot.loss <= best.loss * (1 + 1e-12)):
             best = spot
-        if spot.loss > best.loss * (1 + 10 * _FLAT):
+        return spot
+
+    last = start
+    for stride in range(1, strides + 1):
+        before, last = last, visit(stride)
+        if last.loss > best.loss * (1 + 10 * _FLAT):
+            # Where a plateau ends abruptly, a narrow dip may lie along its shore.
+            if (
+                before.sensitivity is not None
+                and before.sensitivity[team].max() * _SHORE < last.loss - before.loss
+            ):
+                for part in (0.2, 0.4, 0.6, 0.8):
+                    visit(stride - part)
             break
     return best
+
+
+def is_rough(spot: Spot, box: Box) -> bool:
+    """Whether a descent stopped on a kink so sharp that deeper minima may lie close by."""
+    if spot.slope is None:
+        return False
+    held = ((spot.alpha <= box.lower) & (spot.slope > 0)) | ((spot.alpha >= box.upper) & (spot.slope < 0))
+    return bool(np.linalg.norm(spot.slope[~held]) > _ROUGH * spot.loss)
+
+
+def hop(surface: Surface, alpha: Floats, rng: np.random.Generator) -> Spot:
+    """Descend from the most promising few of some points around `alpha`. The answer may be worse than it."""
+    logs, size = np.log(alpha), len(alpha)
+    axes = np.eye(size)[rng.permutation(size)[:_MOST_WALKS]]
+    shifts = [length * np.ones(size) for length in (-0.9, -0.45, 0.45, 0.9)]
+    shifts += [length * axis for axis in axes for length in (-3.0, -0.7, 0.7)]
+    moved = (np.clip(logs + shift, surface.lower, surface.upper) for shift in shifts)
+    probes = [surface.at_log(each) for each in moved if np.abs(each - logs).max() > 0.1]
+    on_diagonal, others = probes[:4], [spot for spot in probes[4:] if not _on_one_plateau(spot, logs)]
+    starts = [min(some, key=lambda spot: spot.loss) for some in (on_diagonal, others) if some]
+    return min(
+        (_one_descent(surface, start) for start in starts),
+        key=lambda spot: spot.loss,
+        default=surface.at(alpha),
+    )
+
+
+def _on_one_plateau(spot: Spot, logs: Floats) -> bool:
+    moved = np.abs(np.log(spot.alpha) - logs) > 0.1
+    return spot.sensitivity is not None and bool(spot.sensitivity[moved].max() <= _FLAT * spot.loss)

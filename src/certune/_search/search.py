@@ -99,14 +99,20 @@ class Search:
         return self.settle(mean, better.alpha)
 
     def settle(self, mean: MeanLoss, start: Floats) -> Spot:
-        """Descend from `start`, and again after every escape from a plateau."""
+        """Descend from `start`, and again after every escape from a plateau or from a dent in rough ground."""
         best = self._move(mean, partial(local.descend, alpha=start))
         for escape in range(_MOST_ESCAPES):
             rng = np.random.default_rng([self._seed, escape])
             settled, best = best, self._move(mean, partial(local.leave_plateaus, alpha=best.alpha, rng=rng))
-            if best.loss >= settled.loss * (1 - 10 * local.IMPROVEMENT):
+            if best.loss < settled.loss * (1 - 10 * local.IMPROVEMENT):
+                best = self._move(mean, partial(local.descend, alpha=best.alpha))
+                continue
+            if not local.is_rough(best, self._box):
                 break
-            best = self._move(mean, partial(local.descend, alpha=best.alpha))
+            settled, found = best, self._move(mean, partial(local.hop, alpha=best.alpha, rng=rng))
+            self.latest = best = min(best, found, key=lambda spot: spot.loss)
+            if best.loss >= settled.loss * (1 - 100 * local.IMPROVEMENT):
+                break
         return best
 
     def _move(self, mean: MeanLoss, move: Callable[[Surface], Spot], box: Box | None = None) -> Spot:
@@ -121,11 +127,14 @@ class Search:
 
         def compute() -> dict[str, Any]:
             spot = move(Surface(mean, box or self._box, watch))
-            return {"alpha": spot.alpha.tolist(), "loss": spot.loss, "losses": losses}
+            slope = None if spot.slope is None else spot.slope.tolist()
+            return {"alpha": spot.alpha.tolist(), "loss": spot.loss, "slope": slope, "losses": losses}
 
         done = self._journal.step(compute)
         self.moves.append(
             {"instances": mean.instances, "clipped": mean.clip is not None, "losses": done["losses"]}
         )
-        self.latest = Spot(np.array(done["alpha"]), done["loss"])
+        self.latest = Spot(
+            np.array(done["alpha"]), done["loss"], None if done["slope"] is None else np.array(done["slope"])
+        )
         return self.latest

@@ -46,6 +46,10 @@ def bind(model: object, data: Instances) -> tuple[Model, list[str]]:
 
 
 def read(model: Model, columns: Sequence[str], data: Instances) -> Dataset:
+    if not model.classifier and data._source.settings().get("roles", {}).get("positive") is not None:
+        raise InputError(
+            f"A positive class is for a classifier such as the SVM, and {model.name} is not one."
+        )
     dataset = data._source.load(Request(columns, model.classifier))
     if dataset.cost_group is not None and not model.classifier:
         raise InputError(f"Cost groups are for a classifier such as the SVM, and {model.name} is not one.")

@@ -57,10 +57,7 @@ class GroupLasso(Regression):
         usual = [np.median(group[group > 0]) for group in pull.T if group.any()]
         return (1e-4 * float(min(usual)), 2 * float(pull.max())) if usual else None
 
-    def structure(self, layout: Layout, train_rows: int, validation_rows: int) -> theory.Structure | None:
-        # The count projects unpenalised columns out, which needs them independent in every instance.
-        if self.unpenalized:
-            return None
+    def structure(self, layout: Layout, train_rows: int, validation_rows: int) -> theory.Structure:
         return theory.GroupLasso(len(self.hyperparameters(layout)), len(layout.columns))
 
     def minorant(self, batch: Batch) -> "Minorant":
