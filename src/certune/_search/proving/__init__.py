@@ -1,0 +1,1 @@
+"""Certified global search: branch and bound over the box, on the models' minorants."""

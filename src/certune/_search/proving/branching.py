@@ -1,0 +1,172 @@
+"""Best-first branch and bound. Its steps depend on neither the clock nor the number of threads."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from certune._arrays import Floats, Ints
+from certune._certify.wording import counted
+from certune._search.proving.frontier import MOST_BOXES, Frontier
+from certune._search.proving.terrain import Clock, OutOfTime, Terrain
+from certune._search.workers import in_parallel
+
+_MOST_SPLITS = 128  # in one round
+_NARROWEST = 1e-9  # in log alpha
+
+
+class Goal(ABC):
+    """A function of alpha that rises with every draw's loss, and whose least value is to be bounded."""
+
+    terrain: Terrain
+    trivial: float
+    """The bound that the minorant 0 gives."""
+
+    @property
+    @abstractmethod
+    def upper(self) -> float:
+        """The least value met so far."""
+
+    @abstractmethod
+    def bounds(self, values: Floats) -> Floats:
+        """A lower bound on each of B boxes, from the draws' minorants at its corners (B, draws, 2^k)."""
+
+    @abstractmethod
+    def estimates(self, losses: Floats) -> Floats:
+        """The values (B, K) at points where the draws' losses are (B, draws, K)."""
+
+    @abstractmethod
+    def visit(self, alpha: Floats, clock: Clock) -> None:
+        """Evaluate a point with the model's own solver, and keep it if it is the best."""
+
+    @property
+    @abstractmethod
+    def enough(self) -> float:
+        """The lower bound at which the gap counts as closed. It never rises."""
+
+
+class _Found(NamedTuple):
+    bounds: Floats
+    blame: Floats
+    unbounded: Ints
+    estimates: Floats
+    points: Floats
+
+
+class BranchAndBound:
+    """`lower` is a valid bound at every moment, so a run may be stopped anywhere."""
+
+    def __init__(self, goal: Goal, threads: int) -> None:
+        self.goal, self._threads = goal, threads
+        self.lower, self.boxes = goal.trivial, 0
+        self._frontier = Frontier()
+        self._unbounded = goal.terrain.problems
+        self._prepared = self._exhausted = False
+
+    @property
+    def closed(self) -> bool:
+        return self.lower >= self.goal.enough
+
+    @property
+    def finished(self) -> bool:
+        return self.closed or self._exhausted
+
+    @property
+    def weakness(self) -> str | None:
+        """Why more time would not close the gap, as a clause; None if nothing is known against it."""
+        terrain = self.goal.terrain
+        if self.closed:
+            return None
+        if terrain.is_trivial:
+            return f"only the trivial minorant 0 applies, because {terrain.weakness}"
+        if self._unbounded and self.boxes:
+            return (
+                f"only the trivial minorant 0 applies to {self._unbounded:,} of {counted(terrain.problems, 'fit')} "
+                f"where the bound is lowest, because {terrain.weakness}"
+            )
+        if self._exhausted and self._frontier.overflowed:
+            return f"the queue reached its cap of {MOST_BOXES:,} boxes"
+        if self._exhausted:
+            return "the minorants and their allowance for rounding leave a gap even on the narrowest boxes"
+        return None
+
+    def run(
+        self, clock: Clock, most_boxes: float = math.inf, watch: Callable[[], None] = lambda: None
+    ) -> None:
+        """Go on until the gap closes or a budget ends. After any exception, do not run it again."""
+        try:
+            if not self._prepared and not self.closed:
+                self.goal.terrain.prepare(self._threads, clock)
+                self._prepared, self._exhausted = True, self.goal.terrain.is_trivial
+            while not self.finished and self.boxes < most_boxes:
+                self._round(clock)
+                watch()
+        except OutOfTime:
+            pass
+        except BaseException:
+            clock.deadline = -math.inf  # stops the jobs under way
+            raise
+
+    def _round(self, clock: Clock) -> None:
+        goal, frontier, box = self.goal, self._frontier, self.goal.terrain.box
+        if self.boxes:
+            # Small rounds keep the order near to best-first, and large ones keep the threads busy.
+            parents = frontier.pop(min(1 + self.boxes // 32, _MOST_SPLITS), goal.enough)
+            if not parents:
+                self._exhausted = True
+                return
+            ends = np.frombuffer(b"".join(parent.ends for parent in parents)).reshape(len(parents), 2, -1)
+            ends = _halves(ends, np.array([parent.axis for parent in parents]))
+            inherited = np.repeat([parent.bound for parent in parents], 2)
+        else:
+            parents, ends, inherited = [], np.array([[box.lower, box.upper]]), np.array([goal.trivial])
+        size = min(goal.terrain.boxes_in_a_job, -(-len(ends) // self._threads))
+        jobs = [ends[start : start + size] for start in range(0, len(ends), size)]
+        try:
+            outcomes = in_parallel(partial(self._survey, clock), jobs, self._threads)
+        except OutOfTime:
+            frontier.restore(parents)
+            raise
+        found = _Found(*map(np.concatenate, zip(*outcomes, strict=True)))
+        self._file(ends, np.fmax(found.bounds, inherited), found)
+        self.boxes += len(ends)
+        self.lower, self._unbounded = frontier.least
+        best = np.unravel_index(np.argmin(found.estimates), found.estimates.shape)
+        if found.estimates[best] < goal.upper - 1e-6 * abs(goal.upper):
+            goal.visit(np.clip(found.points[best], box.lower, box.upper), clock)
+
+    def _survey(self, clock: Clock, ends: Floats) -> _Found:
+        means = self.goal.terrain.survey(ends[:, 0], ends[:, 1], clock)
+        bounds, estimates = self.goal.bounds(means.values), self.goal.estimates(means.losses)
+        return _Found(bounds, means.blame, means.unbounded, estimates, means.points)
+
+    def _file(self, ends: Floats, bounds: Floats, found: _Found) -> None:
+        axes, enough = self.goal.terrain.axes, self.goal.enough
+        widths = np.log(ends[:, 1] / ends[:, 0])
+        # Blame is a guess, so width counts too: no axis stays wide for ever while the others shrink.
+        scores = np.zeros_like(widths)
+        scores[:, axes] = found.blame + 1e-3 * found.blame.sum(axis=1, keepdims=True) + 1e-100
+        scores *= np.where(widths > _NARROWEST, widths, 0) ** _WIDTH_POWER
+        chosen = np.where(scores.any(axis=1), scores.argmax(axis=1), -1)
+        for box, bound, axis, unbounded in zip(
+            ends, bounds.tolist(), chosen.tolist(), found.unbounded.tolist(), strict=True
+        ):
+            if bound >= enough or axis < 0:
+                self._frontier.set_aside(bound, unbounded)
+            else:
+                self._frontier.push(bound, box.tobytes(), axis, unbounded)
+
+
+_WIDTH_POWER = 0.5
+
+
+def _halves(ends: Floats, axes: Ints) -> Floats:
+    """Both halves of each box, which share their cut exactly."""
+    boxes = np.arange(len(ends))
+    cuts = np.sqrt(ends[boxes, 0, axes]) * np.sqrt(ends[boxes, 1, axes])
+    halves = np.repeat(ends, 2, axis=0)
+    halves[2 * boxes, 1, axes] = halves[2 * boxes + 1, 0, axes] = cuts
+    return halves

@@ -1,0 +1,78 @@
+"""The public certified search."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from certune import _options
+from certune._errors import ConvergenceError, InputError
+from certune._search.objective import Objective
+from certune._search.proving.branching import BranchAndBound
+from certune._search.proving.least_loss import LeastLoss
+from certune._search.proving.terrain import Clock, OutOfTime
+from certune._search.search import Search
+from certune._search.task import Bounds
+from certune._search.workers import interruptible
+
+
+@dataclass(frozen=True)
+class LowerBound:
+    """The least loss in the box lies between `lower` and `upper`."""
+
+    lower: float
+    upper: float
+    """The loss at `alpha`."""
+    alpha: dict[str, float]
+    """The best point that the search met."""
+    closed: bool
+    """Whether upper ≤ (1 + gap) · lower."""
+    boxes: int
+    """How many boxes were bounded."""
+    reason: str
+    """A sentence on why the search ended, which says so if the bound is weak."""
+
+
+def lower_bound(
+    objective: Objective, bounds: Bounds | None = None, gap: float = 0.01, seconds: float = 60
+) -> LowerBound:
+    """Prove a lower bound on the objective over the whole box, by branch and bound.
+
+    It ends when the best loss met is at most 1 + `gap` times the bound, after `seconds`, or at Ctrl-C, and
+    the bound is valid in each case. `bounds` is as in `minimize`. It uses the objective's threads.
+    """
+    if not isinstance(objective, Objective):
+        raise InputError(
+            f"lower_bound takes a certune.Objective(model, data), not {type(objective).__name__}."
+        )
+    gap, seconds = _options.positive_number("gap", gap), _options.positive_number("seconds", seconds)
+    task, mean, clock = objective._task, objective._mean, Clock(time.monotonic() + seconds)
+    box = task.box(bounds, lambda: task.default_bounds(objective._data))
+    centre = np.clip(np.sqrt(box.lower) * np.sqrt(box.upper), box.lower, box.upper)
+    goal = LeastLoss(mean, objective._data, box, gap, centre, mean(centre).loss)
+    search, ending = BranchAndBound(goal, mean.threads), "The time ran out"
+    try:
+        with interruptible():
+            _search_locally(goal, objective, Clock(time.monotonic() + seconds / 2))
+            search.run(clock)
+    except KeyboardInterrupt:
+        ending = "The search was stopped"
+    if search.closed:
+        reason = "The gap is closed."
+    elif search.weakness:
+        reason = f"The bound is weak: {search.weakness}."
+    else:
+        reason = f"{ending} before the gap closed."
+    lower = min(search.lower, goal.upper)
+    return LowerBound(lower, goal.upper, task.named(goal.alpha), search.closed, search.boxes, reason)
+
+
+def _search_locally(goal: LeastLoss, objective: Objective, clock: Clock) -> None:
+    """A good first point spares boxes, and is the answer where there is no minorant."""
+    local = Search(goal.terrain.box, 0, watch=lambda _: clock.check())
+    with suppress(OutOfTime, ConvergenceError):
+        local.best(objective._mean)
+    if local.latest is not None:  # it may come from a sample, or from the diagonal outside the box
+        with suppress(OutOfTime):
+            goal.visit(np.clip(local.latest.alpha, goal.terrain.box.lower, goal.terrain.box.upper), clock)

@@ -1,0 +1,213 @@
+"""A data set's minorants, clipped and averaged exactly as its losses are."""
+
+import math
+import time
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from certune._arrays import Floats, Ints
+from certune._compile import kernel
+from certune._data.dataset import Dataset
+from certune._errors import InputError
+from certune._models.minorant import UNIT_ROUNDOFF, Minorant
+from certune._models.model import offers
+from certune._search.task import Box, Task
+from certune._search.workers import in_parallel
+
+MOST_BYTES = 2**31  # of the minorants' own states
+_CELLS_IN_A_PART = 2**22
+_PROBLEMS_IN_A_PART = 512
+_CELLS_IN_A_TABLE = 2**24  # corners times draws, for one box
+_CELLS_IN_A_JOB = 2**18
+
+
+class OutOfTime(Exception):
+    pass
+
+
+@dataclass
+class Clock:
+    """Threads look at it between pieces of work, so moving `deadline` into the past stops them."""
+
+    deadline: float = math.inf
+
+    def check(self) -> None:
+        if time.monotonic() >= self.deadline:
+            raise OutOfTime
+
+
+class Means(NamedTuple):
+    """A survey of B boxes, averaged within each draw."""
+
+    values: Floats  # (B, draws, 2^k)
+    points: Floats  # (B, K, tuned)
+    losses: Floats  # (B, draws, K)
+    blame: Floats  # (B, k)
+    unbounded: Ints  # (B,): the problems that have only the trivial minorant
+
+
+class _Part(NamedTuple):
+    minorant: Minorant
+    divisors: Floats
+    draws: Ints
+    shares: Floats
+
+
+class Terrain:
+    """`draws` and `shares` give each instance's mean, numbered from 0, and its weight in that mean."""
+
+    def __init__(
+        self, task: Task, data: Dataset, box: Box, clip: float | None, draws: Ints, shares: Floats
+    ) -> None:
+        self._task, self._data, self._clip = task, data, math.inf if clip is None else clip
+        self._draws, self._shares = draws, shares
+        self.box, self.axes = box, np.flatnonzero(box.lower < box.upper)
+        self.draw_count, self.problems = int(draws.max()) + 1, len(data) * data.split.folds
+        self._parts: list[_Part] = []
+        self._left_out = self.problems
+        self.weakness = "the time ran out before its minorants were ready"
+        """Why some problems may have only the trivial minorant."""
+
+    @property
+    def is_trivial(self) -> bool:
+        return not self._parts
+
+    @property
+    def boxes_in_a_job(self) -> int:
+        """Enough to hide Python's overhead, and few enough to stay in the cache and to see the clock."""
+        cells = min(self.problems, _PROBLEMS_IN_A_PART) * (
+            2 ** len(self.axes) + self._task.preprocessing.width * 3
+        )
+        return int(np.clip(_CELLS_IN_A_JOB // max(cells, self.draw_count * 2 ** len(self.axes)), 1, 32))
+
+    def prepare(self, threads: int, clock: Clock) -> None:
+        model, k = self._task.model, len(self.axes)
+        if not offers(model, "minorant"):
+            self.weakness = f"the model {model.name} has no minorant"
+            return
+        if k > Minorant._most_axes or self.draw_count * 2**k > _CELLS_IN_A_TABLE:
+            self.weakness = _too_many(k)
+            return
+        parts: list[_Part] = []
+        pieces, used, weakness = self._pieces(), 0, None
+        # The parts that fit in memory do not depend on how many are built at once.
+        for start in range(0, len(pieces), threads):
+            clock.check()
+            for part in in_parallel(self._part, pieces[start : start + threads], threads):
+                if isinstance(part, str):
+                    weakness = part
+                elif (used := used + part.minorant._bytes) <= MOST_BYTES:
+                    parts.append(part)
+            if used > MOST_BYTES:
+                weakness = f"the minorants would take more than {MOST_BYTES / 2**30:g} GiB"
+                break
+        peers = [part.minorant for part in parts]
+        for minorant in peers:
+            minorant._join(peers)
+        self._left_out = self.problems - sum(len(part.draws) for part in parts)
+        self._parts, self.weakness = parts, weakness or peers[0].weakness
+
+    def survey(self, lower: Floats, upper: Floats, clock: Clock) -> Means:
+        task, boxes, k = self._task, len(lower), len(self.axes)
+        axes = np.flatnonzero(task.is_tuned)[self.axes]
+        ends = np.tile(task.full(lower[0]), (2, boxes, 1))
+        ends[:, :, task.is_tuned] = lower, upper
+        widths, means = np.log(upper / lower)[:, self.axes].copy(), None
+        for minorant, divisors, draws, shares in self._parts:
+            clock.check()
+            found = minorant._survey(ends[0], ends[1], axes)
+            if found.values.shape != (wanted := (boxes, len(draws), 2**k)):
+                raise InputError(
+                    f"A minorant's at_corners must return the shape {wanted}, not {found.values.shape}."
+                )
+            if means is None:
+                means = Means(
+                    np.zeros((boxes, self.draw_count, 2**k)),
+                    found.points[:, :, task.is_tuned],
+                    np.zeros((boxes, self.draw_count, found.points.shape[1])),
+                    np.zeros((boxes, k)),
+                    np.full(boxes, self._left_out),
+                )
+            _add(
+                (found.values, found.losses, found.blame),
+                (divisors, draws, shares),
+                self._clip,
+                UNIT_ROUNDOFF * (2 * self.problems + 16),
+                widths,
+                (means.values, means.losses, means.blame, means.unbounded),
+            )
+        assert means is not None
+        return means
+
+    def _pieces(self) -> list[slice]:
+        data, width = self._data, self._task.preprocessing.width
+        cells = (data.counts + min(width, 512)) * (width + 1)
+        load = np.cumsum(np.maximum(cells / _CELLS_IN_A_PART, 1 / _PROBLEMS_IN_A_PART) * data.split.folds)
+        edges = np.unique([0, *np.searchsorted(load, np.arange(1, load[-1]), side="right"), len(data)])
+        return [slice(start, stop) for start, stop in pairwise(edges.tolist())]
+
+    def _part(self, piece: slice) -> _Part | str:
+        """A part, or the reason why there is none."""
+        model, preprocessing = self._task.model, self._task.preprocessing
+        data, folds = self._data.take(piece), self._data.split.folds
+        minorant = model.minorant(preprocessing.batch(data))
+        if minorant is None:
+            return f"the model {model.name} gave no minorant"
+        if not isinstance(minorant, Minorant):
+            raise InputError(f"{model.name}.minorant must return a Minorant or None, not {minorant!r}.")
+        if minorant._most_axes < len(self.axes):
+            return minorant.weakness if minorant._most_axes < 0 else _too_many(len(self.axes))
+        draws, shares = np.repeat(self._draws[piece], folds), np.repeat(self._shares[piece] / folds, folds)
+        return _Part(minorant, preprocessing.divisors(data), draws, shares)
+
+
+def _too_many(k: int) -> str:
+    return f"a box in {k} hyperparameters has too many corners; fix some of them, or group more columns"
+
+
+@kernel
+def _add(
+    survey: tuple[Floats, Floats, Floats],
+    part: tuple[Floats, Ints, Floats],
+    clip: float,
+    rounding: float,
+    widths: Floats,
+    means: tuple[Floats, Floats, Floats, Ints],
+) -> None:
+    values, losses, blame = survey
+    divisors, draws, shares = part
+    value_sums, loss_sums, blame_sums, unbounded = means
+    count, points, k = values.shape[2], losses.shape[2], blame.shape[2]
+    for box in range(len(values)):
+        for problem in range(len(draws)):
+            draw, share, scale = draws[problem], shares[problem], 1 / divisors[problem]
+            size = level = loss = blamed = 0.0
+            for v in range(count):
+                size += abs(values[box, problem, v] * scale)
+                level += min(values[box, problem, v] * scale, clip) / count
+            # One minorant serves the whole box: this one or 0, never the larger at each corner.
+            if size < math.inf and level > 0:
+                for v in range(count):
+                    value = min(values[box, problem, v] * scale, clip)
+                    value_sums[box, draw, v] += share * (value - rounding * abs(value))
+            else:
+                unbounded[box] += not size < math.inf
+                level = 0.0
+            for point in range(points):
+                estimate = losses[box, problem, point] * scale
+                estimate = min(estimate, clip) if abs(estimate) < math.inf else 0.0
+                loss_sums[box, draw, point] += share * estimate
+                loss += estimate / points
+            for a in range(k):
+                blamed += blame[box, problem, a]
+            known = size < math.inf and 0 < blamed < math.inf
+            if not known:
+                blamed = 1e-300
+                for a in range(k):
+                    blamed += widths[box, a]
+            for a in range(k):
+                own = blame[box, problem, a] if known else widths[box, a]
+                blame_sums[box, a] += share * max(loss - level, 0.0) * (own / blamed)
