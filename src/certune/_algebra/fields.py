@@ -7,13 +7,15 @@ list of elements, lowest power first, whose last entry is not zero.
 from flint import arb, arb_poly, ctx, fmpq, fmpq_mat, fmpq_poly
 
 from certune._algebra.budget import check_size, tick
-from certune._algebra.polynomials import height, multivariate, ring_of, sign, size, univariate
+from certune._algebra.polynomials import height, integer_scale, multivariate, ring_of, sign, size, univariate
 from certune._algebra.projection import resultant
 from certune._algebra.roots import Root, between, identify, real_roots
 
 Element = fmpq_poly
 FieldPoly = list[Element]
 
+# Past this length a pseudo-remainder sequence swells faster than inverses do.
+_LONGEST_PSEUDO_DIVISOR = 6
 _PLANE = ring_of(("generator", "unknown"))
 
 
@@ -53,7 +55,7 @@ class Field:
             bits *= 2
 
     def inverse(self, element: Element) -> Element:
-        check_size(self.degree * size(element))
+        check_size(self.degree * (size(element) + size(self.modulus)))
         return element.xgcd(self.modulus)[1]
 
     def compose(self, outer: fmpq_poly, element: Element) -> Element:
@@ -92,9 +94,22 @@ class Field:
 
     def gcd(self, first: FieldPoly, second: FieldPoly) -> FieldPoly:
         while len(second) > 1:
-            second = self.monic(second)
-            first, second = second, self.divide(first, second)[1]
+            if len(second) > _LONGEST_PSEUDO_DIVISOR:
+                second = self.monic(second)
+            first, second = second, self._pseudo_remainder(first, second)
         return [fmpq_poly([1])] if second else self.monic(first)
+
+    def _pseudo_remainder(self, dividend: FieldPoly, divisor: FieldPoly) -> FieldPoly:
+        """A multiple of the remainder, found without inverses: each multiplies the digits by the degree."""
+        rest = list(dividend)
+        while len(rest) >= len(divisor):
+            top = rest.pop()
+            check_size(size(top))
+            shifted = [fmpq_poly()] * (len(rest) + 1 - len(divisor)) + divisor[:-1]
+            rest = [(a * divisor[-1] - top * b) % self.modulus for a, b in zip(rest, shifted, strict=True)]
+        values = [value for element in rest for value in element.coeffs()]
+        scale = integer_scale(values) if values else 1
+        return trimmed([element * scale for element in rest])
 
     def squarefree(self, poly: FieldPoly) -> FieldPoly:
         slope = [value * power for power, value in enumerate(poly)][1:]
@@ -133,7 +148,8 @@ class Field:
         if poly is None:
             defining = self.monic(minimal)
         else:
-            defining = self.monic(poly) if len(poly) == 2 else self.gcd(minimal, poly)
+            irreducible = len(poly) == 2 or root.degree == self.degree * (len(poly) - 1)
+            defining = self.monic(poly) if irreducible else self.gcd(minimal, poly)
         if len(defining) == 2:
             return self, identity, -defining[0]
         # All but finitely many of the numbers root + shift·γ generate the field.

@@ -41,6 +41,8 @@ def constant_of(poly: Poly) -> fmpq:
 
 
 def height(poly: Poly | fmpq_poly) -> int:
+    if isinstance(poly, fmpq_poly):
+        return int(max(poly.numer().height_bits(), poly.denom().bit_length()))
     return max((int(value.height_bits()) for value in poly.coeffs()), default=0)
 
 

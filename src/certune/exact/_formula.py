@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from certune._algebra.budget import Budget, spending
 from certune._algebra.conditions import polynomials_in
+from certune._algebra.covering import Quantifier
 from certune._algebra.describing import describe
 from certune._algebra.polynomials import ring_of
-from certune._algebra.covering import Quantifier
 from certune._algebra.search import truth_tree
 from certune._algebra.stacks import Node
 from certune._errors import InputError, unknown_name

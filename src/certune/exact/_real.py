@@ -165,7 +165,10 @@ class Real:
     def enclosure(self, bits: int = 64) -> tuple[Fraction, Fraction]:
         """Fractions at most 2^−bits apart, with the number between them."""
         with spending(None, "enclosing a number"):
-            low, high = enclosure(self._number, max(bits, 0))
+            low, high = enclosure(self._number, max(bits, 0) + 1)
+        if low != high:
+            scale = 4 << max(bits, 0)
+            low, high = fmpq((low * scale).floor(), scale), fmpq((high * scale).ceil(), scale)
         return as_fraction(low), as_fraction(high)
 
     def __float__(self) -> float:
