@@ -50,7 +50,7 @@ class ElasticNet(ct.Model):
         return (predictions - rows.target) ** 2
 
 
-def sensors(count=600, rows=30, width=10, seed=0):
+def sensors(count=500, rows=20, width=6, seed=0):
     """Made-up data, in which each sensor responds to a few inputs of its own."""
     rng = np.random.default_rng(seed)
     inputs = rng.normal(size=(count, rows, width))
@@ -63,4 +63,5 @@ def sensors(count=600, rows=30, width=10, seed=0):
 
 if __name__ == "__main__":
     data = ct.Instances.from_frame(sensors(), instance="sensor", target="reading")
-    print(ct.tune(ElasticNet(), data, bounds=(0.1, 1000)))
+    result = ct.tune(ElasticNet(), data, bounds=(0.1, 1000))
+    print(result)

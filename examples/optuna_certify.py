@@ -15,8 +15,8 @@ CLIP = 1.0  # H, chosen before any loss is seen: about the loss of always predic
 
 def curves(count, rng):
     """Made-up instances: 30 noisy points on a wave of its own."""
-    x = rng.uniform(0, 6, (count, 30, 1))
-    speed, phase = rng.uniform(1, 2, (count, 1)), rng.uniform(0, 6, (count, 1))
+    x = rng.uniform(0, 20, (count, 30, 1))
+    speed, phase = rng.uniform(0.3, 0.6, (count, 1)), rng.uniform(0, 6, (count, 1))
     return list(zip(x, np.sin(speed * x[..., 0] + phase) + rng.normal(0, 0.4, (count, 30)), strict=True))
 
 

@@ -25,6 +25,8 @@ def report(
     quiet: Annotated[bool, typer.Option("--quiet", help="Do not say where it was written.")] = False,
 ) -> None:
     """Write a saved result's report: one HTML file that needs no network."""
+    from jinja2 import UndefinedError
+
     from certune._report import html
     from certune._tuning import storage
 
@@ -44,7 +46,7 @@ def report(
         html.write_report(record, losses, destination)
     except InputError:
         raise
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, UndefinedError) as error:
         raise storage.damaged(result, f"its parts do not fit together ({error})") from None
     if not quiet:
         note(f"Wrote {destination}.")

@@ -119,19 +119,18 @@ def worst(record: Saved, losses: pl.DataFrame) -> Row:
     return {"kind": "held-out" if len(held_out) else "tuning", "methods": methods, "rows": rows}
 
 
-def errors(record: Saved) -> list[Row]:
-    """Each class over all rows, and then within each cost group if the data has them."""
+def errors(record: Saved) -> Row:
+    """Each class over all rows, and the same within each cost group if the data has them."""
     cells = diagnostic(record, "errors") or []
-    rows = []
+    classes: dict[str, Row] = {}
     for name in dict.fromkeys(cell["class"] for cell in cells):
         own = [cell for cell in cells if cell["class"] == name]
         rate = np.average([cell["error_rate"] for cell in own], weights=[cell["weight"] for cell in own])
-        rows.append({"label": name, "rows": sum(cell["rows"] for cell in own), "error_rate": float(rate)})
-    if record["preprocessing"]["cost_groups"] is not None:
-        for cell in cells[:MOST_ROWS]:
-            group = "a group that the pilot never saw" if cell["cost_group"] is None else cell["cost_group"]
-            rows.append({**cell, "label": f"{cell['class']}, in {group}"})
-    return rows
+        classes[name] = {"rows": sum(cell["rows"] for cell in own), "error_rate": float(rate)}
+    groups: dict[str | None, Row] = {}
+    for cell in cells if record["preprocessing"].get("cost_groups") else ():
+        groups.setdefault(cell["cost_group"], {})[cell["class"]] = cell
+    return {"classes": classes, "groups": list(groups.items())[:MOST_ROWS]}
 
 
 def search(record: Saved) -> Row | None:

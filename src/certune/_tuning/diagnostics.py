@@ -8,13 +8,15 @@ from certune._arrays import Floats
 from certune._data.dataset import Dataset
 from certune._errors import ConvergenceError
 from certune._models.group_lasso.model import GroupLasso
+from certune._models.ridge.model import Ridge
 from certune._search.mean_loss import MeanLoss, Memory
 from certune._search.task import Box, Task
 from certune._search.workers import in_parallel
 
-_FACTORS = np.array([3.0, 15.0, 200.0])  # from the tuned value, each way; then comes the box's edge
+_FACTORS = (3.0, 15.0, 200.0)  # from the tuned value, each way; then comes the box's edge
+_LEVEL, _STEEP = 1e-4, 1.25
 _MOST_PROFILES = 24
-_INSTANCES_IN_ALL_PROFILES = 3000
+_INSTANCES_IN_ALL_PROFILES = 1500
 _MOST_FITS = 1000
 
 
@@ -22,7 +24,12 @@ def diagnostics(
     task: Task, alpha: Floats, box: Box, sample: MeanLoss, held_out: Dataset, threads: int
 ) -> dict[str, Any]:
     """The loss along each hyperparameter on tuning instances, and what the held-out fits look like."""
-    sample = sample.sample(_INSTANCES_IN_ALL_PROFILES // min(len(alpha), _MOST_PROFILES))
+    affordable = _INSTANCES_IN_ALL_PROFILES // min(len(alpha), _MOST_PROFILES)
+    if not isinstance(
+        task.model, Ridge
+    ):  # an iterative solver pays more for these long jumps than for a search's
+        affordable = min(affordable, sample.instances // 3 + 1)
+    sample = sample.sample(affordable)
     found = {"profiles": _profiles(task, alpha, box, sample), "profile_instances": sample.instances}
     # Held-out draws are in the order of their hashes, so the first ones are a random sample.
     some = held_out.take(slice(max(_MOST_FITS // held_out.split.folds, 1)))
@@ -40,19 +47,33 @@ def _profiles(task: Task, alpha: Floats, box: Box, sample: MeanLoss) -> dict[str
         places = np.sort(np.argsort(-felt, kind="stable")[:_MOST_PROFILES])
     profiles = {}
     for place in places:
-        low, at, high = box.lower[place], alpha[place], box.upper[place]
-        values = np.unique(np.clip([low, *(at / _FACTORS), *(at * _FACTORS), high], low, high))
-        losses = {float(at): tuned.loss}
-        memory: Memory = {}
-        for value in values[values != at]:
-            moved = alpha.copy()
-            moved[place] = value
-            try:
-                losses[float(value)] = sample(moved, memory).loss
-            except ConvergenceError:  # far from the tuned alpha, and so no reason to lose the result
-                memory = {}
+        losses = {float(alpha[place]): tuned.loss}
+        for edge in (box.lower[place], box.upper[place]):
+            losses |= _walk(sample, alpha, place, float(edge), tuned.loss)
         profiles[task.names[place]] = {"alpha": sorted(losses), "loss": [losses[a] for a in sorted(losses)]}
     return profiles
+
+
+def _walk(sample: MeanLoss, alpha: Floats, place: int, edge: float, tuned: float) -> dict[float, float]:
+    """The loss as one hyperparameter goes to an edge of the box, in ever longer steps."""
+    start, moved, last = float(alpha[place]), alpha.copy(), tuned
+    steps = [start * factor if edge > start else start / factor for factor in _FACTORS]
+    pending = [value for value in steps if min(start, edge) < value < max(start, edge)] + [edge] * (
+        edge != start
+    )
+    losses: dict[float, float] = {}
+    memory: Memory = {}
+    while pending:
+        moved[place] = value = pending.pop(0)
+        try:
+            losses[value] = loss = sample(moved.copy(), memory).loss
+        except ConvergenceError:  # far from the tuned alpha, and so no reason to lose the result
+            break
+        # Points on a plateau, or far above the tuned loss, add nothing to the picture.
+        if abs(loss - last) <= _LEVEL * tuned or loss > _STEEP * tuned:
+            pending = pending[-1:]
+        last = loss
+    return losses
 
 
 def _selection_rates(

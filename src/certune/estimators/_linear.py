@@ -51,10 +51,8 @@ class Linear(BaseEstimator):  # type: ignore[misc]
 
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self, "coef_")
-        if self._saved is None:
-            X = validate_data(self, X, reset=False, **_AS_MATRIX)
-        else:
-            X = _expanded(X, self._saved)
+        saved = self._saved
+        X = validate_data(self, X, reset=False, **_AS_MATRIX) if saved is None else _expanded(X, saved)
         return np.asarray(X @ self.coef_.T + self.intercept_)
 
 
