@@ -46,14 +46,16 @@ def qepcad_syntax(node):
     return ast.unparse(node)
 
 
-def run_qepcad(case):
+def run_qepcad(case, seconds=60):
     names = [*case["free"], *(name for _, block in case["blocks"] for name in block)]
     prefix = "".join(
         f"({'E' if word == 'exists' else 'A'} {name})" for word, block in case["blocks"] for name in block
     )
     matrix = qepcad_syntax(ast.parse(case["matrix"], mode="eval").body)
     script = f"[]\n({','.join(names)})\n{len(case['free'])}\n{prefix}{matrix}.\nfinish\n"
-    done = subprocess.run(["qepcad", "-noecho"], input=script, capture_output=True, text=True, timeout=60)
+    done = subprocess.run(
+        ["qepcad", "-noecho"], input=script, capture_output=True, text=True, timeout=seconds
+    )
     if "An equivalent quantifier-free formula" not in done.stdout:
         raise RuntimeError(f"QEPCAD gave no answer:\n{done.stdout[-400:]}")
 

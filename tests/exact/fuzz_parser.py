@@ -20,30 +20,24 @@ STARTS = [
     "-1 < t**3 - a <= y or x != +2",
     "a*norm(t, x - 1) + (t - 1)**2",
 ]
-TOKENS = [
-    *["x", "y", "t", "a", "0", "1", "9", ".", ",", "e", "E", "_", "j", "+", "-", "*", "/", "**", "//", "%", "^", "&", "|", "~", "@", "<", ">", "=", "==", "!=", "<=", "(", ")", "[", "]", "{", "}", ":", ";", "!", "?", "'", '"', "\\", "#", "$", "`"],
-    *["abs(", "max(", "min(", "norm(", "**64", "**-1", "**0", "1e999", "1e-400", "0x1F", "0b1", "0o7", "00", "1_", "True", "None", "...", ":=", "f'", "b'", "*t"],
-    *[" if ", " else ", " and ", " or ", " not ", " in ", " is ", " for ", "lambda ", "await ", "yield "],
-    *[
-        "\n",
-        "\t",
-        "\r",
-        "\0",
-        "\x0c",
-        "\ud800",
-        "\u00a0",
-        "\ufeff",
-        "α",
-        "²",
-        "−",
-        "×",
-        "≤",
-        "٣",
-        "ｘ",
-        "µ",
-        "𝑥",
-    ],
+WORDS = """
+    x y t a 0 1 9 . , e E _ j + - * / ** // % ^ & | ~ @ < > = == != <= ( ) [ ] { } : ; ! ? ' " \\ # $ `
+    abs( max( min( norm( **64 **-1 **0 1e999 1e-400 0x1F 0b1 0o7 00 1_ True None ... := f' b' *t
+"""
+KEYWORDS = [
+    " if ",
+    " else ",
+    " and ",
+    " or ",
+    " not ",
+    " in ",
+    " is ",
+    " for ",
+    "lambda ",
+    "await ",
+    "yield ",
 ]
+TOKENS = [*WORDS.split(), *KEYWORDS, *"\n\t\r\0\x0c\ud800\u00a0\ufeffα²−×≤٣ｘµ𝑥"]
 SLOW = 2.0
 
 
@@ -56,9 +50,7 @@ def damaged(rng):
         elif choice < 0.7:
             text = text[:at] + text[at + length :]
         elif choice < 0.85:
-            text = rng.choice(
-                ["({})**3", "abs({} - 1)", "({})*(%s)" % rng.choice(STARTS), "1 if {} else t"]
-            ).format(text)
+            text = rng.choice(["({})**3", "abs({} - 1)", "({0})*({0})", "1 if {} else t"]).format(text)
         else:
             text = text[:at] + text[at : at + 2 * length] * rng.choice([2, 9, 70, 3000]) + text[at:]
     return text

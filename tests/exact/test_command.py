@@ -61,7 +61,9 @@ def test_a_european_table_gives_the_same_answer(run, table):
 
 def test_questions_about_each_instance(run, table):
     data = table("x,y,u,v,tau\n1,1,2,1,0.25\n1,1,1,0,0.25\n")
-    flags = ["--at", "a=1/2", "--landscape", "--at-least", "1/4", "--pieces", "--branches", "tau", "--labelings", "tau", "--json"]
+    flags = shlex.split(
+        "--at a=1/2 --landscape --at-least 1/4 --pieces --branches tau --labelings tau --json"
+    )
     record = json.loads(run("exact", LASSO, data, *flags).out)
     first = record["answers"][0]
     assert (first["loss"]["exact"], first["region"]) == ("1/4", "0 <= a <= 1/2 or 3/2 <= a <= 4")

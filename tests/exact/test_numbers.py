@@ -61,7 +61,7 @@ def test_a_sum_of_high_degree_compares_without_its_polynomial():
 def test_comparisons_with_python_numbers():
     assert sqrt(2) != math.sqrt(2)
     assert -math.inf < Decimal("1.41") < sqrt(2) < math.sqrt(2) < math.inf
-    assert not (sqrt(2) < math.nan or sqrt(2) >= math.nan)
+    assert (sqrt(2) < math.nan, sqrt(2) >= math.nan) == (False, False)
     assert {Real("1/2"), Fraction(1, 2), 0.5} == {0.5}
     assert len({sqrt(2), sqrt(8) / 2, -sqrt(2)}) == 2
     assert sqrt(2) + 0.5 == math.sqrt(2) + 0.5

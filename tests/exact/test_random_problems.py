@@ -55,6 +55,12 @@ def test_one_hyperparameter(family, seed):
         threshold = losses[-1].enclosure(3)[0]
         region, best = problem.region({}, threshold), problem.minimize([{}])
         assert [region.contains(alpha) for alpha in alphas] == [loss >= threshold for loss in losses]
+        under = problem.region({}, "tau") if family != "quartic" else None
+        for alpha, loss in zip(alphas, losses, strict=True) if under else ():
+            assert [under.contains(alpha | {"tau": tau}) for tau in (loss, threshold)] == [
+                True,
+                loss >= threshold,
+            ]
         low, high = keywords["hyperparameters"]["a"]
         assert all(best.loss <= landscape(Fraction(k, 16)) for k in range(16 * low, 16 * high + 1))
         assert all(best.loss < loss or (best.attained and best.loss == loss) for loss in losses)

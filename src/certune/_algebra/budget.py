@@ -52,6 +52,10 @@ class Meter:
     def elapsed(self) -> float:
         return time.monotonic() - self.started
 
+    def deadline(self, share: float) -> float:
+        """The elapsed time at which a share of what is now left will be gone."""
+        return (1 - share) * self.elapsed + share * self.budget.seconds
+
     def tick(self, cells: int) -> None:
         self.cells += cells
         elapsed = self.elapsed

@@ -160,6 +160,11 @@ def _bounds(sample: Root, curves: Iterable[Curve]) -> tuple[Bound | None, Bound 
     return low, high
 
 
+def _passes(span: Interval, bound: Bound | None) -> bool:
+    """Whether an interval reaches to the right of a bound, where None is −∞."""
+    return span.high is None or bound is None or bound.root < span.high.root
+
+
 def _uncovered(intervals: Sequence[Interval]) -> tuple[Root, Curve | None] | list[Interval]:
     """A point outside the intervals, with its curve if it is a section; or else a shortest covering chain.
 
@@ -174,11 +179,10 @@ def _uncovered(intervals: Sequence[Interval]) -> tuple[Root, Curve | None] | lis
         for span in spans:
             if span.low is not None and (reach is None or reach.root < span.low.root):
                 following = span.low.root if following is None else min(following, span.low.root)
-            elif span.high is None or reach is None or reach.root < span.high.root:
-                if best is None or (
-                    best.high is not None and (span.high is None or best.high.root < span.high.root)
-                ):
-                    best = span
+            elif _passes(span, reach) and (
+                best is None or (best.high is not None and _passes(span, best.high))
+            ):
+                best = span
         if best is None:
             low = None if reach is None else reach.root
             # A point that is already covered must not be drawn again.

@@ -101,7 +101,9 @@ def _tests(top: Node) -> list[Test]:
             cell, mask = node.path[-1], (1 << end) - (1 << start)
             for factor, curve in cell.stack.curves.items():
                 masks[factor, 0][cell.sign(factor)] |= mask
-                for position, index in enumerate(cell.stack.zeros[factor], start=1):
+                # The sign of an affine polynomial already says where its root is.
+                zeros = cell.stack.zeros[factor] if factor.poly.total_degree() > 1 else []
+                for position, index in enumerate(zeros, start=1):
                     assert curve.residue is not None
                     masks[curve.residue, position][(cell.index > index) - (cell.index < index)] |= mask
         return end

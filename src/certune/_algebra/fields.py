@@ -4,11 +4,13 @@ An element is a polynomial in γ, reduced by γ's minimal polynomial. A polynomi
 list of elements, lowest power first, whose last entry is not zero.
 """
 
-from flint import arb, arb_poly, ctx, fmpq, fmpq_mat, fmpq_poly
+import math
+from itertools import pairwise
+
+from flint import arb, arb_poly, ctx, fmpq, fmpq_mat, fmpq_poly, fmpz, fmpz_poly
 
 from certune._algebra.budget import check_size, tick
-from certune._algebra.polynomials import height, integer_scale, multivariate, ring_of, sign, size, univariate
-from certune._algebra.projection import resultant
+from certune._algebra.polynomials import height, integer_scale, sign, size
 from certune._algebra.roots import Root, between, identify, real_roots
 
 Element = fmpq_poly
@@ -16,7 +18,6 @@ FieldPoly = list[Element]
 
 # Past this length a pseudo-remainder sequence swells faster than inverses do.
 _LONGEST_PSEUDO_DIVISOR = 6
-_PLANE = ring_of(("generator", "unknown"))
 
 
 def trimmed(poly: FieldPoly) -> FieldPoly:
@@ -30,6 +31,19 @@ def value_at(poly: FieldPoly, at: fmpq) -> Element:
     for value in reversed(poly):
         total = total * at + value
     return total
+
+
+def _interpolate(values: list[fmpz]) -> fmpq_poly:
+    """The integer polynomial with these values at 0, 1, 2, …, by Newton's divided differences."""
+    differences = []
+    while values:
+        tick()
+        differences.append(values[0])
+        values = [(after - before) // len(differences) for before, after in pairwise(values)]
+    poly = fmpz_poly()
+    for at in reversed(range(len(differences))):
+        poly = poly * fmpz_poly([-at, 1]) + differences[at]
+    return fmpq_poly(poly)
 
 
 class Field:
@@ -69,12 +83,22 @@ class Field:
         """The product of the polynomial's conjugates, up to a constant."""
         if all(value.degree() < 1 for value in poly):
             return fmpq_poly([value[0] for value in poly])
-        terms: dict[tuple[int, ...], fmpq] = {
-            (inner, outer): value
-            for outer, element in enumerate(poly)
-            for inner, value in enumerate(element.coeffs())
-        }
-        return univariate(resultant(multivariate(self.modulus, _PLANE, 0), _PLANE.from_dict(terms), 0), 1)
+        # Interpolating resultants of integer polynomials is far quicker than one resultant in two variables.
+        scale = math.lcm(*(int(value.denom()) for value in poly))
+        whole = [(value * scale).numer() for value in poly]
+        minimal, top = self.generator.minimal, max(value.degree() for value in whole)
+        count = self.degree * (len(poly) - 1) + 1
+        check_size(
+            count * (self.degree * max(value.height_bits() for value in whole) + top * minimal.height_bits())
+        )
+        values = []
+        for at in range(count):
+            tick()
+            element = sum((value * at**power for power, value in enumerate(whole)), fmpz_poly())
+            values.append(
+                minimal.resultant(element) * minimal.leading_coefficient() ** (top - max(element.degree(), 0))
+            )
+        return _interpolate(values)
 
     def divide(self, dividend: FieldPoly, divisor: FieldPoly) -> tuple[FieldPoly, FieldPoly]:
         """Quotient and remainder, for a monic divisor."""

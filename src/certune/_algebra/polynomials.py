@@ -92,6 +92,20 @@ def lowest_terms(numerator: Poly, denominator: Poly) -> tuple[Poly, Poly]:
     return numerator / common, denominator / common
 
 
+def onto_unit_box(ring: Ring, box: Sequence[tuple[fmpq, fmpq]]) -> list[Poly]:
+    """The substitution under which a box in the first variables becomes [−1, 1]ⁿ."""
+    images = list(ring.gens())
+    for variable, (low, high) in enumerate(box):
+        images[variable] = (images[variable] * (high - low) + (low + high)) / 2
+    return images
+
+
+def span(poly: Poly) -> tuple[fmpq, fmpq]:
+    """A middle and a radius: on [−1, 1]ⁿ, the other terms move the constant one by at most their sizes."""
+    middle = poly[(0,) * poly.context().nvars()]
+    return middle, sum(map(abs, poly.coeffs()), -abs(middle))
+
+
 def solve_linear(equations: Sequence[Sequence[Poly]]) -> tuple[list[Poly], Poly] | None:
     """Solve a square system whose last column is its right side, by fraction-free elimination.
 

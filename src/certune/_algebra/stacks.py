@@ -101,7 +101,8 @@ class Cell:
         """Costly above an irrational base, as it needs a primitive element; signs do not."""
         stack = self.stack
         point = stack.base.extended(stack.variable, self.value, self.curve.fibre if self.is_section else None)
-        point.signs.update((factor, stack.sign(factor, self.index)) for factor in stack.curves)
+        if self.is_section:
+            point.signs.update((curve.factor, 0) for curve in stack.owners[self.index // 2])
         return point
 
     def sign(self, factor: Monic) -> int:

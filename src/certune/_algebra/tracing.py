@@ -6,6 +6,8 @@ it relied on. On a cell of a decomposition for those polynomials it takes the sa
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import filterfalse
 from typing import Generic, TypeVar
 
 from flint import fmpq
@@ -13,7 +15,7 @@ from flint import fmpq
 from certune._algebra.budget import tick
 from certune._algebra.conditions import Condition, rewritten
 from certune._algebra.points import Point
-from certune._algebra.polynomials import Monic, Poly, Ring, constant_of, sign
+from certune._algebra.polynomials import Monic, Poly, Ring, constant_of, onto_unit_box, sign, span
 from certune._algebra.projection import Projector
 from certune._algebra.stacks import Cell, Node
 
@@ -27,23 +29,37 @@ class Notes:
 
     def __init__(self) -> None:
         self.signs: dict[Monic, int] = {}  # of irreducible polynomials in the base variables
-        self.groups: set[tuple[Tower, frozenset[Monic]]] = set()  # decomposed together, above a tower
+        self.groups: dict[Trace, set[frozenset[Monic]]] = {}  # decomposed together, above a trace's tower
 
     def support(self, base: int, projector: Projector) -> set[Monic]:
         """Polynomials in the first `base` variables, whose decomposition keeps all of this invariant."""
         found = set(self.signs)
-        for tower, group in self.groups:
-            keep = tower[-1].level if tower else base - 1
-            levels = projector.levels(group, keep)
-            factors = {factor for level, members in levels.items() if level <= keep for factor in members}
-            # Only the tower's own section matters, so each factor is projected against it alone.
-            for section in reversed(tower):
-                upper = {factor for factor in factors if factor.level == section.level}
-                factors = factors - upper | projector.step([section])
-                for factor in upper - {section}:
-                    factors |= projector.step([section, factor])
+        for trace, groups in self.groups.items():
+            keep = trace.tower[-1].level if trace.tower else base - 1
+            levels = [projector.levels(group, keep) for group in groups]
+            factors = {
+                f for each in levels for level, members in each.items() if level <= keep for f in members
+            }
+            while trace.below is not None:
+                factors = _below_section(factors, trace.tower[-1], trace.below.point, projector)
+                trace = trace.below
             found |= factors
         return found
+
+
+def _below_section(factors: set[Monic], section: Monic, base: Point, projector: Projector) -> set[Monic]:
+    """Only the tower's own section matters, so each factor is projected against it alone."""
+    found = set(projector.own(section))
+    for factor in factors - {section}:
+        if factor.level < section.level:
+            found.add(factor)
+            continue
+        crossing = projector.crossing(section, factor)
+        found.update(crossing)
+        # While the resultant is not zero, the factor is not zero on the section, whatever its own roots do.
+        if not all(map(base.sign, crossing)):
+            found.update(projector.own(factor))
+    return found
 
 
 class Trace:
@@ -77,7 +93,7 @@ class Trace:
 
     def rely_on(self, polys: Iterable[Monic]) -> None:
         """Note that the run used a decomposition of these polynomials above the point."""
-        self.notes.groups.add((self.tower, frozenset(polys)))
+        self.notes.groups.setdefault(self, set()).add(frozenset(polys))
 
     def onto(self, section: Cell) -> "Trace":
         """The trace at a section above this one."""
@@ -99,16 +115,20 @@ class Explorer(Generic[Answer]):
     def at(self, point: Point) -> Answer:
         return self._answer(point.sign, lambda: point)[1]
 
-    def on(self, node: Node) -> tuple[Answer, set[Monic]]:
+    def on(self, node: Node, fixed_sign: Callable[[Monic], int]) -> tuple[Answer, set[Monic]]:
         """The answer at a cell's sample, and the polynomials that its validity on the cell rests on."""
-        notes, answer = self._answer(node.sign, lambda: node.point)
+        notes, answer = self._answer(
+            lambda factor: fixed_sign(factor) or node.sign(factor), lambda: node.point
+        )
         is_point = node.sections == len(node.path)
         return answer, set() if is_point else notes.support(self._base, self._projector)
 
     def _answer(self, sign_of: Callable[[Monic], int], point: Callable[[], Point]) -> tuple[Notes, Answer]:
         tick()
-        for notes, answer in self._patterns:
+        for index, (notes, answer) in enumerate(self._patterns):
             if all(sign_of(factor) == value for factor, value in notes.signs.items()):
+                # The next cell is a neighbour, and most likely has the same pattern.
+                self._patterns.insert(0, self._patterns.pop(index))
                 return notes, answer
         trace = Trace(point())
         answer = self._run(trace)
@@ -121,24 +141,41 @@ class Explorer(Generic[Answer]):
 def explore(
     explorers: Sequence[Explorer[Answer]], ring: Ring, box: Box, projector: Projector
 ) -> tuple[Node, dict[Node, list[Answer]]]:
-    """Decompose a box so that every algorithm takes the same steps throughout each cell."""
+    """Decompose a box so that every algorithm takes the same steps throughout each cell.
+
+    Only the last side of the box may be open-ended.
+    """
     known = {
         Monic(ring.gen(variable) - end)
         for variable, ends in enumerate(box)
         for end in ends
         if end is not None
     }
+    finite = [(low, high) for low, high in box if low is not None and high is not None]
+    scaled = onto_unit_box(ring, finite)
+
+    @cache
+    def fixed_sign(factor: Monic) -> int:
+        """The sign that it has throughout the box, or 0 if it may vanish there."""
+        middle, radius = span(factor.poly.compose(*scaled))
+        return sign(middle) if factor.level < len(finite) and abs(middle) > radius else 0
+
     while True:
-        levels = projector.levels(known, 0)
-        known.update(*levels.values())
+        # A polynomial that has no zero in the box is invariant on every cell already.
+        levels = {}
+        for level in reversed(range(len(box))):
+            levels[level] = sorted(
+                factor for factor in known if factor.level == level and not fixed_sign(factor)
+            )
+            known |= projector.step(levels[level]) if level else set()
         top, answers, missing = Node(), {}, set[Monic]()
         # Open cells have rational samples and reveal most polynomials, so the others wait for them.
         for sections in range(len(box) + 1):
             for node in _leaves(top, levels, box, sections):
-                results = [explorer.on(node) for explorer in explorers]
+                results = [explorer.on(node, fixed_sign) for explorer in explorers]
                 answers[node] = [answer for answer, _ in results]
                 for _, support in results:
-                    missing |= support - known
+                    missing.update(filterfalse(fixed_sign, support - known))
             if missing and sections < len(box):
                 break
         else:

@@ -20,7 +20,7 @@ from certune.exact._real import Real
 _BITS = 60
 _MOST_REGRET_BOXES = 200
 _REGRET_TOLERANCE = 1e-3  # as a share of the range
-_SHARE_OF_TIME = 0.85
+_SHARE_OF_TIME = 0.6  # of what is left; stopping sooner only loosens the regret bound
 
 
 @dataclass(frozen=True)
@@ -106,12 +106,12 @@ class Statements:
             tick(1)
             return confidence([max(self._low, min(other.minorant(box) or [self._low])) for other in others])
 
-        order = count()
+        order, deadline = count(), meter.deadline(_SHARE_OF_TIME)
         queue = [(on_box(whole), next(order), whole)]
         reached = confidence(tuned)
         for _ in range(_MOST_REGRET_BOXES):
             lower, _, box = queue[0]
-            if meter.elapsed > _SHARE_OF_TIME * meter.budget.seconds or not (parts := halves(box, whole)):
+            if meter.elapsed > deadline or not (parts := halves(box, whole)):
                 break
             reached = min(
                 reached, confidence([enclosure(other.value(centre(box)), _BITS)[0] for other in others])

@@ -16,6 +16,7 @@ class Face(NamedTuple):
     numerators: dict[int, Poly]
     determinant: Poly
     weak: list[tuple[Poly, Poly]]  # fractions that are ≥ 0: the other walls, then the multipliers
+    caps: list[tuple[Poly, Poly]]  # and these too, if θ is to be stationary across the kinks as well
     equations: dict[int, Poly]  # for each norm that is not zero, what it must solve
     zero_norms: tuple[int, ...]
 
@@ -29,8 +30,15 @@ class Program:
     """Minimise a quadratic in θ, plus multiples of norms of affine maps, where some affine walls are ≥ 0."""
 
     def __init__(
-        self, layout: Layout, objective: Poly, walls: Sequence[Poly], norms: Mapping[int, tuple[Poly, ...]]
+        self,
+        layout: Layout,
+        objective: Poly,
+        walls: Sequence[Poly],
+        kinks: Sequence[Poly],
+        norms: Mapping[int, tuple[Poly, ...]],
     ) -> None:
+        """Beyond its k-th wall h, the whole function is this piece plus `kinks[k]`·|h|, if that is given."""
+        self._kinks = kinks
         self.objective = objective
         self.weights = {
             norm: weight for norm in norms if not (weight := objective.derivative(norm)).is_zero()
@@ -94,10 +102,13 @@ class Program:
         if (solved := solve_linear(system)) is None:
             return None
         unknowns, determinant = solved
-        face = Face(dict(zip(theta, unknowns, strict=False)), determinant, [], {}, zeros)
+        face = Face(dict(zip(theta, unknowns, strict=False)), determinant, [], [], {}, zeros)
         multipliers = iter(unknowns[len(theta) :])
         face.weak.extend(face.evaluate(wall) for index, wall in enumerate(self._walls) if index not in active)
-        face.weak.extend((next(multipliers), determinant) for _ in active)
+        for index in active:
+            face.weak.append((multiplier := next(multipliers), determinant))
+            if index < len(self._kinks):
+                face.caps.append((self._kinks[index] * scale * determinant - multiplier, determinant))
         for norm, parts in held.items():
             # At zero a norm's subgradients fill the ball whose radius is its weight.
             length = sum(next(multipliers) ** 2 for _ in parts)

@@ -11,8 +11,8 @@ from certune._algebra.budget import BudgetError, Meter, tick
 from certune._algebra.numbers import Number, enclosure, total
 from certune.exact._minorants import Box, Minorants, Spot, centre, halves, vertices
 
-# The search stops early enough to leave time for the certificate.
-_SHARE_OF_TIME = 0.6
+# The search takes this share of the time that is left, so that the rest can go to the certificate.
+_SHARE_OF_TIME = 0.75
 _BITS = 60
 # Below this share of its range a box is not split: its bound is held down by a single point or a jump.
 _SMALLEST = fmpq(1, 2**40)
@@ -28,6 +28,7 @@ class Gap(NamedTuple):
 def close_gap(losses: Sequence[Minorants], whole: Box, gap: fmpq, floor: fmpq | None, meter: Meter) -> Gap:
     """`floor`, if given, is known to be below every loss."""
     share = fmpq(1, len(losses))
+    deadline = meter.deadline(_SHARE_OF_TIME)
     tried: dict[Spot, tuple[fmpq, Number]] = {}
     queue: list[tuple[bool, fmpq, int, Box]] = []  # boxes without a bound come first
     order = count()
@@ -56,7 +57,7 @@ def close_gap(losses: Sequence[Minorants], whole: Box, gap: fmpq, floor: fmpq | 
         bounded, lower, _, box = heapq.heappop(queue)
         closed = bounded and upper - lower <= gap
         tiny = all(b - a <= (d - c) * _SMALLEST for (a, b), (c, d) in zip(box, whole, strict=True))
-        if closed or (bounded and (tiny or meter.elapsed > _SHARE_OF_TIME * meter.budget.seconds)):
+        if closed or (bounded and (tiny or meter.elapsed > deadline)):
             return Gap(best, tried[best][1], lower, closed)
         if tiny:
             raise BudgetError("No lower bound on the loss was found near a pole. Give a `loss_range`.")

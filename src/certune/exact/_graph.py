@@ -11,10 +11,10 @@ from certune._algebra.adjacency import approach, limit_index
 from certune._algebra.describing import interval_text
 from certune._algebra.numbers import Number, compare, fraction_at
 from certune._algebra.points import Point
-from certune._algebra.polynomials import Monic, lowest_terms, univariate
+from certune._algebra.polynomials import Monic, lowest_terms, multivariate, substitute_fractions, univariate
 from certune._algebra.printing import short_text
-from certune._algebra.roots import Root, between
-from certune._algebra.stacks import Stack
+from certune._algebra.roots import Root, between, identify
+from certune._algebra.stacks import Node, Stack
 from certune._algebra.tracing import explore
 from certune.exact._algebraic import AlgebraicArc, roots_between, turning_polynomial
 from certune.exact._solver import NoMinimiserError, Solver
@@ -56,8 +56,12 @@ class Graph:
         self.breaks: list[Break] = []
         for index, node in enumerate(nodes[::2]):
             outcome, position = answers[node][0], positions[index]
-            value = None if outcome.value is None else outcome.value.number(node.point)
             sides = [side for side in (index - 1, index) if 0 <= side < len(arcs)]
+            value = (
+                None
+                if outcome.value is None
+                else _number(outcome.value, node.point, [arcs[k] for k in sides])
+            )
             limits: list[Limit] = [value, value]
             for side in sides:
                 limit = self._limit(arcs[side], position, nodes[2 * side + 1].sample[0].low)
@@ -129,8 +133,27 @@ class Graph:
         value = self.breaks[index].value
         return self._solve(position) if value is None else value
 
-    def check_bounded(self) -> None:
-        """Minimising needs a loss that is defined everywhere and bounded below."""
+    def hypograph(self) -> Node:
+        """The cells of the (α, τ) plane, true where the loss is at least τ."""
+        self._check_defined()
+        ring, projector = self.solver.layout.ring, self.solver.projector
+
+        def polynomial(root: Root, variable: int) -> Monic:
+            return Monic(multivariate(fmpq_poly(root.minimal), ring, variable))
+
+        curves = [arc.curve for arc in self.arcs if arc.curve is not None]
+        levels = projector.levels([*curves, *(polynomial(point.position, 0) for point in self.breaks)], 0)
+        top = Node()
+        columns = top.split(levels[0])
+        for cell in columns[0].path[0].stack.within(*self.solver.layout.box[0]):
+            loss, factors = self.at(cell.value).resolved(), levels.get(1, [])
+            if not columns[cell.index].split(factors)[0].path[1].stack.locate(loss).is_section:
+                columns[cell.index].split([*factors, polynomial(loss, 1)])
+            for node in columns[cell.index].children:
+                node.truth = not loss < node.path[1].value
+        return top
+
+    def _check_defined(self) -> None:
         name = self.solver.layout.hyperparameters[0]
         for arc, low, high in zip(self.arcs, self.breaks, self.breaks[1:], strict=False):
             if arc.curve is None:
@@ -141,6 +164,12 @@ class Graph:
         for found in self.breaks:
             if found.value is None:
                 raise self.solver.undefined(f"at {name} = {short_text(found.position)}", found.attained)
+
+    def check_bounded(self) -> None:
+        """Minimising needs a loss that is defined everywhere and bounded below."""
+        self._check_defined()
+        name = self.solver.layout.hyperparameters[0]
+        for found in self.breaks:
             if -math.inf in found.limits:
                 raise NoMinimiserError(
                     f"{self.solver.label} has a loss that falls to −∞ as {name} tends to "
@@ -162,3 +191,13 @@ class Graph:
             turns = roots_between(turning_polynomial(arc.curve.poly), low.position, high.position)
             found += [(position, self.along(arc, position)) for position in turns]
         return found
+
+
+def _number(value: Value, alpha: Point, beside: list[Arc]) -> Number:
+    """A value that lies on a neighbouring curve gets its polynomial from that, which is far cheaper."""
+    number = value.number(alpha)
+    for curve in (arc.curve.poly for arc in beside if value.trace.tower and arc.curve is not None):
+        on_curve = substitute_fractions(curve, {1: value.above}, value.below)[0]
+        if value.trace.point.element(on_curve).is_zero():
+            return identify(alpha.field.norm(alpha.fibre(curve, 1)), number.ball)
+    return number

@@ -10,6 +10,8 @@ COEFFICIENT_BITS = 20_000
 TERMS = 50_000  # of an expanded expression, over all of its cases
 CASES = 4_096
 NAMES = 200  # instance data included
+NAME_LENGTH = 64
+STEPS = 2_000_000  # terms and signs handled while expanding one expression
 VARIABLES = 12  # in one decomposition
 
 

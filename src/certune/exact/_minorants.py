@@ -12,7 +12,7 @@ from flint import fmpq
 
 from certune._algebra.budget import tick
 from certune._algebra.numbers import Number, enclosure
-from certune._algebra.polynomials import Monic, Poly
+from certune._algebra.polynomials import Monic, Poly, onto_unit_box, span
 from certune._algebra.roots import Root
 from certune._algebra.tracing import explore
 from certune.exact._graph import Graph
@@ -92,15 +92,12 @@ class PlaneMinorants:
 
     def minorant(self, box: Box) -> list[fmpq] | None:
         tick()
-        ring = self._solver.layout.ring
-        scaled = list(ring.gens())  # the box becomes [−1, 1]²
-        for variable, (low, high) in enumerate(box):
-            scaled[variable] = (scaled[variable] * (high - low) + (low + high)) / 2
+        scaled = onto_unit_box(self._solver.layout.ring, box)
         spans: dict[Monic, tuple[fmpq, fmpq]] = {}
 
         def possible(factor: Monic, sign: int) -> bool:
             if factor not in spans:
-                spans[factor] = _span(factor.poly.compose(*scaled))
+                spans[factor] = span(factor.poly.compose(*scaled))
             middle, radius = spans[factor]
             return sign * middle + radius > 0 if sign else abs(middle) <= radius
 
@@ -140,21 +137,15 @@ def _rounded_down(value: fmpq, tolerance: fmpq) -> fmpq:
     return step * (value / step).floor()
 
 
-def _span(poly: Poly) -> tuple[fmpq, fmpq]:
-    """On [−1, 1]ⁿ a polynomial is within the sum of its other coefficients' sizes of its constant term."""
-    middle = poly[(0,) * poly.context().nvars()]
-    return middle, sum(map(abs, poly.coeffs()), -abs(middle))
-
-
 def _tangent(above: Poly, below: Poly) -> list[fmpq] | None:
-    middle, radius = _span(below)
+    middle, radius = span(below)
     if abs(middle) <= radius:
         return None
     ring = above.context()
-    level = _span(above)[0] / middle
-    slopes = [_span((above - below * level).derivative(variable))[0] / middle for variable in (0, 1)]
+    level = span(above)[0] / middle
+    slopes = [span((above - below * level).derivative(variable))[0] / middle for variable in (0, 1)]
     plane = level + slopes[0] * ring.gen(0) + slopes[1] * ring.gen(1)
-    error = _span(above - below * plane)[1] / (abs(middle) - radius)
+    error = span(above - below * plane)[1] / (abs(middle) - radius)
     return [level - error + slopes[0] * x + slopes[1] * y for x in (-1, 1) for y in (-1, 1)]
 
 

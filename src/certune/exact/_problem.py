@@ -211,6 +211,10 @@ class Problem:
         self._allow(2, "A region")
         level, name = self._threshold(threshold)
         with spending(budget, "finding a region"):
+            if name is not None and len(self.hyperparameters) == 1:
+                return Region(
+                    (*self.hyperparameters, name), Graph(self._solver(instance)).hypograph(), budget
+                )
             top, answers = self._solver(instance).at_least(level, self._layout.box)
         for node, (answer,) in answers.items():
             node.truth = answer

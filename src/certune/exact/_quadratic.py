@@ -3,13 +3,13 @@
 θ is eliminated by linear algebra, so only α is ever decomposed. docs/exact.md has the argument.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
 
 from certune._algebra.conditions import Atom, Condition, all_of, atom
-from certune._algebra.polynomials import Poly, coefficients, degree_in
+from certune._algebra.polynomials import Monic, Poly, coefficients, degree_in
 from certune._algebra.projection import Projector
 from certune._algebra.search import witness
 from certune._algebra.tracing import Trace
@@ -46,8 +46,10 @@ class QuadraticRoute:
             return None
         programs = [part.program for part in self._parts if trace.holds(part.applies)]
         validation = self._instance.validation
-        if any(program.weights for program in programs):
-            best = self._with_norms(programs[0], trace) if len(programs) == 1 else None
+        if (only := self._convex(programs, trace)) is not None:
+            best: list[_Candidate] | None = [only]
+        elif any(program.weights for program in programs):
+            return None
         elif validation is None or all(self._is_definite(program, trace) for program in programs):
             best = self._minimisers(programs, trace)
         else:
@@ -105,21 +107,47 @@ class QuadraticRoute:
     def _meets(self, condition: Condition) -> bool:
         return self._instance.occurs(condition, self._projector)
 
-    def _programs(self, cases: Iterable[Case]) -> list[_Part]:
+    def _programs(self, cases: Iterable[Case], kinks: Mapping[Monic, Poly] | None = None) -> list[_Part]:
         parts = []
         for guard, value in cases:
             # The closures of the other cases cover one that lies inside a boundary.
             thin = any(signs == {0} and self._layout.moves(boundary) for boundary, signs in guard.items())
             if not thin and self._meets(self._closure(guard)):
                 tests, walls = self._closed(guard)
+                slopes = [] if kinks is None else [kinks[boundary] for boundary in guard]
                 walls += self._layout.walls(self._layout.theta)
-                parts.append(_Part(all_of(tests), Program(self._layout, value, walls, self._instance.norms)))
+                parts.append(
+                    _Part(all_of(tests), Program(self._layout, value, walls, slopes, self._instance.norms))
+                )
         return parts
+
+    @cached_property
+    def _kinks(self) -> dict[Monic, Poly] | None:
+        """The c_h(α) if f is one piece plus Σ c_h·max(0, h), as sums of hinges and absolute values are."""
+        train = self._instance.train
+        boundaries = train.boundaries
+        if train.gaps or not all(map(self._layout.moves, boundaries)):
+            return None
+        if any(len(guard) < len(boundaries) or {0} in guard.values() for guard, _ in train.cases):
+            return None
+        values = {
+            frozenset(h for h, signs in guard.items() if 1 in signs): value for guard, value in train.cases
+        }
+        if len(values) < 2 ** len(boundaries):
+            return None
+        lowest = values[frozenset()]
+        kinks = {h: (values[frozenset((h,))] - lowest) // h.poly for h in boundaries}
+        if any(degree_in(c, (*self._layout.theta, *self._layout.norms)) for c in kinks.values()):
+            return None
+        additive = all(
+            value == lowest + sum(kinks[h] * h.poly for h in above) for above, value in values.items()
+        )
+        return kinks if additive else None
 
     @cached_property
     def _parts(self) -> list[_Part] | None:
         train = self._instance.train
-        return self._programs(train.cases) if self._qualifies(train) else None
+        return self._programs(train.cases, self._kinks) if self._qualifies(train) else None
 
     @cached_property
     def _perturbed_parts(self) -> list[_Part] | None:
@@ -217,29 +245,35 @@ class QuadraticRoute:
         order = next(order for order, poly in enumerate(below) if trace.sign(poly))
         return Outcome(Value(above[order] if order < len(above) else below[0] * 0, below[order], trace))
 
-    def _with_norms(self, program: Program, trace: Trace) -> list[_Candidate] | None:
-        """A strictly convex program has one minimiser, so the first stationary point found is it."""
-        if not self._is_definite(program, trace) or any(trace.sign(c) < 0 for c in program.weights.values()):
+    def _convex(self, programs: Sequence[Program], trace: Trace) -> _Candidate | None:
+        """A strictly convex f has one minimiser, so the first stationary point found is it.
+
+        Nothing about the other pieces is then relied on, which keeps the decomposition of α small.
+        """
+        if self._kinks is None and len(programs) > 1:
             return None
-        for face in program.faces():
-            stationary = all_of(
-                [
-                    *(atom(self._layout.ring.gen(norm), ">") for norm in face.equations),
-                    *(atom(equation, "==") for equation in face.equations.values()),
-                ]
-            )
-            if not face.equations:
-                above = None if self._obstacle(face, trace) else trace
-            else:
-                above = self._solve_norms(face, stationary, trace)
-            if above is not None:
-                above.holds(stationary)
-                self._confirm(face, above)
-                return [_candidate(program, face, above)]
+        weights = [*(self._kinks or {}).values(), *programs[0].weights.values()]
+        if any(self._peek(weight, trace) < 0 for weight in weights) or not self._is_definite(
+            programs[0], trace
+        ):
+            return None
+        for program in programs:
+            for face in program.faces():
+                across = face._replace(weak=face.weak + face.caps)
+                if (above := self._solve_norms(across, trace)) is not None:
+                    self._confirm(across, above)
+                    for weight in weights:
+                        trace.sign(weight)
+                    return _candidate(program, face, above)
         return None
 
-    def _solve_norms(self, face: Face, stationary: Condition, trace: Trace) -> Trace | None:
-        """The walls are tested afterwards: putting them into the search would only enlarge its projection."""
+    def _solve_norms(self, face: Face, trace: Trace) -> Trace | None:
+        """The trace at the face's stationary point, if it has one."""
+        if not face.equations:
+            return None if self._obstacle(face, trace) else trace
+        positive = (atom(self._layout.ring.gen(norm), ">") for norm in face.equations)
+        stationary = all_of([*positive, *(atom(equation, "==") for equation in face.equations.values())])
+        # The walls are tested afterwards: putting them into the search would only enlarge its projection.
         regular = all_of([stationary, atom(face.determinant, "!=")])
         sections = witness(regular, list(face.equations), trace.point, self._projector)
         if sections is None or not all(cell.is_section for cell in sections):
@@ -248,7 +282,7 @@ class QuadraticRoute:
             return None
         for cell in sections:
             trace = trace.onto(cell)
-        return trace
+        return trace if trace.holds(stationary) else None
 
     def _evaluate(self, function: Function, face: Face, trace: Trace) -> Value:
         for guard, value in function.cases:

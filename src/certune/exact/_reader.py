@@ -10,7 +10,7 @@ from certune._algebra.conditions import Condition, all_of, any_of, atom, junctio
 from certune._algebra.polynomials import Monic, Poly, Ring, constant_of, height, names_of
 from certune._errors import InputError, unknown_name
 from certune.exact import _limits
-from certune.exact._cases import Case, Function, both, condition_of, outcomes, sides
+from certune.exact._cases import Case, Function, Guard, both, condition_of, outcomes, sides
 from certune.exact._real import read_rational
 from certune.exact._syntax import FUNCTIONS, Source
 
@@ -45,7 +45,7 @@ class Reader:
         self._norms = norms
         self._variables = dict(zip(names_of(ring), ring.gens(), strict=True))
         self._tested: set[Monic] = set()
-        self._atoms = 0
+        self._atoms = self._steps = 0
         for name in source.names:
             if name not in self._variables:
                 known = [known for known in self._variables if not known.startswith("_")]
@@ -72,6 +72,16 @@ class Reader:
 
     def _too_much(self, what: str, limit: int) -> InputError:
         return InputError(f"{self._source.what} is past the limit of {limit:,} on {what}. Simplify it.")
+
+    def _spend(self, steps: int) -> None:
+        """Each limit can be respected by an expression that still takes minutes to expand."""
+        self._steps += steps
+        if self._steps > _limits.STEPS:
+            raise self._too_much("the steps of its expansion", _limits.STEPS)
+
+    def _both(self, first: Guard, second: Guard) -> Guard | None:
+        self._spend(2 + len(first) + len(second))
+        return both(first, second)
 
     def _deeper(self, depth: int) -> int:
         if depth >= _limits.NESTING:
@@ -126,7 +136,7 @@ class Reader:
                     Case(joint, case.value)
                     for guard, truth in outcomes(condition)
                     for case in branches[truth]
-                    if (joint := both(guard, case.guard)) is not None
+                    if (joint := self._both(guard, case.guard)) is not None
                 )
             case ast.Call(ast.Name(name), arguments, []) if name in FUNCTIONS:
                 return self._call(node, name, arguments, depth)
@@ -150,6 +160,10 @@ class Reader:
             if isinstance(step.op, ast.Add | ast.Sub):
                 action = operator.add if isinstance(step.op, ast.Add) else operator.sub
                 cases = self._combine(cases, self._value(step.right, depth), action)
+                # Fractions swell as they are added, and every case has the same terms added to it.
+                self._spend(len(cases[0].value) // 4)
+                if height(cases[0].value) > _limits.COEFFICIENT_BITS:
+                    raise self._too_much("the bits of a coefficient", _limits.COEFFICIENT_BITS)
             elif isinstance(step.op, ast.Mult):
                 cases = self._combine(cases, self._value(step.right, depth), self._multiply)
             elif isinstance(step.op, ast.Div):
@@ -197,6 +211,7 @@ class Reader:
             raise self._too_much("the bits of a coefficient", _limits.COEFFICIENT_BITS)
         if len(left) * len(right) * (1 + bits // 64) > _MOST_TERM_PRODUCTS:
             raise self._too_much("expanded terms", _limits.TERMS)
+        self._spend(len(left) + len(right) + len(left) * len(right) * (1 + bits // 64) // 32)
         return left * right
 
     def _plain(self, node: ast.expr, depth: int, otherwise: str) -> Poly:
@@ -224,7 +239,7 @@ class Reader:
     def _extremes(self, left: list[Case], right: list[Case], largest: bool) -> Iterator[Case]:
         for one in left:
             for other in right:
-                if (guard := both(one.guard, other.guard)) is not None:
+                if (guard := self._both(one.guard, other.guard)) is not None:
                     for part, upper in sides(guard, one.value - other.value):
                         yield Case(part, one.value if upper is largest else other.value)
 
@@ -248,13 +263,14 @@ class Reader:
             Case(guard, action(one.value, other.value))
             for one in left
             for other in right
-            if (guard := both(one.guard, other.guard)) is not None
+            if (guard := self._both(one.guard, other.guard)) is not None
         )
 
     def _collect(self, cases: Iterable[Case]) -> list[Case]:
         kept, terms = [], 0
         for case in cases:
             tick()
+            self._spend(2 + len(case.value) // 16)
             kept.append(case)
             terms += len(case.value)
             if len(kept) > _limits.CASES:

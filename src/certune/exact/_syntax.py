@@ -41,6 +41,10 @@ def variables(names: str) -> tuple[Expression, ...]:
 def _name(name: object) -> str:
     if not isinstance(name, str) or not name.isidentifier() or name.startswith("_"):
         raise InputError(f"{brief(name)} cannot name a variable. Use a letter, then letters, digits or _.")
+    if len(name) > _limits.NAME_LENGTH:
+        raise InputError(
+            f"The name {brief(name)} is past the limit of {_limits.NAME_LENGTH} letters. Shorten it."
+        )
     if keyword.iskeyword(name) or name in FUNCTIONS:
         raise InputError(f"{name!r} is a reserved word. Give the variable another name.")
     if (plain := unicodedata.normalize("NFKC", name)) != name:
