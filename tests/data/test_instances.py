@@ -107,7 +107,7 @@ def test_missing_values_cost_rows_only_in_columns_that_are_used():
     assert ct.tune(ct.Ridge(GROUPS), described(holes)).dropped.columns == {
         "price": holes["price"].null_count()
     }
-    with pytest.raises(ct.InputError, match=r"'price' has \d+ missing values, the first in data row 1\."):
+    with pytest.raises(ct.InputError, match=r"'price' has \d+ missing values, the first in position 0 of"):
         losses(described(holes, missing="error"))
     with pytest.raises(ct.InputError, match=r"5% of the rows .* 'price'"):
         losses(described(holes, max_dropped=0.01))

@@ -5,7 +5,16 @@ from typing import Annotated, Any
 
 import typer
 
-from certune._cli.console import Force, Json, Quiet, Threads, show_result, showing_progress
+from certune._cli.console import (
+    Force,
+    Json,
+    Quiet,
+    Scheduler,
+    Threads,
+    connected,
+    show_result,
+    showing_progress,
+)
 from certune._cli.reading import with_reading_flags
 
 
@@ -24,6 +33,7 @@ def certify(
         typer.Option(metavar="CHANCE", help="The chance that a statement is wrong. [default: the result's]"),
     ] = None,
     threads: Threads = None,
+    scheduler: Scheduler = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Save the newly certified result here.")
     ] = None,
@@ -40,9 +50,9 @@ def certify(
     saved = load(result)
     if out is not None:
         storage.require_writable(out, force)
-    with showing_progress(quiet):
+    with showing_progress(quiet), connected(scheduler) as client:
         fresh = Instances.from_files(data, **{**saved._table_options(split=True), **reading})
-        certified = saved.certify(fresh, delta=delta, threads=threads)
+        certified = saved.certify(fresh, delta=delta, threads=threads, client=client)
     show_result(certified.to_dict(), as_json)
     if out is not None:
         certified.save(out, overwrite=force)

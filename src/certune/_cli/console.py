@@ -8,12 +8,35 @@ from typing import Annotated, Any
 
 import typer
 
+from certune._errors import InputError
+
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace what is at --out.")]
 Threads = Annotated[
     int | None, typer.Option(metavar="N", help="How many threads to use. [default: all cores]")
 ]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Work on the Dask cluster with this scheduler.")
+]
+
+
+@contextmanager
+def connected(scheduler: str | None) -> Iterator[Any]:
+    """A client of the scheduler, or None without one."""
+    if scheduler is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask. Install certune with its extra, [dask].") from None
+    try:
+        client = Client(scheduler, timeout=10, set_as_default=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at {scheduler!r}: {error}") from None
+    with client:
+        yield client
 
 
 def note(text: str) -> None:
@@ -40,11 +63,10 @@ def showing_progress(quiet: bool) -> Iterator[None]:
                 elif not hasattr(record, "passing"):
                     console.print(plain(record.getMessage()), soft_wrap=True)
 
-        if not quiet:
-            stack.callback(logger.setLevel, logger.level)
-            stack.callback(logger.removeHandler, handler := Shown())
-            logger.addHandler(handler)
-            logger.setLevel(logging.INFO)
+        stack.callback(logger.setLevel, logger.level)
+        stack.callback(logger.removeHandler, handler := Shown())
+        logger.addHandler(handler)
+        logger.setLevel(logging.WARNING if quiet else logging.INFO)
         yield
 
 

@@ -6,7 +6,17 @@ from typing import Annotated, Any
 import typer
 
 from certune._cli import parsing
-from certune._cli.console import Force, Json, Quiet, Threads, note, show_result, showing_progress
+from certune._cli.console import (
+    Force,
+    Json,
+    Quiet,
+    Scheduler,
+    Threads,
+    connected,
+    note,
+    show_result,
+    showing_progress,
+)
 from certune._cli.reading import with_reading_flags
 
 Many = list[str] | None
@@ -110,6 +120,7 @@ def tune(
         float | None, _flag("SECONDS", "Prove that no other alpha in the box does much better.")
     ] = None,
     threads: Threads = None,
+    scheduler: Scheduler = None,
     out: Annotated[
         Path | None, _flag("DIR", "Save the result here. A run that was killed goes on from here.")
     ] = None,
@@ -135,7 +146,7 @@ def tune(
         storage.require_writable(out, force)
         checkpoint = storage.files(out)[0].with_suffix(".checkpoint")
     try:
-        with showing_progress(quiet):
+        with showing_progress(quiet), connected(scheduler) as client:
             instances = Instances.from_files(
                 data,
                 instance=parsing.columns("--instance", instance),
@@ -167,6 +178,7 @@ def tune(
                 prove=prove,
                 size_limits=limits,
                 threads=threads,
+                client=client,
                 checkpoint=checkpoint,
             )
     except Interrupted as stop:

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from scipy import sparse
 
 from certune._arrays import Floats, Ints
 from certune._data import hashing, splits
 from certune._data.batch import places, starts_of
 from certune._data.classes import Classes, comparison
-from certune._data.dataset import Dataset, Features, require_moderate
+from certune._data.dataset import LARGEST_VALUE, Dataset, Features, require_moderate
 from certune._data.labels import Labels, label_text
 from certune._data.schema import Schema
-from certune._data.source import Request
+from certune._data.source import Request, classifier_role
 from certune._errors import InputError, listed, unknown_name
 
 Array = NDArray[Any]
@@ -37,6 +38,9 @@ class ArraySource:
     def settings(self) -> dict[str, Any]:
         kind = "targets" if self.dataset.shares_design else "arrays"
         return {"kind": kind, "has_ids": self.has_ids, "independent": self.independent}
+
+    def classifier_role(self) -> str | None:
+        return classifier_role(self.dataset.cost_group, self.positive)
 
     def load(self, request: Request) -> Dataset:
         dataset = self.dataset
@@ -65,16 +69,25 @@ class ArraySource:
 
 
 def real_numbers(name: str, values: Any) -> Floats:
-    array = np.asarray(values)
+    if sparse.issparse(values):
+        matrix: Any = sparse.csr_array(values, copy=True)
+        matrix.sum_duplicates()
+        matrix.data = real_numbers(name, matrix.data)
+        return matrix  # type: ignore[no-any-return]
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError(f"{name} must be an array whose rows have one length.") from None
     try:
         if array.dtype.kind not in "biufO":
             raise TypeError
         numbers = array.astype(np.float64, copy=False)
     except (TypeError, ValueError):
         raise InputError(f"{name} must hold real numbers, not {array.dtype.name} values.") from None
-    if not np.isfinite(numbers).all():
-        raise InputError(f"{name} holds {numbers[~np.isfinite(numbers)][0]}. Every value must be finite.")
-    require_moderate(name, numbers)
+    if not -LARGEST_VALUE <= numbers.min(initial=0) <= numbers.max(initial=0) <= LARGEST_VALUE:
+        if not np.isfinite(numbers).all():
+            raise InputError(f"{name} holds {numbers[~np.isfinite(numbers)][0]}. Every value must be finite.")
+        require_moderate(name, numbers)
     return numbers
 
 
@@ -94,7 +107,7 @@ def stacked(name: str, entries: Any, dimensions: int, like: Ints | None = None) 
         rows = entries.reshape(int(counts.sum()), *entries.shape[2:])
     else:
         try:
-            arrays = [np.asarray(entry) for entry in entries]
+            arrays = [entry if sparse.issparse(entry) else np.asarray(entry) for entry in entries]
         except (TypeError, ValueError):
             raise InputError(f"{name} must hold one {shape} array for each instance.") from None
         for place, array in enumerate(arrays):
@@ -103,8 +116,8 @@ def stacked(name: str, entries: Any, dimensions: int, like: Ints | None = None) 
                     f"{name} must hold one {shape} array for each instance"
                     f"{', all with the same columns' * (dimensions == 2)}, but entry {place} has shape {array.shape}."
                 )
-        counts = np.array([len(array) for array in arrays], dtype=np.int64)
-        rows = np.concatenate(arrays) if arrays else np.empty(0)
+        counts = np.array([array.shape[0] for array in arrays], dtype=np.int64)
+        rows = _end_to_end(arrays) if arrays else np.empty(0)
     if not len(counts):
         raise InputError(f"{name} holds no instances.")
     if like is not None and len(counts) != len(like):
@@ -116,9 +129,15 @@ def stacked(name: str, entries: Any, dimensions: int, like: Ints | None = None) 
     return rows, counts
 
 
+def _end_to_end(arrays: Sequence[Any]) -> Any:
+    if any(map(sparse.issparse, arrays)):
+        return sparse.vstack([sparse.csr_array(each) for each in arrays], format="csr")
+    return np.concatenate(arrays)
+
+
 def _finite(name: str, rows: Array, counts: Ints) -> Array:
     """Name the instance of a value that is not finite, while that is still known."""
-    if rows.dtype.kind == "f" and not np.isfinite(rows).all():
+    if isinstance(rows, np.ndarray) and rows.dtype.kind == "f" and not np.isfinite(rows).all():
         row = np.argwhere(~np.isfinite(rows))[0][0]
         entry = np.searchsorted(np.cumsum(counts), row, side="right")
         raise InputError(
@@ -189,7 +208,7 @@ def from_arrays(
     sizes = np.bincount(instance[rows], minlength=len(counts[0]))
     instance_ids, units = _identities(ids, unit, len(sizes))
     if split.kind == "given":
-        fold = splits.from_flags(rows >= len(matrices[0]))
+        fold = splits.from_flags(rows >= matrices[0].shape[0])
     else:
         fold = split.assign(sizes, hashing.stable_hashes(hashing.keys(instance_ids), split.seed, "rows"))
     cost = None
@@ -199,7 +218,7 @@ def from_arrays(
             labels, codes=np.pad(labels.codes, (0, len(weight) - len(labels.codes)), constant_values=-1)
         )
     dataset = Dataset(
-        features=_features("A", np.concatenate(matrices), columns),
+        features=_features("A", _end_to_end(matrices), columns),
         target=np.concatenate(targets),
         weight=weight,
         cost_group=cost,
@@ -237,7 +256,8 @@ def from_targets(
     independent: bool,
     split: splits.Split,
 ) -> ArraySource:
-    matrix, values = np.array(design), np.asarray(targets)
+    matrix = design.toarray() if sparse.issparse(design) else np.array(design)
+    values = np.asarray(targets)
     if matrix.ndim != 2 or values.ndim != 2 or len(matrix) != len(values) or not values.size:
         raise InputError(
             f"X must be (rows, columns) and Y (rows, targets), but they are {matrix.shape} and {values.shape}."

@@ -1,7 +1,8 @@
 """What a model sees: the preprocessed rows of many small problems, end to end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +52,12 @@ class Rows:
         weights = self.total(np.ones(len(self.weight)))
         return (self.total(values).T / np.where(weights > 0, weights, 1)).T
 
+    def scores(self, coefficients: Floats) -> Floats:
+        """Each row's linear prediction, from its problem's d coefficients and intercept: (P, d + 1)."""
+        own = coefficients[self.problem]
+        scores: Floats = np.einsum("rd,rd->r", self.features, own[:, :-1]) + own[:, -1]
+        return scores
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -59,6 +66,7 @@ class Batch:
     train: Rows
     validation: Rows
     layout: Layout
+    _narrowed: tuple[Any, ...] = field(default=(), repr=False)
 
 
 def starts_of(counts: Ints) -> Ints:

@@ -1,23 +1,27 @@
 """Instances after reading: the chosen columns as arrays, with each instance's rows and folds."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
-from certune._arrays import Flags, Floats, Ints
-from certune._data import hashing
+from certune._arrays import Flags, Floats, Hashes, Ints
+from certune._data import fingerprints
 from certune._data.batch import places, starts_of
 from certune._data.classes import Classes
 from certune._data.labels import Labels
-from certune._data.splits import ALWAYS_TRAINS, Folds, Split
+from certune._data.roster import Outcome, Roster
+from certune._data.roster import draw_shares as draw_shares
+from certune._data.splits import ALWAYS_TRAINS, Folds
 from certune._errors import InputError
 
 LARGEST_VALUE = 1e60  # fourth powers must not overflow
 _CELLS_IN_A_CHUNK = 2**20
+_CELLS_IN_EIGHT_PROBLEMS = 2**26
 
 
 @dataclass(frozen=True)
@@ -25,12 +29,16 @@ class Features:
     """Feature columns in the source's row order."""
 
     names: tuple[str, ...]
-    numbers: Floats  # (rows, columns that are not text), in the order of names
+    numbers: Any  # (rows, columns that are not text), in the order of names: an array, or a CSR matrix
     text: Mapping[str, Labels] = field(default_factory=dict)
 
     @property
     def numeric(self) -> list[str]:
         return [name for name in self.names if name not in self.text]
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.numbers, np.ndarray)
 
 
 class Selection(NamedTuple):
@@ -41,91 +49,55 @@ class Selection(NamedTuple):
     starts: Ints
 
 
-@dataclass(frozen=True)
-class Dataset:
+@dataclass(frozen=True, kw_only=True)
+class Dataset(Roster):
     # By source row. Targets that share one design have the shape (targets, rows).
     features: Features
     target: Floats
     weight: Floats | None
     cost_group: Labels | None
-    # Source rows grouped by instance, and their folds.
+    # Source rows grouped by instance, their folds, and where each instance's begin.
     rows: Ints
     fold: Folds
-    # By instance.
-    ids: pl.DataFrame
-    units: pl.DataFrame | None
     starts: Ints
-    counts: Ints
-    position: Ints  # in the source
 
-    split: Split
     classes: Classes | None = None
-    dropped: Mapping[str, int] = field(default_factory=dict)
-    """For each column, the rows left out because it was missing."""
-    dropped_rows: int = 0
+    designs: dict[Any, Any] = field(default_factory=dict, compare=False)
+    """What has been derived from a shared design, for all chunks to use."""
 
-    def __len__(self) -> int:
-        return len(self.starts)
+    _BY_INSTANCE: ClassVar[tuple[str, ...]] = (*Roster._BY_INSTANCE, "starts")
 
     @property
     def shares_design(self) -> bool:
         return self.target.ndim == 2
 
-    def take(self, instances: Ints | Flags | slice) -> "Dataset":
-        chosen = np.arange(*instances.indices(len(self))) if isinstance(instances, slice) else instances
-        chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
-        return replace(
-            self,
-            ids=self.ids[chosen],
-            units=None if self.units is None else self.units[chosen],
-            starts=self.starts[chosen],
-            counts=self.counts[chosen],
-            position=self.position[chosen],
-        )
-
-    def draw_keys(self) -> pl.Series:
-        """The draw that each instance belongs to: its unit, or itself."""
-        return hashing.keys(self.ids if self.units is None else self.units)
-
-    def draws(self) -> Ints:
-        """Each instance's draw, numbered from 0."""
-        return np.arange(len(self)) if self.units is None else hashing.first_seen(self.units)[0]
-
-    def names(self, instances: Ints) -> list[str]:
-        return [hashing.readable(key) for key in hashing.keys(self.ids[instances])]
-
     def sizes(self) -> tuple[Ints, Ints]:
-        """Each instance's most training rows and most validation rows in any fold."""
         if self.split.folds > 1:
             return self.counts - self.counts // self.split.folds, -(-self.counts // self.split.folds)
         running = starts_of(self.fold != ALWAYS_TRAINS)
         validating = running[self.starts + self.counts] - running[self.starts]
         return self.counts - validating, validating
 
-    def usable(self) -> Flags:
-        """Which instances meet the split's rule. Only row counts decide."""
-        train, validation = self.sizes()
-        return (train > 0) & (validation > 0) & (self.counts >= self.split.folds)
+    def gather(self) -> "Dataset":
+        return self
 
-    def require_usable(self) -> "Dataset":
-        usable = self.usable()
-        if not usable.any():
-            raise InputError(
-                f"None of the {len(self):,} instances can be split: each needs {self.split.rule}. "
-                "Check that the instance columns name groups of rows."
-            )
-        return self if usable.all() else self.take(usable)
+    def each(self, work: "Callable[[Dataset, int], Outcome]", threads: int) -> tuple[list[Outcome], Ints]:
+        return [work(self, threads)], np.arange(len(self))
 
-    def chunks(self, width: int) -> Iterator["Dataset"]:
+    def fingerprints(self) -> tuple[Hashes, Hashes]:
+        return fingerprints.of_instances(self)
+
+    def chunks(self, width: int | Ints) -> Iterator["Dataset"]:
         """Consecutive pieces of bounded size, for `width` features. They do not depend on the machine."""
-        cells = np.cumsum((self.counts + width) * self.split.folds * (width + 1))
-        wanted = len(self) / np.clip(len(self) / 64, 50, 4096)
-        pieces = int(min(len(self), np.ceil(max(wanted, cells[-1] / _CELLS_IN_A_CHUNK))))
+        cells = np.cumsum((self.counts + np.minimum(width, 256)) * self.split.folds * (width + 1))
+        # Kernels solve eight problems at a time, so smaller pieces waste work and memory.
+        most = max(len(self) * self.split.folds / 8, cells[-1] / _CELLS_IN_EIGHT_PROBLEMS)
+        wanted = max(len(self) / np.clip(len(self) / 64, 100, 4096), min(cells[-1] / _CELLS_IN_A_CHUNK, most))
+        pieces = int(min(len(self), np.ceil(wanted)))
         ends = np.searchsorted(cells, np.arange(1, pieces) * (cells[-1] / pieces), side="right")
-        if len(self) >= 16 * pieces:
-            ends = (ends + 4) // 8 * 8  # kernels solve eight problems at a time
-        edges = np.unique(np.clip([0, *ends, len(self)], 0, len(self)))
-        for start, stop in pairwise(edges):
+        if len(self) >= 7 * pieces:
+            ends = (ends + 4) // 8 * 8
+        for start, stop in pairwise(np.unique(np.clip([0, *ends, len(self)], 0, len(self)))):
             yield self.take(slice(start, stop))
 
     def whole(self) -> Selection:
@@ -149,10 +121,44 @@ class Dataset:
 
         return part(~validates), part(validates)
 
+    def selections(self, rows: str) -> tuple[Selection, Selection]:
+        """Training and validation rows for "folds"; for "training" or "whole", those rows and no validation."""
+        if rows == "folds":
+            return self.problems()
+        chosen = self.training() if rows == "training" else self.whole()
+        return chosen, Selection(chosen.rows[:0], chosen.instance[:0], np.zeros_like(chosen.starts))
+
     def targets(self, selection: Selection) -> Floats:
         if self.shares_design:
             return self.target[self.position[selection.instance], selection.rows]
         return self.target[selection.rows]
+
+    def averaged(self, weights: Floats) -> "Dataset":
+        """Targets on one design as one instance: their weighted mean, which has the same pooled fit."""
+        spread = np.zeros(len(self.target))
+        spread[self.position] = weights / weights.sum()
+        mean = (spread @ self.target)[None]
+        return replace(self.take(slice(1)), target=mean, position=np.zeros(1, dtype=np.int64))
+
+    def detached(self) -> "Dataset":
+        """A copy that holds these instances' rows alone."""
+        position = np.arange(len(self))
+        if self.shares_design:
+            return replace(self, target=self.target[self.position], position=position, designs={})
+        at = self._places(1)[1]
+        rows, features = self.rows[at], self.features
+        text = {name: replace(labels, codes=labels.codes[rows]) for name, labels in features.text.items()}
+        return replace(
+            self,
+            features=Features(features.names, features.numbers[rows], text),
+            target=self.target[rows],
+            weight=None if self.weight is None else self.weight[rows],
+            cost_group=self.cost_group and replace(self.cost_group, codes=self.cost_group.codes[rows]),
+            rows=np.arange(len(rows)),
+            fold=self.fold[at],
+            starts=starts_of(self.counts)[:-1],
+            position=position,
+        )
 
     def _places(self, copies: int) -> tuple[Ints, Ints]:
         counts = np.repeat(self.counts, copies)
@@ -160,10 +166,33 @@ class Dataset:
         return problem, np.repeat(self.starts, copies)[problem] + places(counts)
 
 
-def draw_shares(draws: Ints) -> Floats:
-    """Each instance's share of the one mean: over a draw's instances, then over draws."""
-    sizes = np.bincount(draws)
-    return 1 / (sizes[draws] * np.count_nonzero(sizes))
+def joined(parts: Sequence[Dataset]) -> Dataset:
+    """Detached datasets of one source, end to end."""
+    first, counts = parts[0], np.concatenate([part.counts for part in parts])
+    merged = replace(
+        first,
+        ids=pl.concat([part.ids for part in parts]),
+        units=None
+        if first.units is None
+        else pl.concat([part.units for part in parts if part.units is not None]),
+        counts=counts,
+        position=np.arange(len(counts)),
+        starts=np.zeros_like(counts),
+        target=np.concatenate([part.target for part in parts]),
+    )
+    if first.shares_design:
+        return merged
+    stack = sparse.vstack if first.features.is_sparse else np.concatenate
+    text = {name: Labels.joined([part.features.text[name] for part in parts]) for name in first.features.text}
+    return replace(
+        merged,
+        features=Features(first.features.names, stack([part.features.numbers for part in parts]), text),
+        weight=None if first.weight is None else np.concatenate([part.weight for part in parts]),
+        cost_group=first.cost_group and Labels.joined([part.cost_group for part in parts if part.cost_group]),
+        rows=np.arange(counts.sum()),
+        fold=np.concatenate([part.fold for part in parts]),
+        starts=starts_of(counts)[:-1],
+    )
 
 
 def require_moderate(name: str, values: Floats) -> None:

@@ -20,10 +20,14 @@ def readable(key: str) -> str:
     return key.replace(_SEPARATOR + "|", ", ").replace(_SEPARATOR + "+", _SEPARATOR)
 
 
+def names(ids: pl.DataFrame) -> list[str]:
+    return [readable(key) for key in keys(ids)]
+
+
 def stable_hashes(texts: pl.Series, seed: int, purpose: str) -> Hashes:
     """BLAKE2b of each text. Different purposes give unrelated hashes."""
     prefix = f"{purpose}:{seed}:"
-    digests = b"".join(blake2b((prefix + text).encode(), digest_size=8).digest() for text in texts)
+    digests = b"".join(blake2b((prefix + text).encode(), digest_size=8).digest() for text in texts.to_list())
     return np.frombuffer(digests, dtype="<u8").astype(np.uint64)
 
 

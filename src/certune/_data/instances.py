@@ -108,6 +108,7 @@ class Instances:
         seed: int = 0,
     ) -> "Instances":
         """Instances from one entry each: `A[i]` is (rows, columns) and `b[i]` is (rows,). Sizes may differ.
+        `A[i]` may be a SciPy sparse matrix.
 
         Without `A_val` and `b_val`, the rows are split as in `from_frame`. `cost_groups` and `weights`
         describe the rows of `A`, by one entry for each instance or by one for all. `ids` and `unit` have

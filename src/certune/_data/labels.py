@@ -49,6 +49,12 @@ class Labels:
         distinct, codes = np.unique(values, return_inverse=True)
         return cls(codes.astype(np.int32), tuple(label_text(value) for value in distinct))
 
+    @classmethod
+    def joined(cls, parts: Sequence["Labels"]) -> "Labels":
+        levels = natural_order({level for part in parts for level in part.levels})
+        codes = [part.recoded(np.arange(len(part.codes)), levels) for part in parts]
+        return cls(np.concatenate(codes).astype(np.int32), tuple(levels))
+
     def seen(self, rows: Ints) -> list[str]:
         return natural_order(self.levels[code] for code in np.unique(self.codes[rows]) if code >= 0)
 

@@ -1,21 +1,20 @@
 """All that is learned from data besides the hyperparameters, frozen once it is learned."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from certune._arrays import Flags, Floats, Ints
-from certune._data.batch import Batch, Layout, Rows, centred, no_rows
+from certune._data.batch import Batch, Layout, Rows, centred
 from certune._data.classes import Classes
 from certune._data.dataset import Dataset, Features, Selection
 from certune._data.source import Request
+from certune._data.tables.limits import check_memory
 from certune._errors import InputError
-
-_FLOOR_PERCENTILE = 5
-_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
@@ -33,33 +32,6 @@ class Preprocessing:
     centre: Floats | None = None
     variance_floor: float | None = None
     """Set for the relative loss."""
-
-    @classmethod
-    def learn(
-        cls, data: Dataset, *, intercept: bool, scale: bool, pooled: bool, relative: bool
-    ) -> "Preprocessing":
-        """Learn from the training rows of `data`, and from nothing else."""
-        coded = data.features.text or data.cost_group is not None
-        rows = data.training().rows if coded else np.empty(0, dtype=np.int64)
-        learned = cls(
-            data.features.names,
-            {name: tuple(labels.seen(rows)) for name, labels in data.features.text.items()},
-            data.classes,
-            None if data.cost_group is None else tuple(data.cost_group.seen(rows)),
-        )
-        if scale:
-            means, scales = _means_and_scales(learned._training(data))
-            # Only a penalised intercept, the classifier's, cares where the features' zero is.
-            shifted = intercept and data.classes is not None
-            learned = replace(learned, shift=means if shifted else None, scale=scales)
-        if relative:
-            variances = np.concatenate([_variances(part) for part in learned._training(data)])
-            varying = variances[variances > 0]
-            floor = float(np.percentile(varying, _FLOOR_PERCENTILE)) if len(varying) else 1.0
-            learned = replace(learned, variance_floor=floor)
-        if pooled:
-            learned = replace(learned, centre=_pooled_fit(learned._training(data), intercept))
-        return learned
 
     @cached_property
     def layout(self) -> Layout:
@@ -85,17 +57,31 @@ class Preprocessing:
         """How to read new data, so that it fits."""
         return Request(self.sources, self.classes is not None, list(self.levels), self.classes)
 
+    @cached_property
+    def is_numeric(self) -> Flags:
+        return np.array([source not in self.levels for source in self.layout.sources])
+
+    def is_sparse(self, features: Features) -> bool:
+        return features.is_sparse or 4 * len(self.sources) < self.width
+
+    def entries_in_a_row(self, features: Features) -> int:
+        """About how many of a row's features are not zero."""
+        if not features.is_sparse:
+            return len(self.sources)
+        shifted = 0 if self.shift is None else np.count_nonzero(self.shift)
+        return int(shifted + features.numbers.nnz // features.numbers.shape[0] + 1)
+
     def expanded(self, features: Features, rows: Ints) -> Floats:
         """The given rows in the data's own units, with text as indicators."""
-        numbers = features.numbers.take(rows, axis=0)
-        if not self.levels:
-            return numbers
-        matrix = np.zeros((len(rows), self.width))
-        matrix[:, [source not in self.levels for source in self.layout.sources]] = numbers
-        for source, levels in self.levels.items():
-            level = features.text[source].recoded(rows, levels)
-            known = np.flatnonzero(level >= 0)
-            matrix[known, self.layout.sources.index(source) + level[known]] = 1
+        remedy = "Use fewer columns or categories, or fewer rows in an instance."
+        check_memory(8 * len(rows) * self.width, f"{len(rows):,} rows of {self.width:,} features", remedy)
+        matrix: Floats = (
+            features.numbers[rows].toarray() if features.is_sparse else features.numbers.take(rows, axis=0)
+        )
+        if self.levels:
+            numbers, matrix = matrix, np.zeros((len(rows), self.width))
+            matrix[:, self.is_numeric] = numbers
+            matrix[self._indicators(features, rows)] = 1
         return matrix
 
     def standardised(self, features: Features, rows: Ints) -> Floats:
@@ -107,12 +93,42 @@ class Preprocessing:
             matrix /= self.scale
         return matrix
 
-    def offsets(self, standardised: Floats) -> Floats | float:
-        """The pooled centre's part of each row's prediction."""
-        return 0.0 if self.centre is None else np.einsum("rd,d->r", standardised, self.centre)
+    def _standardised_sparse(self, features: Features, rows: Ints) -> Any:
+        numbers, ones = sparse.coo_array(features.numbers[rows]), self._indicators(features, rows)
+        entries = [
+            (numbers.data, numbers.row, np.flatnonzero(self.is_numeric)[numbers.col]),
+            (np.ones(len(ones[0])), *ones),
+        ]
+        for column in () if self.shift is None else np.flatnonzero(self.shift):
+            assert self.shift is not None
+            entries.append(
+                (np.full(len(rows), -self.shift[column]), np.arange(len(rows)), np.full(len(rows), column))
+            )
+        values, row, columns = map(np.concatenate, zip(*entries, strict=True))
+        matrix = sparse.csr_array(
+            (values, (row, columns)), shape=(len(rows), self.width)
+        )  # sums repeated cells
+        if self.scale is not None:
+            matrix.data /= self.scale[matrix.indices]
+        return matrix
 
-    def rows(self, data: Dataset, selection: Selection) -> Rows:
-        features, target = self.standardised(data.features, selection.rows), data.targets(selection)
+    def _indicators(self, features: Features, rows: Ints) -> tuple[Ints, Ints]:
+        """The cells that hold a 1."""
+        found = [(rows[:0], rows[:0])]
+        for source, levels in self.levels.items():
+            level = features.text[source].recoded(rows, levels)
+            known = np.flatnonzero(level >= 0)
+            found.append((known, self.layout.sources.index(source) + level[known]))
+        return np.concatenate([row for row, _ in found]), np.concatenate([column for _, column in found])
+
+    def offsets(self, standardised: Any) -> Any:
+        """The pooled centre's part of each row's prediction."""
+        return 0.0 if self.centre is None else standardised @ self.centre
+
+    def rows(self, data: Dataset, selection: Selection, *, as_sparse: bool = False) -> Rows:
+        """With `as_sparse` the features are a CSR matrix, which no model takes as it is."""
+        standardised = self._standardised_sparse if as_sparse else self.standardised
+        features, target = standardised(data.features, selection.rows), data.targets(selection)
         if self.cost_groups is not None:
             if data.cost_group is None:
                 raise InputError("The result was tuned with cost groups, so the new data needs them too.")
@@ -122,23 +138,16 @@ class Preprocessing:
         weight = np.ones(len(target)) if data.weight is None else data.weight[selection.rows]
         return Rows(features, target - self.offsets(features), weight, cost_group, selection.starts)
 
-    def batch(self, data: Dataset) -> Batch:
-        """Every fold of every instance."""
-        train, validation = data.problems()
-        return Batch(self.rows(data, train), self.rows(data, validation), self.layout)
-
-    def fitting_batch(self, data: Dataset, selection: Selection) -> Batch:
-        rows = self.rows(data, selection)
-        return Batch(rows, no_rows(rows), self.layout)
+    def batch(self, data: Dataset, rows: str = "folds", *, as_sparse: bool = False) -> Batch:
+        """`rows` is as in `Dataset.selections`."""
+        train, validation = (self.rows(data, each, as_sparse=as_sparse) for each in data.selections(rows))
+        return Batch(train, validation, self.layout)
 
     def divisors(self, data: Dataset) -> Floats:
         """What each fold's loss is divided by: 1, or its training target's variance."""
         if self.variance_floor is None:
             return np.ones(len(data) * data.split.folds)
-        train = data.problems()[0]
-        weight = np.ones(len(train.rows)) if data.weight is None else data.weight[train.rows]
-        rows = Rows(np.empty((len(weight), 0)), data.targets(train), weight, train.instance, train.starts)
-        return np.maximum(_variances(rows), self.variance_floor)
+        return np.maximum(target_variances(data, "folds"), self.variance_floor)
 
     def in_data_units(self, fitted: Floats) -> Floats:
         """A model's (P, d + 1) coefficients, the intercept last, as they apply to the data itself."""
@@ -175,44 +184,10 @@ class Preprocessing:
             saved["variance_floor"],
         )
 
-    def _training(self, data: Dataset) -> Iterator[Rows]:
-        return (self.rows(chunk, chunk.training()) for chunk in data.chunks(self.width))
 
-
-def _variances(rows: Rows) -> Floats:
-    return rows.mean(centred(rows, rows.target) ** 2)
-
-
-def _means_and_scales(parts: Iterator[Rows]) -> tuple[Floats, Floats]:
-    """Overall means and pooled within-instance standard deviations; 0 and 1 for a column of 0s and 1s."""
-    weights, means, squares = [], [], []
-    indicator: Flags = np.ones(1, dtype=bool)
-    for rows in parts:
-        weights.append(rows.total(np.ones(len(rows.weight))))
-        means.append(rows.mean(rows.features))
-        squares.append(rows.total(centred(rows, rows.features) ** 2).sum(axis=0))
-        indicator = indicator & ((rows.features == 0) | (rows.features == 1)).all(axis=0)
-    weight, instance_means = np.concatenate(weights), np.concatenate(means)
-    mean = np.average(instance_means, axis=0, weights=weight)
-    within = np.sqrt(np.sum(squares, axis=0) / weight.sum())
-    between = np.sqrt(np.average((instance_means - mean) ** 2, axis=0, weights=weight))
-    # A column that never varies within an instance takes its spread between them, or else its size.
-    noise = _ROUNDING * np.abs(mean)
-    scale = np.select(
-        [indicator, within > noise, between > noise, mean != 0], [1, within, between, np.abs(mean)], 1
-    )
-    return np.where(indicator, 0.0, mean), scale
-
-
-def _pooled_fit(parts: Iterator[Rows], intercept: bool) -> Floats:
-    """Least squares over all rows, with an intercept for each instance; the shortest fit if there are several."""
-    triangle: Any = None
-    for rows in parts:
-        table = np.column_stack([rows.features, rows.target])
-        table = (centred(rows, table) if intercept else table) * np.sqrt(rows.weight)[:, None]
-        triangle = np.linalg.qr(table if triangle is None else np.vstack([triangle, table]), mode="r")
-    design, target = triangle[:, :-1], triangle[:, -1]
-    lengths = np.linalg.norm(design, axis=0)
-    lengths[lengths == 0] = 1
-    fit: Floats = np.linalg.lstsq(design / lengths, target, rcond=1e-9)[0] / lengths
-    return fit
+def target_variances(data: Dataset, rows: str) -> Floats:
+    """Of each problem's training rows."""
+    train = data.selections(rows)[0]
+    weight = np.ones(len(train.rows)) if data.weight is None else data.weight[train.rows]
+    targets = Rows(np.empty((len(weight), 0)), data.targets(train), weight, train.instance, train.starts)
+    return targets.mean(centred(targets, targets.target) ** 2)

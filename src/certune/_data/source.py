@@ -24,7 +24,20 @@ class Source(Protocol):
     def count(self) -> int:
         """The number of instances."""
 
+    def classifier_role(self) -> str | None:
+        """What was given that only a classifier can use, as the start of a sentence."""
+
     def load(self, request: Request) -> Dataset: ...
 
     def settings(self) -> dict[str, Any]:
         """How the data was described, as plain data for a result."""
+
+
+def classifier_role(cost_group: object, positive: object) -> str | None:
+    return (
+        "Cost groups are"
+        if cost_group is not None
+        else "A positive class is"
+        if positive is not None
+        else None
+    )

@@ -1,6 +1,8 @@
 """Instances from one long table."""
 
-from collections.abc import Sequence
+import copy
+import logging
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -15,8 +17,9 @@ from certune._data.classes import Classes, comparison
 from certune._data.dataset import Dataset, Features, require_moderate
 from certune._data.labels import Labels, label_text
 from certune._data.schema import Columns, Schema, as_list
-from certune._data.source import Request
+from certune._data.source import Request, classifier_role
 from certune._data.tables import ReadOptions, Table
+from certune._data.tables.limits import USE_LESS, check_memory
 from certune._errors import InputError
 
 
@@ -49,17 +52,21 @@ def read_features(
         frame = table.load(numbers=[name for name in names if name not in text], labels=text)
     labels = {name: Labels.of_text(frame[name]) for name in names if frame[name].dtype == pl.String}
     numeric = [name for name in names if name not in labels]
-    numbers = np.empty((len(frame), len(numeric)))
-    for place, name in enumerate(numeric):
-        column = frame[name].to_numpy()
-        require_moderate(f"Column {name!r}", column)
-        numbers[:, place] = column
+    check_memory(8 * len(frame) * len(numeric), f"{len(frame):,} rows of {len(numeric):,} features", USE_LESS)
+    for name in numeric:
+        require_moderate(f"Column {name!r}", frame[name].to_numpy())
+    numbers = (
+        pl.DataFrame([frame[name] for name in numeric]).to_numpy(order="c")
+        if numeric
+        else np.empty((len(frame), 0))
+    )
     return Features(tuple(names), numbers, labels), frame
 
 
 class TableSource:
     def __init__(self, table: Table, roles: Roles, reading: ReadOptions) -> None:
-        self._table, self._roles, self._reading = table, roles, reading
+        self.table, self.roles, self._reading = table, roles, reading
+        self._announced: set[str] = set()
 
         def one(name: str | None) -> str | None:
             return None if name is None else table.resolve(str(name))
@@ -85,15 +92,15 @@ class TableSource:
 
     def schema(self) -> Schema:
         roles = {*self._instance, *self._unit, self._weight, self._cost, self._given, self._order}
-        others = [name for name in self._table.columns if name != self._target]
+        others = [name for name in self.table.columns if name != self._target]
         features = [name for name in others if name not in roles]
         return Schema(features, [name for name in others if name in roles], self._target)
 
     def count(self) -> int:
-        return self._table.load(ids=self._instance).drop_nulls().n_unique()
+        return self.instance_ids().drop_nulls().n_unique()
 
     def settings(self) -> dict[str, Any]:
-        roles, split = self._roles, self._split
+        roles, split = self.roles, self._split
         resolved = Roles(
             self._instance,
             self._target,
@@ -112,8 +119,40 @@ class TableSource:
         reading = {name: value for name, value in asdict(self._reading).items() if value not in (None, ())}
         return {"kind": "table", "roles": asdict(resolved), "reading": reading}
 
+    def classifier_role(self) -> str | None:
+        return classifier_role(self._cost, self.roles.positive)
+
+    def on(self, table: Table) -> "TableSource":
+        """The same description, of some of the table's rows."""
+        source = copy.copy(self)
+        source.table = table
+        return source
+
+    def instance_ids(self) -> pl.DataFrame:
+        return self.table.load(ids=self._instance)
+
+    def class_labels(self, request: Request) -> list[str]:
+        """The target's distinct labels, if the classes are still to be found from them."""
+        if not request.classify or request.classes or self._compares(request):
+            return []
+        return self.table.load(labels=[self._target]).to_series().drop_nulls().unique().to_list()
+
+    def announce(self, notes: Iterable[str]) -> None:
+        """Say once what the reader left out or assumed."""
+        for note in dict.fromkeys([*self.table.notes, *notes]):
+            if note not in self._announced:
+                self._announced.add(note)
+                logging.getLogger("certune").warning("%s", note, extra={"lasting": True})
+
     def load(self, request: Request) -> Dataset:
-        table = self._table
+        data = self.read(request)
+        self.announce(())
+        require_most_rows(data.dropped, data.dropped_rows / self.table.height, self.roles.max_dropped)
+        return data
+
+    def read(self, request: Request) -> Dataset:
+        """As `load`, however many rows are dropped."""
+        table = self.table
         features, feature_frame = read_features(table, request.features, request.text)
         ids = table.load(ids=list(dict.fromkeys((*self._instance, *self._unit))))
         by_label = request.classify and not self._compares(request)
@@ -122,7 +161,7 @@ class TableSource:
         given, order = self._column("labels", self._given), self._column("order", self._order)
         complete, dropped = self._complete([*ids, target, *feature_frame, weight, cost, given, order])
         del feature_frame
-        weights = None if weight is None else _checked_weights(weight)
+        weights = None if weight is None else _checked_weights(weight, table)
 
         # An instance that loses all its rows is still numbered, so that it is counted as skipped.
         identified = (
@@ -167,15 +206,15 @@ class TableSource:
         )
 
     def _column(self, role: str, name: str | None) -> pl.Series | None:
-        return None if name is None else self._table.load(**{role: [name]}).to_series()
+        return None if name is None else self.table.load(**{role: [name]}).to_series()
 
     def _compares(self, request: Request) -> bool:
         if request.classes is not None:
             return request.classes.rule == "comparison"
-        return comparison(self._roles.positive) is not None
+        return comparison(self.roles.positive) is not None
 
     def _targets(self, column: pl.Series, request: Request) -> tuple[Floats, Classes | None]:
-        positive = self._roles.positive
+        positive = self.roles.positive
         if not request.classify:
             require_moderate(f"Column {column.name!r}", column.to_numpy())
             return column.to_numpy(), None
@@ -195,19 +234,13 @@ class TableSource:
             if not column.null_count():
                 continue
             missing = column.is_null().to_numpy()
-            if self._roles.missing == "error":
+            if self.roles.missing == "error":
                 raise InputError(
-                    f"Column {column.name!r} has {column.null_count():,} missing values, the first in data row "
-                    f"{missing.argmax() + 1:,}. Fill them in, or drop such rows with --missing drop."
+                    f"Column {column.name!r} has {column.null_count():,} missing values, the first in "
+                    f"{self.table.place(int(missing.argmax()))}. Fill them in, or drop such rows with --missing drop."
                 )
             dropped[column.name] = column.null_count()
             complete &= ~missing
-        if (lost := 1 - complete.mean()) > self._roles.max_dropped + 1e-12:
-            worst = max(dropped, key=lambda name: dropped[name])
-            raise InputError(
-                f"{lost:.0%} of the rows have missing values, most in column {worst!r} ({dropped[worst]:,}). "
-                "Leave that column out, fill it in, or allow the loss with max_dropped (--max-dropped)."
-            )
         return complete, dropped
 
     def _units(self, ids: pl.DataFrame, rows: Ints, first_rows: Ints, counts: Ints) -> pl.DataFrame | None:
@@ -218,17 +251,26 @@ class TableSource:
         if len(astray := rows[number[rows] != np.repeat(number[first_rows], counts)]):
             name = hashing.readable(hashing.keys(ids.select(self._instance)[astray[:1]])[0])
             raise InputError(
-                f"Instance {name!r} has rows in more than one unit (data row {astray[0] + 1:,}). "
+                f"Instance {name!r} has rows in more than one unit ({self.table.place(int(astray[0]))}). "
                 "A unit is a set of whole instances."
             )
         return units[first_rows].fill_null("")
 
 
-def _checked_weights(column: pl.Series) -> Floats:
+def require_most_rows(dropped: Mapping[str, int], lost: float, allowed: float) -> None:
+    if lost > allowed + 1e-12:
+        worst = max(dropped, key=lambda name: dropped[name])
+        raise InputError(
+            f"{lost:.0%} of the rows have missing values, most in column {worst!r} ({dropped[worst]:,}). "
+            "Leave that column out, fill it in, or allow the loss with max_dropped (--max-dropped)."
+        )
+
+
+def _checked_weights(column: pl.Series, table: Table) -> Floats:
     weights: Floats = column.to_numpy()
     if len(negative := np.flatnonzero(weights < 0)):
         raise InputError(
-            f"The weight column {column.name!r} holds {weights[negative[0]]:g} in data row {negative[0] + 1:,}. "
+            f"The weight column {column.name!r} holds {weights[negative[0]]:g} in {table.place(int(negative[0]))}. "
             "Weights cannot be negative."
         )
     require_moderate(f"Column {column.name!r}", weights)

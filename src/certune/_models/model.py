@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from certune import theory
-from certune._arrays import Floats
+from certune._arrays import Floats, Ints
 from certune._data.batch import Batch, Layout, Rows
 from certune._data.schema import Columns, Schema
 
@@ -26,6 +26,9 @@ class Model(ABC):
 
     classifier: ClassVar[bool] = False
     """Whether targets are two classes, given to the model as ±1."""
+
+    _shares_designs: ClassVar[bool] = False
+    _prefers_row_spans: ClassVar[bool] = False
 
     features: Columns | None = None
     """The columns to use; None for all that have no role."""
@@ -90,6 +93,14 @@ class Model(ABC):
         """Each problem's least validation loss over all of its training minimisers."""
         raise NotImplementedError
 
+    def _column_kinds(self, layout: Layout) -> Ints | None:
+        """A number for each column, equal where the penalties treat them alike: see _data/narrowing.py."""
+        return None
+
+    def _for_search(self, state: Any) -> Any:
+        """The state without what only `fit` needs."""
+        return state
+
     def _leave_one_out(self, batch: Batch, state: Any, alphas: Floats) -> Floats:
         """Each problem's leave-one-out error on its training rows, under each row of `alphas`."""
         raise NotImplementedError
@@ -105,12 +116,6 @@ class Model(ABC):
 def offers(model: Model, operation: str) -> bool:
     """Whether the model has this optional operation."""
     return getattr(type(model), operation) is not getattr(Model, operation)
-
-
-def linear_scores(coefficients: Floats, rows: Rows) -> Floats:
-    own = coefficients[rows.problem]
-    scores: Floats = np.einsum("rd,rd->r", rows.features, own[:, :-1]) + own[:, -1]
-    return scores
 
 
 def validation_losses(model: Model, coefficients: Floats, rows: Rows) -> Floats:

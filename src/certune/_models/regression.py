@@ -13,7 +13,7 @@ from certune._compile import kernel
 from certune._data.batch import Layout, Rows
 from certune._data.schema import Columns, Schema, as_list
 from certune._errors import InputError
-from certune._models.model import Model, linear_scores
+from certune._models.model import Model
 
 Groups = Mapping[str, Columns] | Iterable[int] | None
 
@@ -48,7 +48,7 @@ class Regression(Model):
         return f"{type(self).__name__}({self.groups!r}, shrink_to={self.shrink_to!r})"
 
     def predict(self, coefficients: Floats, rows: Rows) -> Floats:
-        return linear_scores(coefficients, rows)
+        return rows.scores(coefficients)
 
     def loss(self, predictions: Floats, rows: Rows) -> Floats:
         return (predictions - rows.target) ** 2
@@ -71,9 +71,17 @@ class Regression(Model):
             return self._bind(Schema(list(dict.fromkeys(layout.sources))))[0]._group_columns(layout)
         places = source_places(layout)
         return {
-            name: np.concatenate([places[column] for column in columns])
+            name: np.array([place for column in columns for place in places.get(column, ())])
             for name, columns in self.groups.items()
         }
+
+    def _column_kinds(self, layout: Layout) -> Ints:
+        kinds = np.zeros(len(layout.columns), dtype=np.int64)
+        fresh = 1
+        for columns in self._group_columns(layout).values():  # each group splits the kinds that it meets
+            distinct, renumbered = np.unique(kinds[columns], return_inverse=True)
+            kinds[columns], fresh = fresh + renumbered, fresh + len(distinct)
+        return kinds
 
     def _centres(self, train: Rows) -> Floats:
         """Each problem's mean features and mean target (P, d + 1), or zeros without an intercept."""

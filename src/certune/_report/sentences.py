@@ -45,7 +45,7 @@ def data_notes(record: Saved) -> list[str]:
             f"{each['model']} to {each['shrink_to']} {about(each['loss'])}" for each in compared
         )
         notes.append(f"It was chosen by the tuning instances' loss: {tried}.")
-    return notes
+    return [*notes, *pooled_limits(record)]
 
 
 def alpha_note(record: Saved, name: str) -> str:
@@ -66,6 +66,23 @@ def better_baselines(record: Saved) -> list[str]:
             doubt = "" if interval and interval[1] < 0 else ", though that may be chance"
             sentences.append(f"{label.capitalize()} did better than the tuned model, by {margin}%{doubt}.")
     return sentences
+
+
+def pooled_limits(record: Saved) -> list[str]:
+    """Where the pooled baseline had less than all the data."""
+    pooled, preprocessing = record["baselines"].get("pooled"), record["preprocessing"]
+    if not pooled:
+        return []
+    width = sum(len(preprocessing["levels"].get(source, [source])) for source in preprocessing["sources"])
+    limits = [
+        f"{used:,} of the {available:,} {what}"
+        for used, available, what in (
+            (pooled["columns"], width, "features"),
+            (pooled["instances"], record["instances"]["tuning"], "tuning instances"),
+        )
+        if used < available
+    ]
+    return [f"The pooled model was limited to {' and '.join(limits)}."] if limits else []
 
 
 def clip_note(record: Saved) -> str:

@@ -6,12 +6,15 @@ import numpy as np
 
 from certune import _options
 from certune._arrays import Floats
-from certune._data.dataset import Dataset, draw_shares
+from certune._data import narrowing
+from certune._data.dataset import Dataset
 from certune._data.instances import Instances
+from certune._data.roster import draw_shares
+from certune._data.tables.limits import check_memory
 from certune._errors import InputError
 from certune._models.model import Model, offers
 from certune._search.mean_loss import MeanLoss, instance_losses
-from certune._search.task import Alpha, Task, bind, read
+from certune._search.task import Alpha, Task, bind, request_for
 from certune._search.workers import in_parallel, thread_count
 
 
@@ -52,7 +55,7 @@ class Objective:
             None if clip is None else _options.positive_number("clip", clip),
         )
         bound, columns = bind(model, data)
-        everything = read(bound, columns, data)
+        everything = data._source.load(request_for(bound, columns, data))
         self._data = everything.require_usable()
         self._task = Task.learn(bound, self._data, loss)
         self._mean = MeanLoss.of(self._task, self._data, threads).clipped(clip)
@@ -117,10 +120,15 @@ class Objective:
 
 def fit_instances(task: Task, data: Dataset, alpha: Floats, threads: int, *, training_only: bool) -> Floats:
     """Each instance's coefficients and then its intercept, in the model's units."""
-    preprocessing = task.preprocessing
+    batching = task.batching
+    check_memory(
+        16 * len(data) * task.preprocessing.width,
+        f"the coefficients of {len(data):,} instances",
+        "Fit fewer at a time.",
+    )
 
     def fit(chunk: Dataset) -> Floats:
-        batch = preprocessing.fitting_batch(chunk, chunk.training() if training_only else chunk.whole())
-        return task.fit(chunk, batch, alpha)
+        batch = batching.batch(chunk, "training" if training_only else "whole")
+        return narrowing.outward(batch, task.fit(chunk, batch, alpha))
 
-    return np.concatenate(in_parallel(fit, data.chunks(preprocessing.width), threads))
+    return np.concatenate(in_parallel(fit, batching.chunks(data), threads))

@@ -17,7 +17,7 @@ from certune._search.mean_loss import MeanLoss
 from certune._search.objective import Objective
 from certune._search.task import Bounds, Box, Task
 
-_SAMPLE = 600  # instances that are enough to find the basin
+SAMPLE = 600  # instances that are enough to find the basin
 _MOST_ESCAPES = 8
 
 
@@ -76,9 +76,10 @@ class Search:
             return self._move(loss, partial(local.best_on_diagonal, precise=precise), cube)
 
         low, high = self._box.diagonal
-        sample = mean.sample(_SAMPLE)
-        best = along(sample, low, high, precise and sample is mean)
-        if precise and sample is not mean:
+        sample = mean.sample(SAMPLE)
+        whole = sample.instances == mean.instances
+        best = along(sample, low, high, precise and whole)
+        if precise and not whole:
             near = max(low, best.alpha[0] / 10), min(high, best.alpha[0] * 10)
             best = along(mean, *near, True)
             if best.alpha[0] in near and best.alpha[0] not in (low, high):  # the sample misled
@@ -88,11 +89,11 @@ class Search:
     def best(self, mean: MeanLoss, shared: Floats | None = None) -> Spot:
         """The answer is no worse than `shared`, if that is given and lies in the box."""
         # Clipped instances have no gradient, so the unclipped loss leads the way.
-        sample = mean.clipped(None).sample(_SAMPLE)
+        sample = mean.clipped(None).sample(SAMPLE)
         start = self.best_shared(sample, precise=False).alpha if shared is None else shared
         start = np.clip(start, self._box.lower, self._box.upper)
         best = self.settle(sample, start)
-        if len(sample.parts) == len(mean.parts) and mean.clip is None:
+        if sample.instances == mean.instances and mean.clip is None:
             return best
         starts = [best.alpha, start]
         better = self._move(mean, lambda surface: min(map(surface.at, starts), key=lambda spot: spot.loss))

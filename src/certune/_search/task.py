@@ -6,9 +6,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from certune import _options
 from certune._arrays import Flags, Floats
+from certune._data import hashing, learning
 from certune._data.batch import Batch
 from certune._data.dataset import Dataset
 from certune._data.instances import Instances, require_instances
@@ -16,10 +18,13 @@ from certune._data.preprocessing import Preprocessing
 from certune._data.source import Request
 from certune._errors import ConvergenceError, InputError, listed, unknown_name
 from certune._models.model import Model
+from certune._search.batching import Batching
 
 Alpha = Mapping[str, float] | Sequence[float] | Floats
 Bounds = tuple[float, float] | Mapping[str, tuple[float, float]]
 
+MOST_HYPERPARAMETERS = 5000
+_SAMPLE_FOR_BOUNDS, _CELLS_FOR_BOUNDS = 400, 2**23
 USUAL_BOUNDS = (1e-3, 1e4)
 _EXTREMES = (1e-140, 1e140)  # squares must neither overflow nor vanish
 
@@ -45,15 +50,10 @@ def bind(model: object, data: Instances) -> tuple[Model, list[str]]:
     return bound, columns
 
 
-def read(model: Model, columns: Sequence[str], data: Instances) -> Dataset:
-    if not model.classifier and data._source.settings().get("roles", {}).get("positive") is not None:
-        raise InputError(
-            f"A positive class is for a classifier such as the SVM, and {model.name} is not one."
-        )
-    dataset = data._source.load(Request(columns, model.classifier))
-    if dataset.cost_group is not None and not model.classifier:
-        raise InputError(f"Cost groups are for a classifier such as the SVM, and {model.name} is not one.")
-    return dataset
+def request_for(model: Model, columns: Sequence[str], data: Instances) -> Request:
+    if not model.classifier and (role := data._source.classifier_role()):
+        raise InputError(f"{role} for a classifier such as the SVM, and {model.name} is not one.")
+    return Request(columns, model.classifier)
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,11 @@ class Task:
                 raise unknown_name("hyperparameter", name, self.every_name)
         if not self.every_name:
             raise InputError("The model has no hyperparameters: every column is unpenalized.")
+        if len(self.names) > MOST_HYPERPARAMETERS:
+            raise InputError(
+                f"The model has {len(self.names):,} hyperparameters, and the limit is {MOST_HYPERPARAMETERS:,}. "
+                "Put the columns in groups, or use fewer cost groups."
+            )
 
     @classmethod
     def learn(cls, model: Model, data: Dataset, loss: str) -> "Task":
@@ -76,10 +81,14 @@ class Task:
         pooled = model.shrink_to == "pooled"
         return cls(
             model,
-            Preprocessing.learn(
+            learning.learn(
                 data, intercept=model.intercept, scale=model.scale, pooled=pooled, relative=relative
             ),
         )
+
+    @cached_property
+    def batching(self) -> Batching:
+        return Batching(self.model, self.preprocessing)
 
     @cached_property
     def every_name(self) -> tuple[str, ...]:
@@ -96,12 +105,10 @@ class Task:
 
     def full(self, alpha: Floats) -> Floats:
         """What the model receives: the fixed values too."""
-        values = np.empty(len(self.every_name))
+        if not self.model.fixed:
+            return alpha.copy()
+        values = np.array([self.model.fixed.get(name, 0.0) for name in self.every_name])
         values[self.is_tuned] = alpha
-        if self.model.fixed:
-            values[~self.is_tuned] = [
-                self.model.fixed[name] for name in self.every_name if name in self.model.fixed
-            ]
         return values
 
     def shared(self, value: float) -> Floats:
@@ -161,8 +168,11 @@ class Task:
         return Box(*np.array([pairs.get(name, rest) for name in self.names]).T.copy())
 
     def default_bounds(self, data: Dataset) -> tuple[float, float]:
-        batches = map(self.preprocessing.batch, data.chunks(self.preprocessing.width))
-        return self.suitable_bounds(batches)
+        cells = data.counts.mean() * data.split.folds * self.preprocessing.width
+        count = int(np.clip(_CELLS_FOR_BOUNDS / cells, 1, min(len(data), _SAMPLE_FOR_BOUNDS)))
+        sample = data.take(np.arange(count) * len(data) // count)
+        batch = self.preprocessing.batch if self.batching.shares(data) else self.batching.batch
+        return self.suitable_bounds(map(batch, self.batching.chunks(sample)))
 
     def suitable_bounds(self, batches: Iterable[Batch]) -> tuple[float, float]:
         ranges = [found for batch in batches if (found := self.model.default_bounds(batch))]
@@ -175,20 +185,20 @@ class Task:
         """Coefficients in the model's own units, for a batch of `data`'s problems."""
         state = self.model.prepare(batch) if state is None else state
         fitted = np.asarray(self.model.fit(state, self.full(alpha)), dtype=np.float64)
-        if fitted.shape != (wanted := (len(batch.train), self.preprocessing.width + 1)):
+        if fitted.shape != (wanted := (len(batch.train), len(batch.layout.columns) + 1)):
             raise InputError(f"{self.model.name}.fit must return the shape {wanted}, not {fitted.shape}.")
-        self.require_solved(fitted.sum(axis=1), data, alpha)
+        self.require_solved(fitted.sum(axis=1), data.ids, alpha)
         return fitted
 
-    def require_solved(self, values: Floats, data: Dataset, alpha: Floats) -> None:
-        """`values` has a number for each of `data`'s problems, which is not finite where the solver failed."""
+    def require_solved(self, values: Floats, ids: pl.DataFrame, alpha: Floats) -> None:
+        """`values` has a number for each problem of these instances, which is not finite where the solver failed."""
         if np.isfinite(values).all():
             return
-        failed = np.flatnonzero(~np.isfinite(values.reshape(len(data), -1)).all(axis=1))
+        failed = np.flatnonzero(~np.isfinite(values.reshape(len(ids), -1)).all(axis=1))
         setting = ", ".join(f"{name}={value:.3g}" for name, value in list(self.named(alpha).items())[:8])
         raise ConvergenceError(
             f"The {self.model.name} solver did not reach its optimality tolerance at {setting}, on the "
-            f"instances {listed(data.names(failed))}. Narrow the bounds, or scale the columns."
+            f"instances {listed(hashing.names(ids[failed]))}. Narrow the bounds, or scale the columns."
         )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from certune._arrays import Floats
 from certune._certify.statements import draw_means, held_out_statements
 from certune._certify.wording import counted
-from certune._data.dataset import Dataset
+from certune._data.roster import Roster
 from certune._search.task import Task
 from certune._tuning import per_instance, pooled, progress
 from certune._tuning.scores import Method, Scores, score
@@ -34,7 +34,7 @@ class Assessment:
     clip: float
     baselines: dict[str, Any]
     """All that the baselines learned from the tuning draws."""
-    data: Dataset
+    data: Roster
     scores: dict[str, Scores] = field(default_factory=dict)
 
     def run(self, threads: int, learn_pooled: Callable[[], dict[str, Any]]) -> None:
@@ -101,3 +101,23 @@ class Assessment:
                 "says little about the unclipped loss."
             )
         return found
+
+
+def unseen_levels(task: Task, sample: Roster) -> list[str]:
+    """A warning for each column of text or cost groups of which the pilot missed many rows' levels."""
+    preprocessing = task.preprocessing
+    if not len(sample) or not (preprocessing.levels or preprocessing.cost_groups):
+        return []
+    data = sample.gather()
+    rows = data.training().rows
+    columns = [
+        (f"levels of {name!r}", data.features.text[name], levels, "They get no indicator")
+        for name, levels in preprocessing.levels.items()
+    ]
+    if data.cost_group is not None:
+        columns.append(("cost groups", data.cost_group, preprocessing.cost_groups or (), "Their cost is 1"))
+    return [
+        f"{share:.0%} of the held-out rows have {what} that the pilot never saw. {effect}: merge rare ones."
+        for what, labels, known, effect in columns
+        if (share := (labels.recoded(rows, known) < 0).mean()) > 0.02
+    ]

@@ -1,16 +1,18 @@
 """One model's tuning: what its pilot fixes, and the search on all tuning draws."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from certune._arrays import Floats
 from certune._certify.wording import counted
+from certune._data.dataset import Dataset
 from certune._models.model import Model
 from certune._search.journal import Journal
 from certune._search.mean_loss import MeanLoss
-from certune._search.search import Search, edges
+from certune._search.search import SAMPLE, Search, edges
+from certune._search.spread_loss import mean_loss
 from certune._search.task import Box, Task
 from certune._search.workers import in_parallel
 from certune._tuning import progress
@@ -55,33 +57,35 @@ class Tuner:
 
     def tune(self, model: Model) -> Candidate:
         """Unless it was given, the first model's pilot fixes H for all."""
-        settings, pilot, tuning = self._settings, self._partition.pilot, self._partition.tuning
+        settings, pilot, tuning = self._settings, self._partition.pilot.gather(), self._partition.tuning
         progress.stage(f"Learning scales and ranges from a pilot of {counted(len(pilot), 'instance')}")
         task = Task.learn(model, pilot, settings.loss)
         box = task.box(
             settings.bounds, lambda: in_parallel(task.default_bounds, [pilot], settings.threads)[0]
         )
         if self.clip is None:
-            self.clip = self._pilot_clip(task, box)
+            self.clip = self._pilot_clip(task, pilot, box)
         watch = progress.searching(f"Tuning {model.name} on {counted(len(tuning), 'instance')}")
-        mean = MeanLoss.of(task, tuning, settings.threads).clipped(self.clip)
+        mean = mean_loss(task, tuning, settings.threads).clipped(self.clip)
+        if len(tuning) > 2 * SAMPLE:
+            mean = replace(
+                mean, head=MeanLoss.of(task, tuning.take(slice(SAMPLE)).gather(), settings.threads)
+            )
         search = Search(box, settings.seed, self._journal, watch)
         self._current = task, search
         shared = search.best_shared(mean).alpha
         alpha = search.best(mean, shared).alpha
         if settings.prove is not None:
             alpha = self._improved(task, box, alpha, mean, search)
-        final = mean(alpha)
-        scores = Scores.of_folds(np.concatenate(final.fold_losses), tuning.split.folds, self.clip)
-        return Candidate(
-            task, box, alpha, float(shared[0]), scores, final.loss, search.moves, mean.sample(600)
-        )
+        scores = Scores.of_folds(mean.fold_losses(alpha), tuning.split.folds, self.clip)
+        loss = scores.summary(tuning, self.clip)["loss"]
+        return Candidate(task, box, alpha, float(shared[0]), scores, loss, search.moves, mean.sample(SAMPLE))
 
     def _improved(self, task: Task, box: Box, alpha: Floats, mean: MeanLoss, search: Search) -> Floats:
         """Look for a better basin by branch and bound, within a count of boxes and not a time."""
         from certune._tuning.proof import explore
 
-        tuning, clip, threads = self._partition.tuning, mean.clip, self._settings.threads
+        tuning, clip, threads = self._partition.tuning.gather(), mean.clip, self._settings.threads
         found = np.array(
             self._journal.step(lambda: explore(task, tuning, box, clip, alpha, threads).tolist())
         )
@@ -90,8 +94,8 @@ class Tuner:
         settled = search.settle(mean, found)
         return settled.alpha if settled.loss < mean(alpha).loss else alpha
 
-    def _pilot_clip(self, task: Task, box: Box) -> float:
-        mean = MeanLoss.of(task, self._partition.pilot, self._settings.threads)
+    def _pilot_clip(self, task: Task, pilot: Dataset, box: Box) -> float:
+        mean = MeanLoss.of(task, pilot, self._settings.threads)
         shared = Search(box, self._settings.seed, self._journal).best_shared(mean).alpha
-        losses = np.concatenate(mean(shared).fold_losses)
+        losses = mean.fold_losses(shared)
         return float(np.percentile(losses, _CLIP_PERCENTILE) or losses.max() or 1.0)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from scipy import sparse
 
 from certune._arrays import Floats, Ints
 from certune._certify.wording import counted
@@ -20,7 +21,7 @@ from certune._data.tables import ReadOptions, Table, frame_table
 from certune._errors import InputError, listed
 from certune._search.task import Task
 
-_ROWS_AT_A_TIME = 2**15
+_CELLS_AT_A_TIME = 2**20
 
 
 class Fitted:
@@ -60,7 +61,7 @@ class Fitted:
         return self._scores_of(frame)
 
     def _scores_of(self, frame: Any) -> Floats:
-        if isinstance(frame, np.ndarray | list | tuple):
+        if isinstance(frame, np.ndarray | list | tuple) or sparse.issparse(frame):
             return self._array_scores(frame)
         scores, gaps = self._table_scores(frame_table(frame, self._reading or ReadOptions()))
         for gap in gaps:
@@ -80,7 +81,7 @@ class Fitted:
         return _beside(table.load(ids=self._ids.columns), columns), gaps
 
     def _table_scores(self, table: Table) -> tuple[Floats, list[str]]:
-        """The scores, and a sentence for each reason why some are NaN."""
+        """The scores, and notes on the table and on why some are NaN."""
         preprocessing = self._task.preprocessing
         features, frame = read_features(table, preprocessing.sources, list(preprocessing.levels))
         keys = hashing.keys(table.load(ids=self._ids.columns))
@@ -94,7 +95,7 @@ class Fitted:
         rows = np.flatnonzero(complete & (instance >= 0))
         scores = np.full(len(keys), np.nan)
         scores[rows] = self._scores(features, rows, instance[rows])
-        gaps = []
+        gaps = list(table.notes)
         if len(unknown := keys.filter(instance < 0).fill_null("")):
             names = listed(map(hashing.readable, unknown.unique(maintain_order=True)))
             gaps.append(
@@ -110,7 +111,7 @@ class Fitted:
     def _array_scores(self, matrices: Any) -> Floats:
         """Shaped like the targets: (instances, rows), (rows, instances) for one design, or else end to end."""
         sources, count = self._task.preprocessing.sources, len(self._ids)
-        shared = isinstance(matrices, np.ndarray) and matrices.ndim == 2
+        shared = getattr(matrices, "ndim", None) == 2
         numbers, counts = stacked("The features", [matrices] if shared else matrices, 2)
         if self._reading is not None:
             raise InputError(
@@ -123,7 +124,7 @@ class Fitted:
             )
         numbers = real_numbers("The features", numbers)[:, [self._columns.index(name) for name in sources]]
         sizes = np.repeat(counts, count) if shared else counts
-        rows = np.tile(np.arange(len(numbers)), count if shared else 1)
+        rows = np.tile(np.arange(numbers.shape[0]), count if shared else 1)
         scores = self._scores(Features(sources, numbers), rows, np.repeat(np.arange(count), sizes))
         if shared:
             return scores.reshape(count, -1).T
@@ -133,9 +134,9 @@ class Fitted:
 
     def _scores(self, features: Features, rows: Ints, instance: Ints) -> Floats:
         preprocessing, scores = self._task.preprocessing, np.empty(len(rows))
-        order = np.argsort(instance, kind="stable")
-        for start in range(0, len(rows), _ROWS_AT_A_TIME):
-            part = order[start : start + _ROWS_AT_A_TIME]
+        order, step = np.argsort(instance, kind="stable"), _CELLS_AT_A_TIME // preprocessing.width + 1
+        for start in range(0, len(rows), step):
+            part = order[start : start + step]
             present, counts = np.unique(instance[part], return_counts=True)
             matrix, blank = preprocessing.standardised(features, rows[part]), np.zeros(len(part))
             batch = Rows(matrix, blank, blank + 1, blank.astype(np.int64), starts_of(counts))

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from certune._data import fingerprints, hashing
-from certune._data.dataset import Dataset
+from certune._data import hashing
+from certune._data.roster import Roster
 from certune._errors import InputError, listed
 from certune._tuning.assessment import BASELINES
 from certune._tuning.scores import Scores
@@ -17,7 +17,7 @@ _LOSSES = [f"{name}{suffix}" for name in ("tuned", *BASELINES) for suffix in (""
 _OWN = ("role", "train_rows", "validation_rows", "fingerprint", *_LOSSES)
 
 
-def id_columns(data: Dataset) -> dict[str, list[str]]:
+def id_columns(data: Roster) -> dict[str, list[str]]:
     """The data's id and unit columns, renamed where the table has a column of that name."""
     given = {"instance": data.ids.columns, "unit": [] if data.units is None else data.units.columns}
     taken = {*given["instance"], *given["unit"]}
@@ -32,7 +32,7 @@ def id_columns(data: Dataset) -> dict[str, list[str]]:
 
 
 def entries(
-    data: Dataset, role: Any, scores: Mapping[str, Scores], columns: Mapping[str, list[str]], numbered: bool
+    data: Roster, role: Any, scores: Mapping[str, Scores], columns: Mapping[str, list[str]], numbered: bool
 ) -> pl.DataFrame:
     """`numbered` instances have no ids of their own, so their contents stand in for them."""
     table: dict[str, Any] = dict(zip(columns["instance"], data.ids, strict=True))
@@ -43,7 +43,7 @@ def entries(
     for name, each in scores.items():
         table[name], table[f"{name}_unclipped"] = each.clipped, each.unclipped
     if numbered:
-        table["fingerprint"] = fingerprints.contents(data)
+        table["fingerprint"] = data.fingerprints()[0]
     return pl.DataFrame(table)
 
 
@@ -56,7 +56,7 @@ def digest(table: pl.DataFrame) -> str:
 
 
 def require_fresh(
-    table: pl.DataFrame, columns: Mapping[str, list[str]], data: Dataset, numbered: bool
+    table: pl.DataFrame, columns: Mapping[str, list[str]], data: Roster, numbered: bool
 ) -> None:
     """Refuse draws that the result has seen: a second look at them would void the certificate."""
     used = table.filter(pl.col("role") != "skipped")
@@ -83,9 +83,7 @@ def require_fresh(
                 "The result knows its instances by id, so the new data needs ids too. Give ids=."
             )
     elif len(
-        same := np.flatnonzero(
-            np.isin(fingerprints.contents(data), used["fingerprint"].drop_nulls().to_numpy())
-        )
+        same := np.flatnonzero(np.isin(data.fingerprints()[0], used["fingerprint"].drop_nulls().to_numpy()))
     ):
         raise InputError(
             f"The result has already used the rows of the instances {listed(data.names(same))}. A certificate "

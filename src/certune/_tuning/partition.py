@@ -5,27 +5,33 @@ from dataclasses import dataclass
 import numpy as np
 
 from certune._data import hashing
-from certune._data.dataset import Dataset
+from certune._data.roster import Roster
 from certune._errors import InputError
 
 PILOT_DRAWS = 200
+_HELD_OUT_SAMPLE = 1000
 
 
 @dataclass(frozen=True)
 class Partition:
     """Each set is in the order of the hash, so any first part of it is a random sample."""
 
-    tuning: Dataset
-    held_out: Dataset
-    skipped: Dataset
+    tuning: Roster
+    held_out: Roster
+    skipped: Roster
     pilot_size: int  # the pilot is this many of the first tuning instances
 
     @property
-    def pilot(self) -> Dataset:
+    def pilot(self) -> Roster:
         return self.tuning.take(slice(self.pilot_size))
 
+    @property
+    def some_held_out(self) -> Roster:
+        """A random sample, for what is shown and not certified."""
+        return self.held_out.take(slice(_HELD_OUT_SAMPLE))
+
     @classmethod
-    def of(cls, everything: Dataset, holdout: float, seed: int) -> "Partition":
+    def of(cls, everything: Roster, holdout: float, seed: int) -> "Partition":
         if len(everything) == 1:
             raise InputError(
                 "The data has one instance only, and tuning is across many. Check the instance columns."

@@ -29,7 +29,7 @@ def fit(task: Task, values: list[float], data: Dataset, batch: Batch, state: Any
     else:
         errors = np.sum([_fold_errors(task, data, batch, fold, values) for fold in range(_FOLDS)], axis=0)
     choice = np.argmax(errors <= errors.min(axis=1, keepdims=True) * (1 + 1e-9), axis=1)
-    fitted = np.empty((len(choice), task.preprocessing.width + 1))
+    fitted = np.empty((len(choice), len(batch.layout.columns) + 1))
     for place in np.unique(choice):
         fitted[choice == place] = task.fit(data, batch, task.shared(values[place]), state)[choice == place]
     return fitted

@@ -10,20 +10,22 @@ import polars as pl
 from certune import _options
 from certune._certify.statements import not_made
 from certune._data import fingerprints
-from certune._data.dataset import Dataset
 from certune._data.instances import Instances, read_options
 from certune._data.preprocessing import Preprocessing
+from certune._data.roster import Roster
 from certune._data.table_source import Roles
 from certune._errors import InputError
 from certune._models.catalogue import rebuilt
 from certune._models.model import Model
 from certune._record import Record
 from certune._search.objective import fit_instances
+from certune._search.runners import runner_for
 from certune._search.task import Task
 from certune._search.workers import interruptible, thread_count
 from certune._tuning import ledger, storage
 from certune._tuning.assessment import Assessment
 from certune._tuning.fitted import Fitted
+from certune._tuning.reading import roster
 
 _SPLITTING = ("unit", "validation", "folds", "split", "order")
 
@@ -97,15 +99,19 @@ class Result:
 
         return estimator_for(self._task(), self.alpha)
 
-    def certify(self, fresh_data: Any, *, delta: float | None = None, threads: int | None = None) -> "Result":
+    def certify(
+        self, fresh_data: Any, *, delta: float | None = None, threads: int | None = None, client: Any = None
+    ) -> "Result":
         """This result with its held-out losses and statements made anew, on draws that it has never seen.
 
         Nothing is learned again. `fresh_data` is `Instances`, or a table with the columns used for tuning.
         """
         record, task = self.to_dict(), self._task()
         delta = record["certificate"]["risk"]["delta"] if delta is None else _options.share("delta", delta)
-        source = self._described(fresh_data, split=True)._source
-        everything, settings = source.load(task.preprocessing.request()), source.settings()
+        fresh, threads = self._described(fresh_data, split=True), thread_count(threads)
+        with interruptible():
+            everything = roster(fresh, task.preprocessing.request(), runner_for(client, threads))
+        settings = fresh._source.settings()
         data, numbered = everything.require_usable(), is_numbered(settings)
         ledger.require_fresh(self._losses, record["losses"], data, numbered)
 
@@ -118,7 +124,7 @@ class Result:
             task, task.vector(self.alpha), record["certificate"]["clip"], record["baselines"], data
         )
         with interruptible():
-            assessment.run(thread_count(threads), missing_baseline)
+            assessment.run(threads, missing_baseline)
         skipped = everything.take(~everything.usable())
         statements = assessment.statements(delta, settings.get("independent", True))
         statements["regret"] = not_made(
@@ -212,5 +218,5 @@ def is_numbered(settings: dict[str, Any]) -> bool:
     return not settings.get("has_ids", True)
 
 
-def dropped(data: Dataset) -> dict[str, Any]:
+def dropped(data: Roster) -> dict[str, Any]:
     return {"rows": data.dropped_rows, "columns": dict(data.dropped)}

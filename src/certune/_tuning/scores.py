@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ import numpy as np
 from certune._arrays import Flags, Floats
 from certune._certify.statements import draw_means
 from certune._data.batch import Batch
-from certune._data.dataset import Dataset, draw_shares
+from certune._data.dataset import Dataset
+from certune._data.roster import Roster, draw_shares
 from certune._errors import InputError
 from certune._search.mean_loss import instance_losses
 from certune._search.task import Task
@@ -38,7 +40,7 @@ class Scores:
             **details,
         )
 
-    def summary(self, data: Dataset, clip: float) -> dict[str, Any]:
+    def summary(self, data: Roster, clip: float) -> dict[str, Any]:
         draws = data.draws()
         by_draw, shares = draw_means(self.clipped, draws, clip), draw_shares(draws)
         summary = {
@@ -56,12 +58,25 @@ class Scores:
 
 
 def score(
-    task: Task, data: Dataset, methods: Mapping[str, Method], clip: float, threads: int
+    task: Task, data: Roster, methods: Mapping[str, Method], clip: float, threads: int
 ) -> dict[str, Scores]:
-    model, preprocessing, folds = task.model, task.preprocessing, data.split.folds
+    outcomes, order = data.each(partial(_score_chunks, task, methods), threads)
+    chunks, scores = [chunk for each in outcomes for chunk in each], {}
+    for name in methods:
+        arrays = {
+            key: np.concatenate([chunk[name][key] for chunk in chunks])[order] for key in chunks[0][name]
+        }
+        scores[name] = Scores.of_folds(arrays.pop("losses").ravel(), data.split.folds, clip, **arrays)
+    return scores
+
+
+def _score_chunks(
+    task: Task, methods: Mapping[str, Method], data: Dataset, threads: int
+) -> list[dict[str, dict[str, Floats]]]:
+    model, folds = task.model, data.split.folds
 
     def score_chunk(chunk: Dataset) -> dict[str, dict[str, Floats]]:
-        batch, divisors = preprocessing.batch(chunk), preprocessing.divisors(chunk)
+        batch, divisors = task.batching.batch(chunk), task.preprocessing.divisors(chunk)
         state, rows = model.prepare(batch), batch.validation
         found = {}
         for name, method in methods.items():
@@ -71,15 +86,10 @@ def score(
                 raise InputError(
                     f"{model.name} gave a loss that is negative or not finite, for the {name} model."
                 )
-            found[name] = {"fold_losses": losses}
+            found[name] = {"losses": losses.reshape(-1, folds)}
             if model.classifier:
                 cell = 2 * (rows.target > 0) + ((predictions > 0) != (rows.target > 0))
                 found[name]["by_class"] = rows.mean(np.eye(4)[cell]).reshape(-1, folds, 2, 2).mean(axis=1)
         return found
 
-    chunks = in_parallel(score_chunk, data.chunks(preprocessing.width), threads)
-    joined = {
-        name: {key: np.concatenate([each[name][key] for each in chunks]) for key in chunks[0][name]}
-        for name in methods
-    }
-    return {name: Scores.of_folds(folds=folds, clip=clip, **arrays) for name, arrays in joined.items()}
+    return in_parallel(score_chunk, task.batching.chunks(data), threads)

@@ -14,21 +14,25 @@ import polars as pl
 from certune._certify.statements import not_made
 from certune._certify.uniform import no_uniform_statements
 from certune._data import fingerprints
-from certune._data.dataset import Dataset
 from certune._data.instances import Instances
+from certune._data.roster import Roster
+from certune._data.spread import Runner, Spread
 from certune._errors import InputError
 from certune._models.catalogue import arguments_of
 from certune._models.model import Model
 from certune._search.journal import Journal
-from certune._search.task import Bounds, bind, read
+from certune._search.runners import runner_for
+from certune._search.search import SAMPLE
+from certune._search.task import Bounds, bind, request_for
 from certune._search.workers import interruptible
 from certune._tuning import ledger, per_instance, pooled, progress, storage
-from certune._tuning.assessment import DEPENDENT, Assessment
+from certune._tuning.assessment import DEPENDENT, Assessment, unseen_levels
 from certune._tuning.candidate import Candidate, Tuner
 from certune._tuning.checkpoint import open_journal
 from certune._tuning.counted import Counted
 from certune._tuning.diagnostics import diagnostics
 from certune._tuning.partition import Partition
+from certune._tuning.reading import roster
 from certune._tuning.result import Result, dropped, is_numbered
 from certune._tuning.settings import Settings
 from certune._version import __version__
@@ -61,6 +65,7 @@ def tune(
     prove: float | None = None,
     size_limits: tuple[int, int] | None = None,
     threads: int | None = None,
+    client: Any = None,
     checkpoint: str | Path | None = None,
 ) -> Result:
     """Learn the hyperparameters across the instances, and certify them on held-out ones.
@@ -76,11 +81,13 @@ def tune(
         prove: Seconds to spend on proving that no other alpha in the box does much better.
         size_limits: The most training and validation rows that the SVM's uniform statement covers.
         threads: How many to use; all cores by default. The result does not depend on it.
+        client: A Dask client, whose workers then read, hold and solve the instances.
         checkpoint: A file that keeps the search's progress, so that the same call goes on after a kill.
     """
     settings = Settings.checked(bounds, clip, loss, holdout, delta, seed, prove, size_limits, threads)
     progress.stage("Reading the data")
-    models, everything = _read_for_all(model, data)
+    with interruptible():
+        models, everything = _read_for_all(model, data, runner_for(client, settings.threads))
     run = _Run(
         settings,
         data._source.settings(),
@@ -94,6 +101,7 @@ def tune(
     tuner = Tuner(run.partition, settings, journal)
     try:
         with interruptible():
+            run.prefetch()
             candidates = [tuner.tune(each) for each in models]
     except KeyboardInterrupt:
         raise Interrupted(tuner.best_so_far(), None) from None
@@ -115,7 +123,12 @@ def tune(
         with interruptible():
             assessment.run(settings.threads, learn_pooled)
             run.diagnostics = diagnostics(
-                best.task, best.alpha, best.box, best.sample, run.partition.held_out, settings.threads
+                best.task,
+                best.alpha,
+                best.box,
+                best.sample,
+                run.partition.some_held_out.gather(),
+                settings.threads,
             )
             if settings.prove is not None:
                 run.prove(best, assessment, settings.prove)
@@ -125,7 +138,9 @@ def tune(
         raise Interrupted(partial.alpha, partial) from None
 
 
-def _read_for_all(model: Model | Sequence[Model], data: Instances) -> tuple[list[Model], Dataset]:
+def _read_for_all(
+    model: Model | Sequence[Model], data: Instances, runner: Runner
+) -> tuple[list[Model], Roster]:
     given = list(model) if isinstance(model, list | tuple) and model else [model]
     bound = [bind(each, data) for each in given]
     first, columns = bound[0]
@@ -133,7 +148,7 @@ def _read_for_all(model: Model | Sequence[Model], data: Instances) -> tuple[list
         raise InputError(
             "Models that are compared must use the same columns, and be all classifiers or none."
         )
-    return [each for each, _ in bound], read(first, columns, data)
+    return [each for each, _ in bound], roster(data, request_for(first, columns, data), runner)
 
 
 def _identity(model: Model) -> Any:
@@ -146,10 +161,23 @@ def _identity(model: Model) -> Any:
 class _Run:
     settings: Settings
     data: dict[str, Any]
-    everything: Dataset
+    everything: Roster
     partition: Partition
     diagnostics: dict[str, Any] | None = None
     proof: "Proof | None" = None
+
+    def prefetch(self) -> None:
+        """Bring, in one pass over the shards, the samples that are worked on in this process."""
+        if isinstance(self.everything, Spread):
+            partition, width = self.partition, min(self.everything.width, pooled.MOST_COLUMNS)
+            tuning = partition.tuning
+            samples = (
+                partition.pilot,
+                tuning.take(slice(SAMPLE)),
+                tuning.first(pooled.MOST_CELLS // (width + 1)),
+                partition.some_held_out,
+            )
+            self.everything.prefetch(np.concatenate([sample.position for sample in samples]))
 
     def prove(self, best: Candidate, assessment: Assessment, seconds: float) -> None:
         from certune._tuning.proof import prove
@@ -162,8 +190,8 @@ class _Run:
             best.alpha,
             best.box,
             assessment.clip,
-            counted=self.partition.tuning.take(counted.instances & (counted.structure is not None)),
-            held_out=assessment.data,
+            counted=self.partition.tuning.take(counted.instances & (counted.structure is not None)).gather(),
+            held_out=assessment.data.gather(),
             held_out_losses=assessment.by_draw("tuned") if len(assessment.data) else np.empty(0),
             delta=self.settings.delta,
             seconds=seconds,
@@ -188,7 +216,7 @@ class _Run:
             },
             "held_out": assessment.losses(),
             "certificate": self._certificate(best, counted, assessment, len(candidates)),
-            "warnings": assessment.warnings(),
+            "warnings": [*assessment.warnings(), *unseen_levels(task, partition.some_held_out)],
             "dropped": dropped(self.everything),
             "bounds": dict(
                 zip(task.names, np.column_stack([best.box.lower, best.box.upper]).tolist(), strict=True)

@@ -3,9 +3,12 @@
 import contextlib
 import copy
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from certune._data.tables.cells import Cells, tidy_name
 from certune._data.tables.layout import is_index_name
@@ -32,6 +35,26 @@ class ParquetPart(Part):
         self.columns = [column for column, _ in kept]
         check_distinct(self.columns, name)
         self._stored_names = dict(kept)
+
+    @property
+    def is_lazy(self) -> bool:
+        return all(isinstance(source, Path) for source in self._sources)
+
+    def files(self) -> list["ParquetPart"]:
+        """One part for each file."""
+        parts = [copy.copy(self) for _ in self._sources]
+        for part, source, stamp, origin in zip(parts, self._sources, self._stamps, self.origins, strict=True):
+            part._sources, part._stamps, part.origins = [source], [stamp], [origin]
+        return parts
+
+    def rows(self, chosen: range | NDArray[np.int64]) -> "ParquetPart":
+        """Some of the rows, in rising order, of a part that is one run of one file."""
+        part, origin = copy.copy(self), self.origins[0]
+        if isinstance(chosen, range):
+            part.origins = [replace(origin, height=len(chosen), first=origin.first + chosen.start)]
+        else:
+            part.origins = [replace(origin, height=len(chosen), lines=pl.Series(chosen + origin.first))]
+        return part
 
     def read(self, names: Sequence[str]) -> dict[str, Cells]:
         if not names:
@@ -67,7 +90,14 @@ class ParquetPart(Part):
         wanted = pl.nth([positions[name] for name in stored])
         try:
             with _reading(self.origins[0].name):
-                return _scan(self._sources).select(wanted).slice(0, rows).collect()
+                scan, first, lines = (
+                    _scan(self._sources).select(wanted),
+                    self.origins[0].first,
+                    self.origins[0].lines,
+                )
+                if lines is None or rows is not None:
+                    return scan.slice(first - 1, min(rows or self.height, self.height)).collect()
+                return scan.slice(first - 1, lines[-1] - first + 1).collect()[lines - first]
         except InputError:
             for source, origin in zip(self._sources, self.origins, strict=True):  # name the right file
                 with _reading(origin.name):

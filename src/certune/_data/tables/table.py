@@ -1,9 +1,12 @@
 """A table whose columns are read in the roles that a caller gives them."""
 
+import copy
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from certune._data.tables.cells import Cells, has_single_values, text_series, tidy_name
 from certune._data.tables.column import Column
@@ -11,6 +14,7 @@ from certune._data.tables.features import as_feature
 from certune._data.tables.limits import TEXT_CELL_BYTES, USE_LESS, check_memory
 from certune._data.tables.numbers import MarkClues
 from certune._data.tables.options import ReadOptions
+from certune._data.tables.parquet import ParquetPart
 from certune._data.tables.parts import Part
 from certune._errors import InputError, listed, unknown_name
 
@@ -73,6 +77,41 @@ class Table:
                 return origin.place(row)
             row -= origin.height
         raise IndexError(row)
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether the rows are in Parquet files, of which `runs` can read a few at a time."""
+        return all(isinstance(part, ParquetPart) and part.is_lazy for part in self._parts)
+
+    def runs(self, most: int) -> list["Table"]:
+        """A lazy table as runs of at most `most` rows, each within one file."""
+        runs = []
+        for part, spellings in zip(self._parts, self._spellings, strict=True):
+            assert isinstance(part, ParquetPart)
+            for file in part.files():
+                count = -(-file.height // most)
+                edges = [file.height * place // max(count, 1) for place in range(count + 1)]
+                runs += [self._of([file.rows(range(*pair))], [spellings]) for pair in pairwise(edges)]
+        return runs
+
+    def rows(self, chosen: range | NDArray[np.int64]) -> "Table":
+        """Some of the rows of one run."""
+        [part] = self._parts
+        assert isinstance(part, ParquetPart)
+        return self._of([part.rows(chosen)], self._spellings)
+
+    @staticmethod
+    def end_to_end(runs: Sequence["Table"]) -> "Table":
+        return runs[0]._of([run._parts[0] for run in runs], [run._spellings[0] for run in runs])
+
+    def _of(self, parts: list[Part], spellings: list[dict[str, str]]) -> "Table":
+        """Other rows under this table's column names."""
+        table = copy.copy(self)
+        table._parts, table._spellings, table.notes = parts, spellings, []
+        table._origins = [origin for part in parts for origin in part.origins]
+        table.height = sum(part.height for part in parts)
+        table._clues = [MarkClues(part.separator, part.text_sample) for part in parts]
+        return table
 
     def load(
         self,

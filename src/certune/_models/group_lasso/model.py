@@ -25,6 +25,8 @@ class GroupLasso(Regression):
     shortest penalised coefficients. The arguments are those of `Ridge`, but groups cannot overlap.
     """
 
+    _prefers_row_spans = True
+
     @property
     def name(self) -> str:
         return "group-lasso"
@@ -95,4 +97,6 @@ class GroupLasso(Regression):
                     found[columns, i] = along / np.linalg.norm(along)
             return found[:, found.any(axis=0)]
 
-        return least_validation_losses(batch, state.centres, fitted, np.eye(width)[:, state.free], rays)
+        return least_validation_losses(
+            batch, state.centres, fitted, (np.arange(width)[:, None] == state.free) * 1.0, rays
+        )

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,6 +14,8 @@ from certune._data.schema import Columns, Schema
 from certune._errors import InputError
 from certune._models.optimistic import least_validation_losses
 from certune._models.regression import Groups, Regression, scaled_table, source_places
+from certune._models.ridge import methods
+from certune._models.ridge.designs import Targets
 from certune._models.ridge.moments import Moments
 from certune._models.ridge.penalties import Entries, Penalty
 
@@ -35,6 +38,8 @@ class Ridge(Regression):
         scale: Whether θ refers to columns divided by their pooled within-instance standard deviations.
         shrink_to: "zero", or "pooled" to penalise the distance from one fit to all instances.
     """
+
+    _shares_designs = True
 
     def __init__(
         self,
@@ -64,13 +69,18 @@ class Ridge(Regression):
     def hyperparameters(self, layout: Layout) -> list[str]:
         return [*self._group_columns(layout), *self.penalties]
 
-    def prepare(self, batch: Batch) -> Moments:
-        return Moments.of(batch, self._entries(batch.layout), self._centres(batch.train))
+    def prepare(self, batch: Batch) -> Moments | Targets:
+        entries = self._entries(batch.layout)
+        if methods.suits_lanes(batch):
+            return Moments.of(batch, entries, self._centres(batch.train))
+        return methods.as_targets(batch, entries, self.intercept)
 
-    def fit(self, state: Moments, alpha: Floats) -> Floats:
+    def fit(self, state: Moments | Targets, alpha: Floats) -> Floats:
         return state.fit(alpha)
 
-    def evaluate(self, state: Moments, alpha: Floats, memory: dict[str, Any]) -> tuple[Floats, Floats]:
+    def evaluate(
+        self, state: Moments | Targets, alpha: Floats, memory: dict[str, Any]
+    ) -> tuple[Floats, Floats]:
         return state.evaluate(alpha)
 
     def default_bounds(self, batch: Batch) -> tuple[float, float] | None:
@@ -118,19 +128,32 @@ class Ridge(Regression):
             matrices.append((places, matrix))
         return Entries.of(list(self._group_columns(layout).values()), matrices)
 
+    def _column_kinds(self, layout: Layout) -> Ints:
+        kinds, sources = super()._column_kinds(layout), source_places(layout)
+        for penalty in self.penalties.values():
+            for column in penalty.columns or sources:
+                kinds[sources[column]] = np.array(sources[column]) - len(kinds)  # negative, and in order
+        return kinds
+
+    def _for_search(self, state: Moments | Targets) -> Moments | Targets:
+        return replace(state, design=state.design.lean()) if isinstance(state, Targets) else state
+
     def _optimistic(self, batch: Batch, alpha: Floats) -> Floats:
-        state = self.prepare(batch)
         # The minimisers differ by the directions that neither the rows nor any penalty sees.
-        entries = state.entries
-        sizes = np.bincount(entries.owner, np.abs(entries.value))
-        values, vectors = np.linalg.eigh(entries.dense(1 / sizes, state.width))
-        unpenalised = vectors[:, values <= 1e-14 * values[-1]]
-        nothing = np.empty((state.width, 0))
+        entries, width = self._entries(batch.layout), len(batch.layout.columns)
+        if self.penalties:
+            values, vectors = np.linalg.eigh(
+                entries.dense(1 / np.bincount(entries.owner, np.abs(entries.value)), width)
+            )
+            unpenalised = vectors[:, values <= 1e-14 * values[-1]]
+        else:
+            unpenalised = np.arange(width)[:, None] == np.setdiff1d(np.arange(width), entries.row)
+        fitted, nothing = self.prepare(batch).fit(alpha), np.empty((width, 0))
         return least_validation_losses(
-            batch, state.centres, state.fit(alpha), unpenalised, lambda *_: nothing
+            batch, self._centres(batch.train), fitted, unpenalised, lambda *_: nothing
         )
 
-    def _leave_one_out(self, batch: Batch, state: Moments, alphas: Floats) -> Floats:
+    def _leave_one_out(self, batch: Batch, state: Moments | Targets, alphas: Floats) -> Floats:
         return state.leave_one_out(batch.train, self.intercept, alphas)
 
     def _arguments(self) -> dict[str, Any]:

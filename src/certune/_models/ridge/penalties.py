@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from certune import _options
 from certune._arrays import Floats, Ints
 from certune._data.array_source import real_numbers
 from certune._data.schema import Columns, as_list
+from certune._data.tables.limits import check_memory
 from certune._errors import InputError
 
 
@@ -36,6 +38,7 @@ class Penalty:
         return f"Penalty(<{' × '.join(map(str, self._matrix.shape))} matrix>, {self.columns!r})"
 
     def _matrix_for(self, name: str, width: int) -> Floats:
+        check_memory(32 * width**2, f"penalty {name!r} on {width:,} columns", "Use groups, or fewer columns.")
         if self._matrix is None:
             if width <= self._order:
                 raise InputError(
@@ -88,6 +91,12 @@ class Entries(NamedTuple):
 
     def forms(self, left: Floats, right: Floats) -> Floats:
         """leftᵀ P_i right for each problem and each i."""
+        if np.array_equal(self.row, self.column):
+            owners = sparse.csr_array(
+                (self.value, (self.row, self.owner)), (left.shape[1], self.owner[-1] + 1)
+            )
+            forms: Floats = (left * right) @ (owners.toarray() if owners.shape[1] <= 64 else owners)
+            return forms
         terms = left[:, self.row] * right[:, self.column] + left[:, self.column] * right[:, self.row]
         terms *= np.where(self.row == self.column, self.value / 2, self.value)
         return np.add.reduceat(terms, np.flatnonzero(np.diff(self.owner, prepend=-1)), axis=1)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from certune import _options, theory
-from certune._arrays import Floats
+from certune._arrays import Floats, Ints
 from certune._data.batch import Batch, Layout, Rows
 from certune._data.schema import Columns, Schema, as_list
-from certune._models.model import Model, linear_scores, validation_losses
+from certune._models.model import Model, validation_losses
 from certune._models.regression import checked_fixed
 from certune._models.svm.problems import Problems, Signed
 
@@ -29,10 +29,11 @@ class CostSensitiveSVM(Model):
         fixed: Values for the costs that are not to be tuned.
         intercept: Whether to add a constant column, which is penalised like the others.
         scale: Whether w refers to columns divided by their pooled within-instance standard deviations,
-            and, with an intercept, measured from their pooled means.
+            and, with an intercept, measured from their pooled means unless they are mostly zero.
     """
 
     classifier = True
+    _prefers_row_spans = True
 
     def __init__(
         self,
@@ -68,7 +69,7 @@ class CostSensitiveSVM(Model):
         return w if self.intercept else np.column_stack([w, np.zeros(len(w))])
 
     def predict(self, coefficients: Floats, rows: Rows) -> Floats:
-        return linear_scores(coefficients, rows)
+        return rows.scores(coefficients)
 
     def loss(self, predictions: Floats, rows: Rows) -> Floats:
         return np.maximum(1 - rows.target * predictions, 0)
@@ -102,6 +103,9 @@ class CostSensitiveSVM(Model):
         bound = copy.copy(self)
         bound.features = columns = super()._bind(schema)[1]
         return bound, columns
+
+    def _column_kinds(self, layout: Layout) -> Ints:
+        return np.zeros(len(layout.columns), dtype=np.int64)
 
     def _optimistic(self, batch: Batch, alpha: Floats) -> Floats:
         return validation_losses(self, self.fit(self.prepare(batch), alpha), batch.validation)

@@ -1,0 +1,152 @@
+"""Learning a Preprocessing: levels, scales, the variance floor and the pooled centre."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from certune._arrays import Floats
+from certune._data.batch import Rows, centred
+from certune._data.dataset import Dataset, Features
+from certune._data.preprocessing import Preprocessing, target_variances
+from certune._data.tables.limits import check_memory
+
+_FLOOR_PERCENTILE = 5
+_ROUNDING = 1e-13
+_WIDEST_DIRECT_FIT = 500
+
+
+def learn(data: Dataset, *, intercept: bool, scale: bool, pooled: bool, relative: bool) -> Preprocessing:
+    """Learn from the training rows of `data`, and from nothing else."""
+    coded = data.features.text or data.cost_group is not None
+    rows = data.training().rows if coded else np.empty(0, dtype=np.int64)
+    learned = Preprocessing(
+        data.features.names,
+        {name: tuple(labels.seen(rows)) for name, labels in data.features.text.items()},
+        data.classes,
+        None if data.cost_group is None else tuple(data.cost_group.seen(rows)),
+    )
+    if relative:
+        variances = np.concatenate([target_variances(chunk, "training") for chunk in data.chunks(0)])
+        varying = variances[variances > 0]
+        floor = float(np.percentile(varying, _FLOOR_PERCENTILE)) if len(varying) else 1.0
+        learned = replace(learned, variance_floor=floor)
+    if data.shares_design and (scale or pooled):
+        data = data.averaged(np.ones(len(data)))
+    if scale:
+        shifts, scales = np.zeros(learned.width), np.ones(learned.width)
+        if data.features.numeric:
+            shifts[learned.is_numeric], scales[learned.is_numeric] = _shifts_and_scales(data)
+        # Only a penalised intercept, the classifier's, cares where the features' zero is.
+        learned = replace(learned, shift=shifts if intercept and data.classes else None, scale=scales)
+    if pooled:
+        fit = _direct_fit if learned.width <= _WIDEST_DIRECT_FIT else _iterative_fit
+        learned = replace(learned, centre=fit(learned, data, intercept))
+    return learned
+
+
+class _Sums(NamedTuple):
+    """Of some rows, by column. Squares are about the instances' means, and theirs about the overall mean."""
+
+    weight: float
+    mean: Floats
+    within: Floats
+    between: Floats
+    nonzero: Floats
+    not_indicator: Floats
+
+
+def _shifts_and_scales(data: Dataset) -> tuple[Floats, Floats]:
+    """Means and pooled within-instance standard deviations; 0 and 1 for a column of 0s and 1s."""
+    numeric = Features(tuple(data.features.numeric), data.features.numbers)
+    raw, data = Preprocessing(numeric.names, {}), replace(data, features=numeric)
+    measure = _sparse_sums if numeric.is_sparse else _dense_sums
+    chunks = data.chunks(raw.entries_in_a_row(numeric) if numeric.is_sparse else raw.width)
+    parts = [measure(raw.rows(chunk, chunk.training(), as_sparse=numeric.is_sparse)) for chunk in chunks]
+    weights, means, within, between, nonzero, not_indicator = (
+        np.array(each) for each in zip(*parts, strict=True)
+    )
+    mean = np.average(means, axis=0, weights=weights)
+    within = np.sqrt(within.sum(axis=0) / weights.sum())
+    between = np.sqrt((between.sum(axis=0) + weights @ (means - mean) ** 2) / weights.sum())
+    indicator, noise = ~not_indicator.any(axis=0), _ROUNDING * np.abs(mean)
+    # A column that never varies within an instance takes its spread between them, or else its size.
+    scale = np.select(
+        [indicator, within > noise, between > noise, mean != 0], [1, within, between, np.abs(mean)], 1
+    )
+    # A column that is mostly zero keeps its zero, so that sparse data stays sparse.
+    return np.where(indicator | (2 * nonzero.sum(axis=0) <= weights.sum()), 0.0, mean), scale
+
+
+def _dense_sums(rows: Rows) -> _Sums:
+    weights, means, x = rows.total(np.ones(len(rows.weight))), rows.mean(rows.features), rows.features
+    mean = np.average(means, axis=0, weights=weights)
+    within, between = rows.weight @ centred(rows, x) ** 2, weights @ (means - mean) ** 2
+    return _Sums(
+        weights.sum(), mean, within, between, rows.weight @ (x != 0), ((x != 0) & (x != 1)).any(axis=0)
+    )
+
+
+def _sparse_sums(rows: Rows) -> _Sums:
+    x: Any = rows.features
+    weights, means = rows.total(np.ones(len(rows.weight))), _averaging(rows) @ x
+    mean, squares, of_means = (
+        weights @ means / weights.sum(),
+        rows.weight @ x.power(2),
+        weights @ means.power(2),
+    )
+    within, between = (
+        np.where(each > _ROUNDING * squares, each, 0)
+        for each in (squares - of_means, of_means - weights.sum() * mean**2)
+    )
+    not_indicator = np.bincount(x.indices, (x.data != 0) & (x.data != 1), x.shape[1]).astype(np.float64)
+    return _Sums(weights.sum(), mean, within, between, rows.weight @ (x != 0), not_indicator)
+
+
+def _averaging(rows: Rows) -> Any:
+    """The sparse matrix that takes each problem's weighted mean."""
+    shares = rows.weight / rows.total(np.ones(len(rows.weight)))[rows.problem]
+    return sparse.csr_array((shares, np.arange(len(shares)), rows.starts), shape=(len(rows), len(shares)))
+
+
+def _training(learned: Preprocessing, data: Dataset) -> Iterator[Rows]:
+    return (learned.rows(chunk, chunk.training()) for chunk in data.chunks(learned.width))
+
+
+def _direct_fit(learned: Preprocessing, data: Dataset, intercept: bool) -> Floats:
+    """Least squares over all rows, with an intercept for each instance; the shortest fit if there are several."""
+    triangle: Any = np.empty((0, learned.width + 1))
+    for rows in _training(learned, data):
+        table = np.column_stack([rows.features, rows.target])
+        table = (centred(rows, table) if intercept else table) * np.sqrt(rows.weight)[:, None]
+        triangle = np.linalg.qr(np.vstack([triangle, table]), mode="r")
+    design, target = triangle[:, :-1], triangle[:, -1]
+    lengths = np.linalg.norm(design, axis=0)
+    lengths[lengths == 0] = 1
+    fit: Floats = np.linalg.lstsq(design / lengths, target, rcond=1e-9)[0] / lengths
+    return fit
+
+
+def _iterative_fit(learned: Preprocessing, data: Dataset, intercept: bool) -> Floats:
+    """The same problem by LSMR, which needs no d × d matrix. Any centre that is fixed beforehand is valid."""
+    from scipy.sparse.linalg import LinearOperator, lsmr
+
+    as_sparse = learned.is_sparse(data.features)
+    if not as_sparse:
+        check_memory(8 * int(data.counts.sum()) * learned.width, "the pooled fit", "Shrink to zero instead.")
+    rows = learned.rows(data, data.training(), as_sparse=as_sparse)
+    root, averaging = np.sqrt(rows.weight), _averaging(rows)
+
+    def levelled(values: Floats) -> Any:
+        return root * (values - intercept * (averaging @ values)[rows.problem])
+
+    def transposed(values: Floats) -> Any:
+        return rows.features.T @ (root * levelled(values / root))
+
+    operator = LinearOperator(
+        rows.features.shape, lambda theta: levelled(rows.features @ theta), transposed, dtype=float
+    )
+    fit: Floats = lsmr(operator, levelled(rows.target), atol=1e-8, btol=1e-8, maxiter=200)[0]
+    return fit
