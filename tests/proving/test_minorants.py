@@ -15,7 +15,17 @@ from certune._models.model import validation_losses
 COLUMNS = tuple("abcdef")
 GROUPS = {"one": ["a"], "two": ["b", "c"], "three": ["d", "e", "f"]}
 MEMBERS = [[0], [1, 2], [3, 4, 5]]
-DESIGNS = ["plain", "wide", "twins", "near twins", "zero column", "badly scaled", "noiseless", "binary"]
+DESIGNS = [
+    "plain",
+    "wide",
+    "twins",
+    "near twins",
+    "zero column",
+    "badly scaled",
+    "noiseless",
+    "binary",
+    "levels",
+]
 
 
 def design(rng, kind, rows):
@@ -26,6 +36,10 @@ def design(rng, kind, rows):
         x[:-5, 3] = x[:-5, 1] + 1e-5 * x[:-5, 3]
     elif kind == "zero column":
         x[:-5, rng.integers(6)] = 0
+    elif kind == "levels":  # indicators that sum to 1 on the training rows, within one group
+        x[:, 3:] = np.eye(4)[
+            np.r_[rng.integers(rng.integers(1, 4), size=rows - 5), rng.integers(4, size=5)], :3
+        ]
     elif kind == "badly scaled":
         x *= 10.0 ** rng.uniform(-3, 3, 6)
     return (x > 0).astype(float) if kind == "binary" else x
@@ -72,8 +86,8 @@ def interpolated(minorant, lower, upper, alpha):
     axes = np.flatnonzero(lower < upper)
     values = minorant.at_corners(lower[None], upper[None], axes)[0]
     share = (alpha - lower)[axes] / (upper - lower)[axes]
-    if hasattr(minorant, "_knee"):
-        share *= ((upper + minorant._knee) / (alpha + minorant._knee))[axes]
+    if hasattr(minorant, "_bend"):
+        share *= ((1 + upper * minorant._bend) / (1 + alpha * minorant._bend))[axes]
     bits = np.arange(2 ** len(axes))[:, None] >> np.arange(len(axes)) & 1
     return values @ np.where(bits, share, 1 - share).prod(axis=1)
 
@@ -81,7 +95,9 @@ def interpolated(minorant, lower, upper, alpha):
 def check(rng, minorant, truth, p, count):
     """No minorant is above the truth. Returns the share of them that came within 5% of it."""
     tight = []
-    for lower, upper in boxes(rng, p, count):
+    for number, (lower, upper) in enumerate(boxes(rng, p, count)):
+        if number == count // 4:  # as a search does, which changes ridge's coordinates
+            minorant._join([minorant])
         for alpha in points_in(rng, lower, upper):
             below, losses = interpolated(minorant, lower, upper, alpha), truth(alpha)
             assert not (below > losses).any(), (lower, upper, alpha, below, losses)

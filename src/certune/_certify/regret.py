@@ -14,7 +14,8 @@ from certune._data.dataset import Dataset
 from certune._errors import ConvergenceError
 from certune._search.mean_loss import MeanLoss, instance_losses
 from certune._search.proving.branching import BranchAndBound, Goal
-from certune._search.proving.terrain import Clock, Terrain
+from certune._search.proving.clock import Clock
+from certune._search.proving.terrain import Terrain
 from certune._search.task import Box, Task
 
 _LEAST_MEAN = 1e-4  # of Y + H, as a share of H: with it, a product of _RUN factors cannot overflow

@@ -14,16 +14,16 @@ import numpy as np
 
 from certune._arrays import Floats, Ints
 from certune._compile import routine
-from certune._models.minorant import Survey, Surveyor, blank_survey, corners
+from certune._models.minorant import Survey, Surveyor, blank_survey, corners, log_middle
 
 KEPT_BYTES = 2**28  # of solutions at corners, which neighbouring boxes share, in one search
+_MOST_AXES = 8  # a box costs 4^k products for each problem
 
 
 class Interpolating(Surveyor):
-    _most_axes = 8  # a box costs 4^k products for each problem
-
     def __init__(self, problems: int, solution_size: int) -> None:
         self._count, self._solution_size = problems, solution_size
+        self._most_axes = min(_MOST_AXES, max(KEPT_BYTES // (8 * solution_size), 1).bit_length() - 1)
         self._kept: OrderedDict[bytes, Floats] = OrderedDict()
         self._room, self._lock = KEPT_BYTES // (8 * solution_size), threading.Lock()
 
@@ -42,7 +42,7 @@ class Interpolating(Surveyor):
                 peer._room = room
 
     def _survey(self, lower: Floats, upper: Floats, axes: Ints) -> Survey:
-        survey = blank_survey(corners(lower, upper, axes), self._count, axes)
+        survey = blank_survey(corners(lower, upper, axes), log_middle(lower, upper), self._count, axes)
         for box, alphas in enumerate(survey.points if len(axes) <= self._most_axes else ()):
             solutions = np.array([self._solution(alpha) for alpha in alphas])
             self._fill(alphas, solutions, survey.values[box], survey.losses[box], survey.blame[box])

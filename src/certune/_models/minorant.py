@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from certune._arrays import Flags, Floats, Ints
+from certune._errors import InputError
 
 UNIT_ROUNDOFF = 2.0**-53
 
@@ -18,6 +19,7 @@ class Survey(NamedTuple):
     points: Floats  # (B, K, p): places in each box that are worth trying
     losses: Floats  # (B, P, K): estimates of the losses there
     blame: Floats  # (B, P, k): each axis's part in the distance between `values` and the loss
+    cuts: Floats  # (B, p): where to split each axis
 
 
 class Minorant(ABC):
@@ -44,13 +46,13 @@ class Minorant(ABC):
 
     def _survey(self, lower: Floats, upper: Floats, axes: Ints) -> Survey:
         values = np.ascontiguousarray(self.at_corners(lower, upper, axes), dtype=np.float64)
-        centres = np.clip(np.sqrt(lower) * np.sqrt(upper), lower, upper)
-        return Survey(
-            values,
-            centres[:, None],
-            values.mean(axis=-1)[..., None],
-            np.zeros((*values.shape[:2], len(axes))),
-        )
+        if values.shape[::2] != (len(lower), 2 ** len(axes)) or values.ndim != 3:
+            raise InputError(
+                f"at_corners must return the shape (boxes, problems, corners), not {values.shape}."
+            )
+        middle, blame = log_middle(lower, upper), np.zeros((*values.shape[:2], len(axes)))
+        with np.errstate(invalid="ignore"):
+            return Survey(values, middle[:, None], values.mean(axis=2, keepdims=True), blame, middle)
 
     def _join(self, peers: Sequence[Self]) -> None:  # noqa: B027
         """Meet the minorants of all the batches in one search, this one included, before it starts."""
@@ -73,7 +75,12 @@ def corners(lower: Floats, upper: Floats, axes: Ints) -> Floats:
     return np.where(high, upper[:, None], lower[:, None])
 
 
-def blank_survey(points: Floats, problems: int, axes: Ints) -> Survey:
+def log_middle(lower: Floats, upper: Floats) -> Floats:
+    middle: Floats = np.clip(np.sqrt(lower) * np.sqrt(upper), lower, upper)
+    return middle
+
+
+def blank_survey(points: Floats, cuts: Floats, problems: int, axes: Ints) -> Survey:
     """Room for a survey, with no bound on any problem."""
     shape = len(points), problems
     return Survey(
@@ -81,4 +88,5 @@ def blank_survey(points: Floats, problems: int, axes: Ints) -> Survey:
         points,
         np.full((*shape, points.shape[1]), np.nan),
         np.zeros((*shape, len(axes))),
+        cuts,
     )

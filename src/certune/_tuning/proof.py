@@ -1,11 +1,8 @@
 """The two uses of the global search in `tune`: looking for a better alpha, and proving how good it is."""
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
-
-import numpy as np
 
 from certune._arrays import Floats
 from certune._certify.regret import Regret, regret_statement
@@ -15,8 +12,8 @@ from certune._data.dataset import Dataset
 from certune._search import local
 from certune._search.mean_loss import MeanLoss
 from certune._search.proving.branching import BranchAndBound
+from certune._search.proving.clock import Clock
 from certune._search.proving.least_loss import LeastLoss
-from certune._search.proving.terrain import Clock
 from certune._search.task import Box, Task
 from certune._tuning import progress
 
@@ -41,7 +38,7 @@ def explore(task: Task, tuning: Dataset, box: Box, clip: float | None, alpha: Fl
     progress.stage(text)
     sample = tuning.take(slice(_EXPLORED_INSTANCES))
     mean = MeanLoss.of(task, sample, threads).clipped(clip)
-    goal = LeastLoss(mean, sample, box, _EXPLORED_GAP, alpha, math.inf)
+    goal = LeastLoss(mean, sample, box, _EXPLORED_GAP, alpha)
     goal.visit(alpha, clock)  # the bottom of alpha's own basin, on the sample
     own_basin, search = goal.upper, BranchAndBound(goal, threads)
     work = goal.terrain.problems * (task.preprocessing.width + 10) ** 3 * 2 ** min(max(len(alpha) - 3, 0), 20)
@@ -52,7 +49,7 @@ def explore(task: Task, tuning: Dataset, box: Box, clip: float | None, alpha: Fl
         if goal.upper >= own_basin * (1 - 100 * local.IMPROVEMENT):
             return alpha
         mean = MeanLoss.of(task, tuning, threads).clipped(clip)
-        goal, found = LeastLoss(mean, tuning, box, _EXPLORED_GAP, alpha, math.inf), goal.alpha
+        goal, found = LeastLoss(mean, tuning, box, _EXPLORED_GAP, alpha), goal.alpha
         goal.visit(found, clock)
     return goal.alpha if goal.upper < mean(alpha).loss * (1 - 10 * local.IMPROVEMENT) else alpha
 
@@ -71,7 +68,7 @@ def prove(
     threads: int,
 ) -> Proof:
     """Bound η on `counted` and the regret on `held_out`. The clock and Ctrl-C only widen the two bounds."""
-    end = time.monotonic() + seconds
+    clock = Clock(seconds)
     refusal, loss = too_few(len(held_out_losses)), math.inf
     for_eta = for_regret = goal = None
     try:
@@ -80,16 +77,16 @@ def prove(
             goal = Regret(task, held_out, box, clip, held_out_losses, delta, _GAP, threads)
             for_regret = BranchAndBound(goal, threads)
         if len(counted):
-            mean = MeanLoss.of(task, counted, threads).clipped(clip)
-            loss = mean(alpha).loss
-            for_eta = BranchAndBound(LeastLoss(mean, counted, box, _GAP, alpha, loss), threads)
+            least = LeastLoss(MeanLoss.of(task, counted, threads).clipped(clip), counted, box, _GAP, alpha)
+            loss = least.evaluate(alpha)
+            for_eta = BranchAndBound(least, threads)
         # The regret is the sharper statement, so it gets most of the time. Each inherits what the other spares.
         if for_eta and for_regret:
-            _bound_eta(for_eta, loss, Clock(min(end, time.monotonic() + seconds * _ETA_SHARE)))
+            _bound_eta(for_eta, loss, clock.part(_ETA_SHARE))
         if for_regret:
-            _bound_regret(for_regret, Clock(end))
+            _bound_regret(for_regret, clock)
         if for_eta:
-            _bound_eta(for_eta, loss, Clock(end))
+            _bound_eta(for_eta, loss, clock)
     except KeyboardInterrupt:
         progress.note("The proof was stopped. Its bounds hold, and are wider than they could be.")
     if for_regret and goal:
@@ -120,7 +117,7 @@ def _bound_eta(search: BranchAndBound, loss: float, clock: Clock) -> None:
 
 def _bound_regret(search: BranchAndBound, clock: Clock) -> None:
     def state() -> str:
-        return f"at most {at_most(-search.lower, 3)}, closing on {np.abs(search.goal.upper):.3g}"
+        return f"at most {at_most(-search.lower, 3)}, closing on {abs(search.goal.upper):.3g}"
 
     search.run(clock, watch=_watcher("Proving the regret", search, state))
 

@@ -72,6 +72,7 @@ class _Work(NamedTuple):
     r_errors: Floats
     slope_errors: Floats
     live: Floats  # 0 where the group is off throughout the box
+    rates: Floats  # ξ_i, and its allowance
     # For the split.
     slope: Floats  # v, and z
     y: Floats  # two proposals, and a spare row
@@ -81,7 +82,9 @@ class _Work(NamedTuple):
     def sized(cls, count: int, width: int, groups: int, rank: int, rows: int) -> "_Work":
         by_corner = [(count, size) for size in (width, rank, width, groups, groups)]
         by_corner += [(count + 1, rows), (count + 2, count)]
-        return cls(*map(np.empty, (*by_corner, *[(groups,)] * 4, (2, width), (3, rank), (rank, rank))))
+        return cls(
+            *map(np.empty, (*by_corner, *[(groups,)] * 4, (2, groups), (2, width), (3, rank), (rank, rank)))
+        )
 
 
 @kernel
@@ -113,11 +116,14 @@ def _survey(
         for k in range(rank):
             work.y[0, k] = row_dot(inverse[problem], k, work.slope, 0, width)
         _propose(table, edges, alphas, budget, work)
-        best, slack = 0, math.inf
+        best, slack, most = 0, math.inf, -math.inf
         for proposal in range(2):
             cost = _split_cost(table, edges, alphas, radius, budget, rounding, work, proposal)
-            if cost < slack:
-                best, slack = proposal, cost
+            worth = row_dot(work.y, proposal, table, width, rank) - cost
+            for v in range(count):
+                worth -= row_dot(work.y, proposal, work.rho, v, rank) / count
+            if worth > most:
+                best, slack, most = proposal, cost, worth
         target = math.sqrt(row_dot(check, width, check, width, rows) * loss)
         level = 2 * row_dot(work.misfit, count, check, width, rows) - loss - 4 * rounding * (target + loss)
         level += row_dot(work.y, best, table, width, rank) - slack
@@ -287,6 +293,36 @@ def _split_cost(
         against += 2 * radius * (math.sqrt(row_dot(y, 2, y, 2, rank)) + rounding * work.sizes[i] * size)
         against += 2 * work.r_errors[i] * size
         error = work.slope_errors[i] + 2 * rounding * work.sizes[i] * length
-        worst = max(worst, (min(size, max(against, 0.0) / alphas[0, i]) + error) / alphas[0, i])
+        work.rates[0, i], work.rates[1, i] = min(size, max(against, 0.0) / alphas[0, i]), error
+        worst = max(worst, (work.rates[0, i] + error) / alphas[0, i])
+    cost = budget * worst
+    if cost > 0:
+        step = 2 * radius / (math.sqrt(budget) * worst)
+        cost = min(
+            cost, 2 * radius**2 / step + budget * _rate_within_gap(edges, alphas, step, rounding, work)
+        )
     target = math.sqrt(row_dot(table, width, table, width, rank))
-    return (length * (radius + 8 * rounding * target) + budget * worst) * (1 + 4 * rounding)
+    return (length * (radius + 8 * rounding * target) + cost) * (1 + 4 * rounding)
+
+
+@routine
+def _rate_within_gap(edges: Ints, alphas: Floats, step: float, rounding: float, work: _Work) -> float:
+    """The largest ξ_i, given that the duality gap also limits how far θ_i turns from r̃_i.
+
+    At a small α the ball is far larger than r itself, and only this keeps the bound sharp.
+    """
+    worst = 0.0
+    for i in range(len(edges) - 1):
+        if not work.live[i]:
+            continue
+        excess = 0.0
+        for v in range(len(alphas)):
+            square = 0.0
+            for j in range(edges[i], edges[i + 1]):
+                square += (work.r[v, j] - step * work.slope[1, j]) ** 2
+            length = math.sqrt(square) * (1 + 4 * rounding) + 2 * work.r_errors[i]
+            excess = max(excess, length / alphas[v, i] - 1 + 4 * rounding)
+        worst = max(
+            worst, min(excess / step, work.rates[0, i] / alphas[0, i]) + work.rates[1, i] / alphas[0, i]
+        )
+    return worst

@@ -12,6 +12,7 @@ from certune._compile import kernel, routine
 from certune._models import lane_algebra as algebra
 from certune._models import lanes
 from certune._models.lanes import WIDTH, Lanes, if_greater, load, root, splat, store
+from certune._models.ridge.minorant_idle import Idle
 
 _LARGEST_ERROR = 1e-2  # ω, beyond which the error analysis does not hold
 _TINY = 1e-150  # keeps a balance finite where one of its sides is zero
@@ -51,6 +52,7 @@ class Work(NamedTuple):
 def survey(
     train: Floats,
     validation: Floats,
+    idle: Idle,
     penalties: Penalties,
     alphas: Floats,
     steps: Floats,
@@ -62,8 +64,11 @@ def survey(
 ) -> None:
     """`alphas` is (B, 3, p): lo, hi, α₀. `steps` is (B, 3, k): α₀ − lo, hi − α₀, ρ."""
     for block in range(len(train)):
+        own = Idle(idle.vectors[block], idle.leaks[block], idle.owners)
         for box in range(len(alphas)):
-            loss = _bound(train[block], validation[block], penalties, alphas[box], steps[box], rounding, work)
+            loss = _bound(
+                train[block], validation[block], own, penalties, alphas[box], steps[box], rounding, work
+            )
             store(work.spare, 0, loss)
             for lane in range(min(WIDTH, values.shape[1] - block * WIDTH)):
                 problem = block * WIDTH + lane
@@ -78,6 +83,7 @@ def survey(
 def _bound(
     moments: Floats,
     held: Floats,
+    idle: Idle,
     penalties: Penalties,
     alpha: Floats,
     steps: Floats,
@@ -88,7 +94,9 @@ def _bound(
     width, k = len(work.theta), steps.shape[1]
     last = algebra.row_start(width) + width
     _factorise(moments, penalties, alpha[2], work)
-    loss = _expand(moments, held, penalties, work)
+    loss = _tangent(moments, held, penalties.alone, work)
+    leaked = _drop_idle_slopes(idle, alpha[0], work)
+    _push(moments, penalties, work)
     for side in range(1, -1, -1):
         _factorise(moments, penalties, alpha[side], work)
         _whiten(work.factor, work.pushed, steps[side], work.whitened[side])
@@ -104,7 +112,7 @@ def _bound(
     for j in range(width):
         psi += root(load(held, algebra.row_start(j) + j) * load(work.theta, j) * load(work.theta, j))
     omega = condition * (rounding * width)
-    base = loss - psi * phi * (8 * rounding)
+    base = loss - leaked - psi * phi * (8 * rounding)
 
     # A constant, from K(hi)⁻¹ ⪯ K⁻¹ ⪯ K(lo)⁻¹.
     v_range = _positive(v_low - _square(high, v, width)) + omega * x * x * 16.0
@@ -128,6 +136,11 @@ def _bound(
 @routine
 def _positive(value: Lanes) -> Lanes:
     return if_greater(0.0, value, 0.0, value)
+
+
+@routine
+def _size(value: Lanes) -> Lanes:
+    return if_greater(0.0, value, 0.0 - value, value)
 
 
 @routine
@@ -157,10 +170,9 @@ def _add_diagonal(moments: Floats, penalties: Penalties, alpha: Floats, diagonal
 
 
 @routine
-def _expand(moments: Floats, held: Floats, penalties: Penalties, work: Work) -> Lanes:
-    """From the centre's factor: θ₀, v, u, `pushed` and `forms`. Returns g(θ₀)."""
-    theta, slope, adjoint, pushed, forms = work.theta, work.slope, work.adjoint, work.pushed, work.forms
-    width, k = len(theta), forms.shape[1]
+def _tangent(moments: Floats, held: Floats, alone: Flags, work: Work) -> Lanes:
+    """From the centre's factor: θ₀ and v. Returns g(θ₀)."""
+    theta, slope, width = work.theta, work.slope, len(work.theta)
     moment = algebra.row_start(width)
     algebra.copy(theta, 0, moments, moment, width)
     algebra.solve(work.factor, width, theta, 0)
@@ -169,9 +181,30 @@ def _expand(moments: Floats, held: Floats, penalties: Penalties, work: Work) -> 
     for j in range(width):
         half = load(slope, j) - load(held, moment + j)
         loss += load(theta, j) * (half - load(held, moment + j))
-        if penalties.alone[j]:  # a column of zeros then has θ_j = 0 at every α, so its slope is idle
+        if alone[j]:  # a column of zeros then has θ_j = 0 at every α, so its slope is idle
             half = if_greater(load(moments, algebra.row_start(j) + j), 0.0, half, 0.0)
         store(slope, j, half * 2.0)
+    return _positive(loss)
+
+
+@routine
+def _drop_idle_slopes(idle: Idle, lower: Floats, work: Work) -> Lanes:
+    """Take each idle direction n out of v, and return the most that this can hide of vᵀ(θ₀ − θ)."""
+    width, leaked = len(work.theta), splat(0.0)
+    for n in range(len(idle.owners)):
+        along = algebra.dot(idle.vectors, n * width, work.slope, 0, width)
+        algebra.add_multiple(work.slope, 0, 0.0 - along, idle.vectors, n * width, width)
+        leaked += along * algebra.dot(idle.vectors, n * width, work.theta, 0, width)
+        leaked += _size(along) * load(idle.leaks, n) / lower[idle.owners[n]]
+    return leaked
+
+
+@routine
+def _push(moments: Floats, penalties: Penalties, work: Work) -> None:
+    """From the centre's factor: u, `pushed` and `forms`."""
+    theta, slope, adjoint, pushed, forms = work.theta, work.slope, work.adjoint, work.pushed, work.forms
+    width, k = len(theta), forms.shape[1]
+    moment = algebra.row_start(width)
     algebra.copy(adjoint, 0, slope, 0, width)
     algebra.solve(work.factor, width, adjoint, 0)
 
@@ -190,7 +223,6 @@ def _expand(moments: Floats, held: Floats, penalties: Penalties, work: Work) -> 
         store(forms, a, algebra.dot(pushed, a * width, adjoint, 0, width))
         store(forms, k + a, algebra.dot(pushed, (k + a) * width, theta, 0, width))
         store(forms, 2 * k + a, algebra.dot(pushed, a * width, theta, 0, width))
-    return _positive(loss)
 
 
 @routine
@@ -273,7 +305,7 @@ def _quadratic(steps: Floats, omega: Lanes, x: Lanes, y: Lanes, work: Work) -> L
         own -= ((squares + mixed * 0.5) * steps[1, a] - (squares - mixed * 0.5) * steps[0, a]) * steps[2, a]
         mean -= _positive(0.0 - own)  # a convex s_a² is dropped, and a concave one is 1 at every corner
         curved = own + load(work.blame, a)
-        store(work.blame, a, load(work.blame, a) + _positive(curved) + _positive(0.0 - curved))
+        store(work.blame, a, load(work.blame, a) + _size(curved))
         # The coefficient of s_a, at each corner of the axes before it.
         store(field, 0, 0.0 - mixed * (steps[0, a] * (1 + steps[2, a])))
         for b in range(a):

@@ -10,8 +10,9 @@ import numpy as np
 
 from certune._arrays import Floats, Ints
 from certune._certify.wording import counted
-from certune._search.proving.frontier import MOST_BOXES, Frontier
-from certune._search.proving.terrain import Clock, OutOfTime, Terrain
+from certune._search.proving.clock import Clock, OutOfTime
+from certune._search.proving.frontier import MOST_BOXES, Frontier, Open
+from certune._search.proving.terrain import Terrain
 from certune._search.workers import in_parallel
 
 _MOST_SPLITS = 128  # in one round
@@ -51,6 +52,7 @@ class Goal(ABC):
 class _Found(NamedTuple):
     bounds: Floats
     blame: Floats
+    cuts: Floats
     unbounded: Ints
     estimates: Floats
     points: Floats
@@ -107,7 +109,7 @@ class BranchAndBound:
         except OutOfTime:
             pass
         except BaseException:
-            clock.deadline = -math.inf  # stops the jobs under way
+            clock.stop()  # ends the jobs under way
             raise
 
     def _round(self, clock: Clock) -> None:
@@ -118,9 +120,7 @@ class BranchAndBound:
             if not parents:
                 self._exhausted = True
                 return
-            ends = np.frombuffer(b"".join(parent.ends for parent in parents)).reshape(len(parents), 2, -1)
-            ends = _halves(ends, np.array([parent.axis for parent in parents]))
-            inherited = np.repeat([parent.bound for parent in parents], 2)
+            ends, inherited = _halves(parents), np.repeat([parent.bound for parent in parents], 2)
         else:
             parents, ends, inherited = [], np.array([[box.lower, box.upper]]), np.array([goal.trivial])
         size = min(goal.terrain.boxes_in_a_job, -(-len(ends) // self._threads))
@@ -135,13 +135,13 @@ class BranchAndBound:
         self.boxes += len(ends)
         self.lower, self._unbounded = frontier.least
         best = np.unravel_index(np.argmin(found.estimates), found.estimates.shape)
-        if found.estimates[best] < goal.upper - 1e-6 * abs(goal.upper):
+        if found.estimates[best] + 1e-6 * abs(found.estimates[best]) < goal.upper:
             goal.visit(np.clip(found.points[best], box.lower, box.upper), clock)
 
     def _survey(self, clock: Clock, ends: Floats) -> _Found:
         means = self.goal.terrain.survey(ends[:, 0], ends[:, 1], clock)
         bounds, estimates = self.goal.bounds(means.values), self.goal.estimates(means.losses)
-        return _Found(bounds, means.blame, means.unbounded, estimates, means.points)
+        return _Found(bounds, means.blame, means.cuts, means.unbounded, estimates, means.points)
 
     def _file(self, ends: Floats, bounds: Floats, found: _Found) -> None:
         axes, enough = self.goal.terrain.axes, self.goal.enough
@@ -149,24 +149,22 @@ class BranchAndBound:
         # Blame is a guess, so width counts too: no axis stays wide for ever while the others shrink.
         scores = np.zeros_like(widths)
         scores[:, axes] = found.blame + 1e-3 * found.blame.sum(axis=1, keepdims=True) + 1e-100
-        scores *= np.where(widths > _NARROWEST, widths, 0) ** _WIDTH_POWER
+        scores *= np.where(widths > _NARROWEST, widths, 0) ** 0.25
         chosen = np.where(scores.any(axis=1), scores.argmax(axis=1), -1)
-        for box, bound, axis, unbounded in zip(
-            ends, bounds.tolist(), chosen.tolist(), found.unbounded.tolist(), strict=True
+        cuts = np.clip(found.cuts, ends[:, 0], ends[:, 1])[np.arange(len(ends)), chosen]
+        for box, bound, axis, cut, unbounded in zip(
+            ends, bounds.tolist(), chosen.tolist(), cuts.tolist(), found.unbounded.tolist(), strict=True
         ):
             if bound >= enough or axis < 0:
                 self._frontier.set_aside(bound, unbounded)
             else:
-                self._frontier.push(bound, box.tobytes(), axis, unbounded)
+                self._frontier.push(bound, box.tobytes(), axis, cut, unbounded)
 
 
-_WIDTH_POWER = 0.5
-
-
-def _halves(ends: Floats, axes: Ints) -> Floats:
-    """Both halves of each box, which share their cut exactly."""
-    boxes = np.arange(len(ends))
-    cuts = np.sqrt(ends[boxes, 0, axes]) * np.sqrt(ends[boxes, 1, axes])
+def _halves(parents: list[Open]) -> Floats:
+    """Both halves of each box, which share their cut exactly: (2B, 2, tuned)."""
+    ends = np.frombuffer(b"".join(parent.ends for parent in parents)).reshape(len(parents), 2, -1)
+    first, axes = 2 * np.arange(len(parents)), [parent.axis for parent in parents]
     halves = np.repeat(ends, 2, axis=0)
-    halves[2 * boxes, 1, axes] = halves[2 * boxes + 1, 0, axes] = cuts
+    halves[first, 1, axes] = halves[first + 1, 0, axes] = [parent.cut for parent in parents]
     return halves

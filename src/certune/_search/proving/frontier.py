@@ -13,6 +13,7 @@ class Open(NamedTuple):
     serial: int  # breaks ties, oldest first
     ends: bytes  # the lower corner and then the upper, as doubles
     axis: int  # to split next
+    cut: float
     unbounded: int
 
 
@@ -39,8 +40,8 @@ class Frontier:
         if bound < self.floor:
             self.floor, self._unbounded_at_floor = bound, unbounded
 
-    def push(self, bound: float, ends: bytes, axis: int, unbounded: int) -> None:
-        heapq.heappush(self._heap, Open(bound, next(self._serials), ends, axis, unbounded))
+    def push(self, bound: float, ends: bytes, axis: int, cut: float, unbounded: int) -> None:
+        heapq.heappush(self._heap, Open(bound, next(self._serials), ends, axis, cut, unbounded))
         if len(self._heap) > MOST_BOXES:
             self._heap.sort()  # a sorted list is a heap
             first = self._heap[MOST_BOXES // 2]

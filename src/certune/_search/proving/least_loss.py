@@ -1,5 +1,6 @@
 """The goal of bounding the mean loss."""
 
+import math
 from contextlib import suppress
 
 import numpy as np
@@ -10,7 +11,8 @@ from certune._errors import ConvergenceError
 from certune._search import local
 from certune._search.mean_loss import MeanLoss
 from certune._search.proving.branching import Goal
-from certune._search.proving.terrain import Clock, Terrain
+from certune._search.proving.clock import Clock
+from certune._search.proving.terrain import Terrain
 from certune._search.task import Box
 
 
@@ -19,13 +21,11 @@ class LeastLoss(Goal):
 
     trivial = 0.0
 
-    def __init__(
-        self, mean: MeanLoss, data: Dataset, box: Box, gap: float, start: Floats, loss: float
-    ) -> None:
+    def __init__(self, mean: MeanLoss, data: Dataset, box: Box, gap: float, start: Floats) -> None:
         self._mean, self._gap = mean, gap
         one_mean = np.zeros(len(data), dtype=np.int64)
         self.terrain = Terrain(mean.task, data, box, mean.clip, one_mean, draw_shares(data.draws()))
-        self._best = start, loss
+        self._best = start, math.inf
 
     @property
     def alpha(self) -> Floats:
@@ -47,13 +47,20 @@ class LeastLoss(Goal):
     def estimates(self, losses: Floats) -> Floats:
         return losses[:, 0]
 
+    def evaluate(self, alpha: Floats) -> float:
+        return self._keep(alpha, self._mean(alpha).loss)
+
     def visit(self, alpha: Floats, clock: Clock) -> None:
         def watch(spot: local.Spot) -> None:
-            if spot.loss < self.upper:
-                self._best = spot.alpha, spot.loss  # in one step, which Ctrl-C cannot split
+            self._keep(spot.alpha, spot.loss)
             clock.check()
 
         before, surface = self.upper, local.Surface(self._mean, self.terrain.box, watch)
         with suppress(ConvergenceError):  # a point that cannot be solved is no candidate
             if surface.at(alpha).loss < before:
                 local.descend(surface, alpha)
+
+    def _keep(self, alpha: Floats, loss: float) -> float:
+        if loss < self.upper:
+            self._best = alpha, loss  # in one step, which Ctrl-C cannot split
+        return loss

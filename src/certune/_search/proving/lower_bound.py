@@ -1,6 +1,5 @@
 """The public certified search."""
 
-import time
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -8,10 +7,11 @@ import numpy as np
 
 from certune import _options
 from certune._errors import ConvergenceError, InputError
+from certune._models.minorant import log_middle
 from certune._search.objective import Objective
 from certune._search.proving.branching import BranchAndBound
+from certune._search.proving.clock import Clock, OutOfTime
 from certune._search.proving.least_loss import LeastLoss
-from certune._search.proving.terrain import Clock, OutOfTime
 from certune._search.search import Search
 from certune._search.task import Bounds
 from certune._search.workers import interruptible
@@ -23,7 +23,7 @@ class LowerBound:
 
     lower: float
     upper: float
-    """The loss at `alpha`."""
+    """The loss at `alpha`; infinite only if Ctrl-C came before the first evaluation ended."""
     alpha: dict[str, float]
     """The best point that the search met."""
     closed: bool
@@ -41,26 +41,28 @@ def lower_bound(
 
     It ends when the best loss met is at most 1 + `gap` times the bound, after `seconds`, or at Ctrl-C, and
     the bound is valid in each case. `bounds` is as in `minimize`. It uses the objective's threads.
+    Compiling, on the first call, is not charged to `seconds`.
     """
     if not isinstance(objective, Objective):
         raise InputError(
             f"lower_bound takes a certune.Objective(model, data), not {type(objective).__name__}."
         )
     gap, seconds = _options.positive_number("gap", gap), _options.positive_number("seconds", seconds)
-    task, mean, clock = objective._task, objective._mean, Clock(time.monotonic() + seconds)
+    task, mean, clock = objective._task, objective._mean, Clock(seconds)
     box = task.box(bounds, lambda: task.default_bounds(objective._data))
-    centre = np.clip(np.sqrt(box.lower) * np.sqrt(box.upper), box.lower, box.upper)
-    goal = LeastLoss(mean, objective._data, box, gap, centre, mean(centre).loss)
+    centre = log_middle(box.lower, box.upper)
+    goal = LeastLoss(mean, objective._data, box, gap, centre)
     search, ending = BranchAndBound(goal, mean.threads), "The time ran out"
     try:
         with interruptible():
-            _search_locally(goal, objective, Clock(time.monotonic() + seconds / 2))
+            goal.evaluate(centre)
+            _search_locally(goal, objective, clock.part(0.5))
             search.run(clock)
     except KeyboardInterrupt:
         ending = "The search was stopped"
     if search.closed:
         reason = "The gap is closed."
-    elif search.weakness:
+    elif search.weakness and (search.boxes or search.finished):
         reason = f"The bound is weak: {search.weakness}."
     else:
         reason = f"{ending} before the gap closed."

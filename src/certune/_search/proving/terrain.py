@@ -1,8 +1,7 @@
 """A data set's minorants, clipped and averaged exactly as its losses are."""
 
 import math
-import time
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from certune._data.dataset import Dataset
 from certune._errors import InputError
 from certune._models.minorant import UNIT_ROUNDOFF, Minorant
 from certune._models.model import offers
+from certune._search.proving.clock import Clock
 from certune._search.task import Box, Task
 from certune._search.workers import in_parallel
 
@@ -24,21 +24,6 @@ _CELLS_IN_A_TABLE = 2**24  # corners times draws, for one box
 _CELLS_IN_A_JOB = 2**18
 
 
-class OutOfTime(Exception):
-    pass
-
-
-@dataclass
-class Clock:
-    """Threads look at it between pieces of work, so moving `deadline` into the past stops them."""
-
-    deadline: float = math.inf
-
-    def check(self) -> None:
-        if time.monotonic() >= self.deadline:
-            raise OutOfTime
-
-
 class Means(NamedTuple):
     """A survey of B boxes, averaged within each draw."""
 
@@ -46,6 +31,7 @@ class Means(NamedTuple):
     points: Floats  # (B, K, tuned)
     losses: Floats  # (B, draws, K)
     blame: Floats  # (B, k)
+    cuts: Floats  # (B, tuned)
     unbounded: Ints  # (B,): the problems that have only the trivial minorant
 
 
@@ -92,17 +78,15 @@ class Terrain:
             self.weakness = _too_many(k)
             return
         parts: list[_Part] = []
-        pieces, used, weakness = self._pieces(), 0, None
-        # The parts that fit in memory do not depend on how many are built at once.
-        for start in range(0, len(pieces), threads):
-            clock.check()
-            for part in in_parallel(self._part, pieces[start : start + threads], threads):
-                if isinstance(part, str):
-                    weakness = part
-                elif (used := used + part.minorant._bytes) <= MOST_BYTES:
-                    parts.append(part)
-            if used > MOST_BYTES:
+        used, weakness = 0, None
+        for part in self._each_part(threads, clock):
+            if isinstance(part, str):
+                weakness = part
+            elif (used := used + part.minorant._bytes) > MOST_BYTES:
                 weakness = f"the minorants would take more than {MOST_BYTES / 2**30:g} GiB"
+            else:
+                parts.append(part)
+            if used > MOST_BYTES or not parts:
                 break
         peers = [part.minorant for part in parts]
         for minorant in peers:
@@ -129,6 +113,7 @@ class Terrain:
                     found.points[:, :, task.is_tuned],
                     np.zeros((boxes, self.draw_count, found.points.shape[1])),
                     np.zeros((boxes, k)),
+                    found.cuts[:, task.is_tuned],
                     np.full(boxes, self._left_out),
                 )
             _add(
@@ -142,12 +127,16 @@ class Terrain:
         assert means is not None
         return means
 
-    def _pieces(self) -> list[slice]:
+    def _each_part(self, threads: int, clock: Clock) -> Iterator[_Part | str]:
+        """A few at a time, so that the rows of only a few are ever in memory."""
         data, width = self._data, self._task.preprocessing.width
         cells = (data.counts + min(width, 512)) * (width + 1)
         load = np.cumsum(np.maximum(cells / _CELLS_IN_A_PART, 1 / _PROBLEMS_IN_A_PART) * data.split.folds)
         edges = np.unique([0, *np.searchsorted(load, np.arange(1, load[-1]), side="right"), len(data)])
-        return [slice(start, stop) for start, stop in pairwise(edges.tolist())]
+        pieces = [slice(start, stop) for start, stop in pairwise(edges.tolist())]
+        for start in range(0, len(pieces), threads):
+            clock.check()
+            yield from in_parallel(self._part, pieces[start : start + threads], threads)
 
     def _part(self, piece: slice) -> _Part | str:
         """A part, or the reason why there is none."""
