@@ -90,6 +90,13 @@ def test_the_svm_is_cvxpys(form, by_class):
     np.testing.assert_allclose([*fitted.coef_[0], *fitted.intercept_], w.value, atol=1e-4)
 
 
+def test_ridge_takes_more_columns_than_there_may_be_hyperparameters():
+    rng = np.random.default_rng(0)
+    X, y = sparse.random_array((40, 6000), density=0.01, format="csr", rng=rng), rng.normal(size=40)
+    truth = linear_model.Ridge().fit(X.toarray(), y)
+    np.testing.assert_allclose(MultiRidge().fit(X, y).coef_, truth.coef_, atol=1e-10)
+
+
 @pytest.mark.parametrize("kind", [MultiRidge, WeightedGroupLasso])
 def test_a_sparse_regression_makes_no_dense_copy(kind):
     rng = np.random.default_rng(0)

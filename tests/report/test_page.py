@@ -139,8 +139,7 @@ def test_forecasts_agree_with_certificates_on_that_many_draws(ridge):
     tuned, clip = held_out["tuned"].to_numpy(), ridge.certificate.clip
     for draws, margin in outlook.margins(record):
         real = ct.certify(np.resize(tuned, draws), clip=clip).risk.bound - tuned.mean()
-        # A forecast allows for the least favourable losses with this mean and spread.
-        assert real <= margin <= 2 * real
+        assert margin == pytest.approx(real, rel=0.25)
     [sentence] = [each for each in outlook.gains_to_show(record, ridge.losses) if "one shared" in each]
     needed = int(re.search(r"about ([\d,]+)", sentence)[1].replace(",", ""))
     for factor, status in ((0.4, "vacuous"), (1.2, "certified")):

@@ -35,7 +35,7 @@ def profile(alpha: Sequence[float], rise: Floats, tuned: float, limits: tuple[fl
         axes.plot(np.log10(alpha), 100 * rise, color=_BLUE, marker=".", markersize=4)
         axes.plot(np.log10(tuned), 0, "o", color=_ORANGE)
         axes.set(ylim=(100 * limits[0], 100 * limits[1]), xlabel="α")
-        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         axes.xaxis.set_major_formatter(lambda power, _: _short(10**power))
         axes.yaxis.set_major_formatter(lambda value, _: f"{value:+.3g}%" if value else "0")
 
@@ -72,19 +72,19 @@ def progress(losses: Floats, on_all: Flags) -> str:
         if most > least * (1 + 1e-3):
             axes.set_ylim(least - 0.06 * (most - least), most + 0.2 * (most - least))
 
-    return _image(draw, 2.3)
+    return _image(draw, 2.3, left=0.25)
 
 
 def _short(value: float, _: object = None) -> str:
     return f"{value:.4g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
 
 
-def _image(draw: Callable[[Axes], None], height: float) -> str:
+def _image(draw: Callable[[Axes], None], height: float, left: float = 0.2) -> str:
     """A data address. No pyplot and no global style, which belong to the user's notebook."""
     stream = io.BytesIO()
     with matplotlib.style.context(["default", _STYLE]):
         figure = Figure(figsize=(3.6, height))
-        axes = figure.add_axes((0.2, 0.45 / height, 0.75, 1 - 0.55 / height))
+        axes = figure.add_axes((left, 0.45 / height, 0.95 - left, 1 - 0.55 / height))
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(4))
             axis.set_major_formatter(_short)

@@ -19,10 +19,14 @@ def margins(record: Saved) -> list[tuple[int, float]]:
         return []
     clip, draws = record["certificate"]["clip"], max(risk["draws"], FEWEST_DRAWS)
     moments = {"mean": _share(tuned["loss"] / clip), "spread": _share(tuned["spread"] / clip)}
-    return [
-        (count, clip * theory.forecast(instances=count, delta=risk["delta"], **moments).epsilon)
-        for count in (draws * multiple for multiple in _MULTIPLES)
-    ]
+
+    def cautious(count: int) -> float:
+        return float(clip * theory.forecast(instances=count, delta=risk["delta"], **moments).epsilon)
+
+    # The planner allows for the least favourable losses. A bound in hand shows how much kinder these are.
+    seen = risk["bound"] - tuned["loss"] if risk["status"] == "certified" else 0
+    factor = seen / cautious(draws) if seen > 0 else 1
+    return [(draws * multiple, factor * cautious(draws * multiple)) for multiple in _MULTIPLES]
 
 
 def gains_to_show(record: Saved, losses: pl.DataFrame) -> list[str]:

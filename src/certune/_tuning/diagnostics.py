@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from certune._arrays import Floats
+from certune._arrays import Flags, Floats
+from certune._data import narrowing
 from certune._data.dataset import Dataset
 from certune._errors import ConvergenceError
 from certune._models.group_lasso.model import GroupLasso
@@ -49,7 +50,7 @@ def _profiles(task: Task, alpha: Floats, box: Box, sample: MeanLoss) -> dict[str
     for place in places:
         losses = {float(alpha[place]): tuned.loss}
         for edge in (box.lower[place], box.upper[place]):
-            losses |= _walk(sample, alpha, place, float(edge), tuned.loss)
+            losses |= _walk(sample, alpha, int(place), float(edge), tuned.loss)
         profiles[task.names[place]] = {"alpha": sorted(losses), "loss": [losses[a] for a in sorted(losses)]}
     return profiles
 
@@ -80,14 +81,15 @@ def _selection_rates(
     task: Task, model: GroupLasso, alpha: Floats, data: Dataset, threads: int
 ) -> dict[str, float]:
     """The share of the training fits in which each group is not switched off."""
-    preprocessing = task.preprocessing
+    groups = model._group_columns(task.preprocessing.layout)
 
-    def nonzero(chunk: Dataset) -> Any:
-        return task.fit(chunk, preprocessing.batch(chunk), alpha) != 0
+    def selected(chunk: Dataset) -> Flags:
+        batch = task.batching.batch(chunk)
+        fitted = narrowing.outward(batch, task.fit(chunk, batch, alpha))
+        return np.column_stack([fitted[:, columns].any(axis=1) for columns in groups.values()])
 
-    used = np.concatenate(in_parallel(nonzero, data.chunks(preprocessing.width), threads))
-    groups = model._group_columns(preprocessing.layout)
-    return {name: float(used[:, columns].any(axis=1).mean()) for name, columns in groups.items()}
+    rates = np.concatenate(in_parallel(selected, task.batching.chunks(data), threads)).mean(axis=0)
+    return dict(zip(groups, rates.tolist(), strict=True))
 
 
 def _errors(task: Task, alpha: Floats, data: Dataset, threads: int) -> list[dict[str, Any]]:
@@ -98,7 +100,7 @@ def _errors(task: Task, alpha: Floats, data: Dataset, threads: int) -> list[dict
     groups = [None, *(preprocessing.cost_groups or ())]
 
     def tally(chunk: Dataset) -> Floats:
-        batch = preprocessing.batch(chunk)
+        batch = task.batching.batch(chunk)
         rows, positive = batch.validation, batch.validation.target > 0
         wrong = (task.model.predict(task.fit(chunk, batch, alpha), rows) > 0) != positive
         cell = 2 * (rows.cost_group + 1) * (len(groups) > 1) + positive
@@ -106,7 +108,7 @@ def _errors(task: Task, alpha: Floats, data: Dataset, threads: int) -> list[dict
             [np.bincount(cell, each, 2 * len(groups)) for each in (None, rows.weight, rows.weight * wrong)]
         )
 
-    counts, weights, missed = np.sum(in_parallel(tally, data.chunks(preprocessing.width), threads), axis=0)
+    counts, weights, missed = np.sum(in_parallel(tally, task.batching.chunks(data), threads), axis=0)
     return [
         {
             "cost_group": groups[cell // 2],

@@ -1,5 +1,6 @@
 """What the six estimators share: reading X, y and weights, and the linear score."""
 
+import math
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -16,10 +17,12 @@ from certune._data.array_source import real_numbers
 from certune._data.preprocessing import Preprocessing
 from certune._data.table_source import read_features
 from certune._data.tables import ReadOptions, frame_table
+from certune._data.tables.limits import check_memory
 from certune._errors import InputError, listed
 from certune._search.task import Task
 
 Matrix = Any  # a NumPy array or a SciPy CSR matrix, of float64
+FEWER = "Use fewer columns."
 _AS_MATRIX = {"accept_sparse": "csr", "dtype": np.float64}
 
 
@@ -108,5 +111,7 @@ def _weights(given: Any, rows: int) -> Floats:
 
 
 def dense(X: Matrix) -> Floats:
+    if sparse.issparse(X):
+        check_memory(32 * math.prod(X.shape), f"a sparse matrix of shape {X.shape} as a dense one", FEWER)
     matrix: Floats = X.toarray() if sparse.issparse(X) else X
     return matrix

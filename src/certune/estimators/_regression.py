@@ -1,6 +1,7 @@
 """Ridge and the group lasso as scikit-learn regressors."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -92,6 +93,8 @@ class MultiRidge(_Fixed):
         self.preprocessing = preprocessing
 
     def _model(self) -> Regression:
+        if isinstance(self.alpha, Real) and self.groups is self.penalties is self.unpenalized is None:
+            return Ridge({"all": range(self.n_features_in_)})  # the same fit, without a group for each column
         return Ridge(self.groups, penalties=self.penalties, unpenalized=self.unpenalized)
 
 

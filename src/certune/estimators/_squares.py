@@ -1,6 +1,6 @@
 """Weighted, sparse or tall rows as a small dense table with the same sums of squares.
 
-The solvers for regression need nothing else of the rows, so a sparse matrix is never made dense.
+The solvers for regression need nothing else of the rows, so a tall sparse matrix is never made dense.
 """
 
 from typing import NamedTuple
@@ -9,7 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from certune._arrays import Floats
-from certune.estimators._linear import Matrix, dense
+from certune._data.tables.limits import check_memory
+from certune.estimators._linear import FEWER, Matrix, dense
 
 _EPSILON = float(np.finfo(np.float64).eps)
 
@@ -31,6 +32,7 @@ def reduced(X: Matrix, Y: Floats, weight: Floats, centre: Centre) -> tuple[Float
     B = (Y - centre.targets) * root
     if len(B) <= 2 * (X.shape[1] + 1):
         return (dense(X) - centre.features) * root, B
+    check_memory(48 * X.shape[1] ** 2, f"a matrix of {X.shape[1]:,} columns", FEWER)
     gram, products = _moments(X, B, root, centre.features)
     # Equal lengths keep a small column from being lost in the rounding of a large one.
     lengths = np.sqrt(np.maximum(np.diag(gram), 0))
