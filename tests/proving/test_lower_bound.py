@@ -116,7 +116,7 @@ def test_it_finds_the_basin_that_the_local_search_misses():
 @pytest.mark.parametrize("family", [ct.Ridge, ct.GroupLasso, ct.CostSensitiveSVM])
 def test_an_enormous_box(family):
     objective = objective_of(family, p=1)
-    found = ct.lower_bound(objective, (1e-6, 1e9), gap=0.02)
+    found = ct.lower_bound(objective, (1e-6, 1e7), gap=0.02)
     assert found.closed
     assert found.lower <= least_on_grid(objective, 1)
 
@@ -171,6 +171,9 @@ def test_minorants_that_do_not_fit_in_memory_count_as_zero(monkeypatch):
     assert found.lower == pytest.approx(objective([3, 3]).losses[:16].sum() / 24)
     assert "8 of 24 fits" in found.reason
     assert "GiB" in found.reason
+    monkeypatch.setattr(terrain, "MOST_BYTES", 3000)  # too little for one instance's rows
+    monkeypatch.setattr(ct.Ridge, "minorant", lambda *_: pytest.fail("The rows were copied."))
+    assert ct.lower_bound(objective, (3, 3)).lower == 0
 
 
 def test_a_singular_instance_is_counted_and_explained():

@@ -77,13 +77,17 @@ class Terrain:
         if k > Minorant._most_axes or self.draw_count * 2**k > _CELLS_IN_A_TABLE:
             self.weakness = _too_many(k)
             return
+        largest = int(self._data.counts.max()) * self._data.split.folds * self._task.preprocessing.width
+        if 8 * largest > MOST_BYTES // 4:  # a minorant makes a few dense copies of its rows
+            self.weakness = _too_large()
+            return
         parts: list[_Part] = []
         used, weakness = 0, None
         for part in self._each_part(threads, clock):
             if isinstance(part, str):
                 weakness = part
             elif (used := used + part.minorant._bytes) > MOST_BYTES:
-                weakness = f"the minorants would take more than {MOST_BYTES / 2**30:g} GiB"
+                weakness = _too_large()
             else:
                 parts.append(part)
             if used > MOST_BYTES or not parts:
@@ -100,6 +104,7 @@ class Terrain:
         ends = np.tile(task.full(lower[0]), (2, boxes, 1))
         ends[:, :, task.is_tuned] = lower, upper
         widths, means = np.log(upper / lower)[:, self.axes].copy(), None
+        widths /= widths.sum(axis=1, keepdims=True) + 1e-300
         for minorant, divisors, draws, shares in self._parts:
             clock.check()
             found = minorant._survey(ends[0], ends[1], axes)
@@ -153,6 +158,10 @@ class Terrain:
         return _Part(minorant, preprocessing.divisors(data), draws, shares)
 
 
+def _too_large() -> str:
+    return f"the minorants would take more than {MOST_BYTES / 2**30:g} GiB"
+
+
 def _too_many(k: int) -> str:
     return f"a box in {k} hyperparameters has too many corners; fix some of them, or group more columns"
 
@@ -191,12 +200,11 @@ def _add(
                 loss_sums[box, draw, point] += share * estimate
                 loss += estimate / points
             for a in range(k):
-                blamed += blame[box, problem, a]
+                blamed += blame[box, problem, a] * scale
             known = size < math.inf and 0 < blamed < math.inf
-            if not known:
-                blamed = 1e-300
-                for a in range(k):
-                    blamed += widths[box, a]
+            slack = max(loss - level, 0.0)
+            # Slack that the minorant does not account for, such as its rounding allowance, goes by width.
+            explained = min(slack, 2 * blamed) if known else 0.0
             for a in range(k):
-                own = blame[box, problem, a] if known else widths[box, a]
-                blame_sums[box, a] += share * max(loss - level, 0.0) * (own / blamed)
+                own = explained * (blame[box, problem, a] * scale / blamed) if known else 0.0
+                blame_sums[box, a] += share * (own + (slack - explained) * widths[box, a])
