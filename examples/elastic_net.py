@@ -50,7 +50,7 @@ class ElasticNet(ct.Model):
         return (predictions - rows.target) ** 2
 
 
-def sensors(count=500, rows=20, width=6, seed=0):
+def sensors(count=300, rows=20, width=6, seed=0):
     """Made-up data, in which each sensor responds to a few inputs of its own."""
     rng = np.random.default_rng(seed)
     inputs = rng.normal(size=(count, rows, width))

@@ -115,3 +115,10 @@ def test_each_install_runs_the_main_job_even_when_read_only(sources, tmp_path, r
         with installation.read_only():
             check(f"read-only-{number}")
         check(f"writable-{number}", NUMBA_CACHE_DIR=str(tmp_path / "cache" / "numba"))
+
+
+def test_a_write_to_the_read_only_package_is_noticed(tmp_path):
+    installation = Installation(tmp_path)
+    installation.package.mkdir()
+    with pytest.raises((PermissionError, AssertionError)), installation.read_only():
+        (installation.package / "cache.bin").write_text("written")
