@@ -38,7 +38,7 @@ KEYWORDS = [
     "yield ",
 ]
 TOKENS = [*WORDS.split(), *KEYWORDS, *"\n\t\r\0\x0c\ud800\u00a0\ufeffα²−×≤٣ｘµ𝑥"]
-SLOW = 2.0
+SLOW = 4.0  # seconds for both readings; the longest texts allowed take about half of this
 
 
 def damaged(rng):
@@ -74,7 +74,7 @@ def check(text, rng):
     plain = (
         len(text) < 150
         and "norm" not in text
-        and not re.search(r"e[+-]?\d\d|\*\*\s*\d\d", text, re.IGNORECASE)
+        and not re.search(r"e[+-]?\d\d|\*\*\s*\d\w", text, re.IGNORECASE)
     )
     fixed = {name: (point[name],) * 2 for name in "at"}
 

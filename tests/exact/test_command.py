@@ -104,6 +104,14 @@ def test_no_minimiser_names_the_row(run, table):
     assert "Assumption 1" in outcome.err
 
 
+def test_a_training_infimum_that_is_not_attained_is_noted(run):
+    outcome = run("exact", EXAMPLES / "figure-2.toml", "--at", "a=1", "--json")
+    record = json.loads(outcome.out)
+    assert record["answers"][0]["loss"]["exact"] == "-1"
+    assert "Assumption 1" in record["warnings"][0]
+    assert "Assumption 1" in outcome.err
+
+
 def test_a_spent_budget_is_status_1(run):
     outcome = run("exact", LASSO, EXAMPLES / "lasso.csv", "--cells", 50)
     assert outcome.status == 1

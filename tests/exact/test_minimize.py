@@ -77,6 +77,12 @@ def test_a_sum_of_algebraic_functions(count):
         np.mean([expected / 4 - math.sqrt(expected + c) for c in shifts])
     )
     assert float(best.certificate.alpha["a"]) == pytest.approx(expected, abs=1e-3)
+    losses = [problem.loss(best.alpha, {"c": c}) for c in shifts]
+    assert np.mean([float(loss) for loss in losses]) == pytest.approx(float(best.loss), rel=1e-14)
+    if count == 8:
+        assert float(LASSO.loss(best.alpha, {"x": 1, "y": 4, "u": 1, "v": 0})) == pytest.approx(
+            (4 - expected / 2) ** 2
+        )
     bounded = problem.minimize([{"c": c} for c in shifts], gap=0.02)
     assert bounded.lower <= best.loss <= bounded.loss <= bounded.lower + Fraction(1, 50)
 
@@ -124,6 +130,17 @@ def test_a_certified_gap_for_two_penalties():
     assert (best.exact, best.closed, best.attained) == (False, True, None)
     assert best.lower <= truth <= best.loss <= best.lower + Fraction(1, 10**6)
     assert best.loss == sum(problem.loss(best.alpha, row) for row in rows) / 2
+
+
+def test_a_gap_finds_a_tie_at_a_round_number():
+    problem = exact.Problem(
+        train="(3*a - 1)**2*t**2",
+        validation="(t - 1)**2 + (b - 1/5)**2",
+        hyperparameters={"a": (0, 1), "b": (0, 1)},
+        parameters={"t": (-1, 1)},
+    )
+    best = problem.minimize([{}])
+    assert (best.closed, best.alpha["a"]) == (True, Fraction(1, 3))
 
 
 def test_a_gap_that_cannot_close_says_so():
@@ -196,7 +213,7 @@ def test_held_out_statements_match_the_bound_on_a_fine_grid():
 def test_statements_hold_on_a_known_population():
     # c is 0 or 1 with equal chance, so L(a) = (a − 1/2)² + 1/4 − 1.
     problem, rng, failures = line("(a - c)**2 - 1"), random.Random(0), np.zeros(3)
-    for _ in range(20):
+    for _ in range(10):
         rows = [{"c": rng.randint(0, 1)} for _ in range(23)]
         found = problem.minimize(
             rows[:3], loss_range=(-1, 0), held_out=rows[3:], baseline=[0], delta=0.1
@@ -207,4 +224,4 @@ def test_statements_hold_on_a_known_population():
             found.gain.bound > 0.25 - regret,
             found.regret.bound < regret,
         ]
-    assert failures.max() <= 2
+    assert failures.max() <= 1

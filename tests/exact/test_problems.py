@@ -94,6 +94,13 @@ def test_figure_2_has_no_minimiser_between_0_and_4():
     training, validated = problem(FIGURE_2, a=(-1, 5)), problem(FIGURE_2, "t", a=(-1, 5))
     with pytest.warns(UserWarning, match="Assumption 1"):
         assert training.loss([2]) == exact.Real.roots([-2, 0, 1])[0]
+    for ask in (
+        lambda: training.minimize([{}]),
+        lambda: training.region({}, 0),
+        lambda: training.labelings([{}], 0),
+    ):
+        with pytest.warns(UserWarning, match="Assumption 1"):
+            ask()
     pieces = training.landscape().pieces
     assert [(p.high, p.includes_high, p.has_minimiser) for p in pieces] == [
         (0, True, True),
@@ -210,6 +217,7 @@ def test_a_lifted_problem_has_a_bound_only_as_a_plain_group_lasso(change, covere
         (POSED["glasso_d1"][0], "1/32", "Theorem 7.1", 1, (2, (1, 3), 6, 2)),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*no training minimiser")
 def test_the_papers_branches_give_the_same_region(posed, threshold, theorem, count, complexity):
     branches, region = posed.branches({}, threshold), posed.region({}, threshold)
     assert (branches.theorem, len(branches.formulas)) == (theorem, count)

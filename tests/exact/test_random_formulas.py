@@ -121,3 +121,22 @@ def test_the_number_of_plane_cells_does_not_depend_on_the_coordinates(seed):
     views = [(polynomials, ["x", "y"]), (polynomials, ["y", "x"]), (sheared, ["x", "z"])]
     first, *others = (sorted((c.signs, c.dimension) for c in exact.sign_cells(*view)) for view in views)
     assert others == [first, first]
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 3])
+def test_three_free_variables_where_polynomials_vanish_on_whole_lines(seed):
+    rng, free = random.Random(4000 + seed), ["x", "y", "z"]
+
+    def atom():
+        # Every coefficient of u, and of z in those, is zero somewhere.
+        terms = rng.sample(["x*u", "y*u", "z*u", "x*z", "y", "x", "y*u**2", "(x*z - y)*u"], 2)
+        return f"{terms[0]} {rng.choice(['<', '<=', '==', '!='])} {rng.choice(['', '-'])}{terms[1]}"
+
+    blocks, matrix = (
+        [(rng.choice(["exists", "forall"]), ["u"])],
+        f"{atom()} {rng.choice(['and', 'or'])} {atom()}",
+    )
+    region = exact.decide(exact.Formula(free, blocks, matrix))
+    for values in rng.sample(list(product([-1, 0, 0, 1, 2], repeat=3)), 12):
+        point = dict(zip(free, map(Fraction, values), strict=True))
+        assert region.contains(point) == described(str(region), point) == truth(blocks, matrix, point)

@@ -2,25 +2,24 @@
 
 import os
 import random
-import warnings
 from fractions import Fraction
 
+import numpy as np
 import pytest
 from exact.oracle import Undecided, check_convex_loss, check_loss, random_problem
 
 from certune import exact
 
 SEEDS = range(int(os.environ.get("CERTUNE_SEEDS", "30")) // 6)
+pytestmark = pytest.mark.filterwarnings("ignore:.*no training minimiser")
 FAMILIES = ["convex", "flat", "norm", "quartic", "jump"]
 
 
 def loss_or_none(find, *arguments):
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Training has no minimiser")
-        try:
-            return find(*arguments)
-        except exact.NoMinimiserError:
-            return None
+    try:
+        return find(*arguments)
+    except exact.NoMinimiserError:
+        return None
 
 
 def random_alpha(rng, keywords):
@@ -103,3 +102,24 @@ def test_two_hyperparameters(family, seed):
         )
     except Undecided:
         pytest.skip("z3 gave up")
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) * 3 // 5])
+def test_many_group_lassos_against_their_closed_form(seed):
+    problem = exact.Problem(
+        train="(s - x)**2 + (t - y)**2 + a*norm(s, t)",
+        validation="abs(s - u) + (t - v)**2" if seed % 2 else "(s - u)**2 + (t - v)**2",
+        hyperparameters={"a": (0, 9)},
+        parameters={"s": None, "t": None},
+    )
+    rng = np.random.default_rng(seed)
+    u, v = rng.normal(size=(2, 5)).round(1)
+    x, y = (np.array([u, v]) + rng.normal(size=(2, 5))).round(1)
+    best = problem.minimize(dict(zip("xyuv", row, strict=True)) for row in zip(x, y, u, v, strict=True))
+
+    def mean_losses(alphas):
+        shrink = np.maximum(0, 1 - np.asarray(alphas)[:, None] / np.maximum(2 * np.hypot(x, y), 1e-9))
+        return (np.abs(shrink * x - u) ** (2 - seed % 2) + (shrink * y - v) ** 2).mean(axis=1)
+
+    assert mean_losses([float(best.alpha["a"])])[0] == pytest.approx(float(best.loss), rel=1e-12)
+    assert mean_losses(np.linspace(0, 9, 90_001)).min() >= float(best.loss) - 1e-12

@@ -1,4 +1,4 @@
-"""Deciding quantified conditions by cylindrical coverings (Ábrahám, Davenport, England and Kremer, 2021).
+"""Deciding quantified conditions by cylindrical coverings.
 
 A sample's truth rests on a few polynomials, and so holds on the interval that they cut out around it.
 Only those are projected, by Lazard's operator, and only against the two that bound the interval.
@@ -115,6 +115,8 @@ class Decider:
             tick(1)
             sample, section = gap
             point = base.extended(variable, sample, None if section is None else section.fibre)
+            if section is not None:
+                point.signs[section.factor] = 0
             verdict = self.verdict(point, variable)
             for factor in verdict.reasons:
                 if factor.level == variable and factor not in curves:
@@ -132,6 +134,8 @@ class Decider:
         for interval in intervals:
             low, high = interval.low, interval.high
             found.update(factor for factor in interval.verdict.reasons if factor.level < variable)
+            if all(len(curve.factor.variables) == 1 for curve in interval.curves):
+                continue
             for curve in interval.curves:
                 found.update(self._projector.own(curve.factor))
                 if curve.roots and low is not None and not low.root < curve.roots[0]:

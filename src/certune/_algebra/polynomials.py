@@ -11,6 +11,8 @@ from certune._algebra.budget import check_size, tick
 Poly = fmpq_mpoly
 Ring = fmpq_mpoly_ctx
 
+_ZERO = fmpq(0)
+
 
 def ring_of(names: Iterable[str]) -> Ring:
     # FLINT takes ASCII names only.
@@ -22,7 +24,7 @@ def names_of(ring: Ring) -> tuple[str, ...]:
 
 
 def sign(value: fmpq | fmpz | int) -> int:
-    return (value > 0) - (value < 0)
+    return 0 if not value else 1 if value > _ZERO else -1
 
 
 def variables_of(poly: Poly) -> tuple[int, ...]:

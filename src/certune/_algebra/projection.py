@@ -1,6 +1,6 @@
 """Resultants, and Lazard's projection operator.
 
-McCallum, Parusiński and Paunescu (2019) prove the operator valid for every input.
+McCallum, Parusiński and Paunescu (arXiv 1607.00264) prove the operator valid for every input.
 """
 
 import math
@@ -118,8 +118,9 @@ def _own_projection(factor: Monic) -> list[Monic]:
         return []
     parts = [part for part in coefficients(factor.poly, factor.level) if not part.is_zero()]
     found = irreducible_factors(parts[-1])
-    # The trailing coefficient matters only if all coefficients can vanish at once (Brown and McCallum,
-    # 2020). They cannot if one is constant, or if they are coprime polynomials in a single variable.
+    # The trailing coefficient matters only if all coefficients can vanish at once: otherwise a shift of the
+    # variable makes it nonzero near any point. They cannot if one is constant, or if they are coprime
+    # polynomials in a single variable.
     if len(factor.variables) > 2 and not any(part.is_constant() for part in parts):
         found += irreducible_factors(parts[0])
     if factor.poly.degrees()[factor.level] > 1:

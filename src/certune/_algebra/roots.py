@@ -40,7 +40,7 @@ class Root:
         return self
 
     def refine(self) -> None:
-        """Narrow the interval, quadratically once the secant is a good guide (Abbott, 2006)."""
+        """Narrow the interval, quadratically once the secant is a good guide."""
         if not self._left_sign:
             return
         tick()
@@ -76,6 +76,10 @@ class Root:
         return 1 if value <= self.low else -1
 
     def compare(self, other: "Root") -> int:
+        if self.high < other.low:
+            return -1
+        if other.high < self.low:
+            return 1
         if not other._left_sign:
             return self.compare_rational(other.low)
         if not self._left_sign:
@@ -106,6 +110,8 @@ def real_roots(poly: fmpq_poly, within: tuple[fmpq, fmpq] | None = None) -> list
     """The distinct real roots in increasing order, or only those in a closed interval."""
     if poly.degree() < 1:
         return []
+    if poly.degree() == 1 and within is None:
+        return [Root.of(-poly[0] / poly[1])]
     check_size(size(poly))
     found = []
     for factor, _ in poly.numer().factor()[1]:

@@ -1,7 +1,7 @@
 """`certune exact`: a problem from a TOML file, solved exactly on a table of instances."""
 
 import json
-from functools import partial
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -32,7 +32,7 @@ def exact(
     file: Annotated[Path, typer.Argument(metavar="PROBLEM", help="A TOML file; see docs/exact.md.")],
     reading: dict[str, Any],
     data: Annotated[
-        str | None, typer.Argument(metavar="[DATA]", help="A table with one instance in each row.")
+        str | None, typer.Argument(metavar="DATA", help="A table with one instance in each row.")
     ] = None,
     values: Annotated[str | None, _option("x=1,y=2", "One instance, in place of a table.", "--set")] = None,
     row: Annotated[list[int] | None, _option("N", "Use only this row, from 1. May be repeated.")] = None,
@@ -89,7 +89,9 @@ def exact(
         raise InputError(f"The problem needs instances. Give a table, or one as in --set {example}.")
 
     report = output.Report(as_json)
-    with spending(budget, "working"):
+    with spending(budget, "working"), warnings.catch_warnings():
+        warnings.filterwarnings("always", ".*no training minimiser")
+        warnings.showwarning = report.warn  # type: ignore[assignment]
         report.guarantee(problem)
         minimum = None
         if instances is not None and asked:
@@ -143,7 +145,7 @@ def _answer(
         if branches is not None:
             report.branches(row.label, branches, problem.branches(row, branches))
         if alpha is not None:
-            report.loss(row.label, partial(problem.loss, alpha, row))
+            report.loss(row.label, problem.loss(alpha, row))
         if landscape:
             report.landscape(row.label, problem.landscape(row))
         if at_least is not None:

@@ -167,5 +167,6 @@ def _from_table(
         counts = ", ".join(f"{name}: {count:,}" for name, count in dropped.items() if count)
         if not rows:
             raise InputError(f"Every row has a missing value ({counts}). Fill some in.")
-        typer.echo(f"Dropped {len(positions) - len(rows):,} of {len(positions):,} rows ({counts}).", err=True)
+        lost = f"{len(positions) - len(rows):,} of {len(positions):,}"
+        typer.echo(f"Dropped {lost} rows ({counts}). The results are about complete rows only.", err=True)
     return Instances(rows, [] if thresholds is None else [str(row[thresholds]) for row in rows])

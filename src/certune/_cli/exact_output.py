@@ -2,8 +2,7 @@
 
 import math
 import textwrap
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from fractions import Fraction
@@ -66,7 +65,7 @@ def _rounded(value: float | Fraction, rounding: str, digits: int = 4) -> str:
 
 class Report:
     def __init__(self, as_json: bool) -> None:
-        self.record: dict[str, Any] = {"format": 1}
+        self.record: dict[str, Any] = {"format": 1, "warnings": []}
         self._as_json = as_json
         self._label: str | None = None
 
@@ -119,12 +118,14 @@ class Report:
         for formula in found.formulas:
             self._say(f"(K, d_k, M, Δ) = {tuple(formula.complexity)}  {formula}", 4)
 
-    def loss(self, label: str, find: Callable[[], Real]) -> None:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            loss = find()
-        self._entry(label).update(loss=_number(loss), notes=[str(warning.message) for warning in caught])
-        self._say("\n".join([f"loss = {_readable(loss)}", *(str(warning.message) for warning in caught)]), 2)
+    def loss(self, label: str, loss: Real) -> None:
+        self._entry(label)["loss"] = _number(loss)
+        self._say(f"loss = {_readable(loss)}", 2)
+
+    def warn(self, message: object, *_where: object) -> None:
+        """Takes the place of `warnings.showwarning`."""
+        self.record["warnings"].append(str(message))
+        typer.echo(f"Warning: {message}", err=True)
 
     def landscape(self, label: str, found: Landscape) -> None:
         self._entry(label)["landscape"] = [

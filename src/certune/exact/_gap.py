@@ -9,7 +9,7 @@ from flint import fmpq
 
 from certune._algebra.budget import BudgetError, Meter, tick
 from certune._algebra.numbers import Number, enclosure, total
-from certune.exact._minorants import Box, Minorants, Spot, centre, halves, vertices
+from certune.exact._minorants import Box, Minorants, Spot, halves, vertices
 
 # The search takes this share of the time that is left, so that the rest can go to the certificate.
 _SHARE_OF_TIME = 0.75
@@ -40,19 +40,18 @@ def close_gap(losses: Sequence[Minorants], whole: Box, gap: fmpq, floor: fmpq | 
         return tried[spot][0], spot
 
     def add(box: Box, inherited: fmpq | None) -> tuple[fmpq, Spot]:
-        """Queue a box, and try its most promising point."""
+        """Queue a box, and try its vertices."""
         tick(1)
         minorants = [loss.minorant(box) for loss in losses]
         known = [minorant for minorant in minorants if minorant is not None]
-        lower, spots = inherited, [centre(box)]
+        lower = inherited
         if len(known) == len(losses):
-            least, vertex = min((sum(column) * share, k) for k, column in enumerate(zip(*known, strict=True)))
+            least = min(sum(column, fmpq(0)) for column in zip(*known, strict=True)) * share
             lower = least if inherited is None else max(least, inherited)
-            spots.append(vertices(box)[vertex])
         heapq.heappush(queue, (lower is not None, fmpq(0) if lower is None else lower, next(order), box))
-        return min(map(visit, spots))
+        return min(map(visit, vertices(box)))
 
-    upper, best = min(add(whole, floor), *map(visit, vertices(whole)))
+    upper, best = add(whole, floor)
     while True:
         bounded, lower, _, box = heapq.heappop(queue)
         closed = bounded and upper - lower <= gap

@@ -5,11 +5,11 @@ from bisect import bisect_left
 from functools import cached_property
 from typing import NamedTuple
 
-from flint import fmpq, fmpq_poly
+from flint import arb, arb_poly, fmpq, fmpq_poly
 
 from certune._algebra.adjacency import approach, limit_index
 from certune._algebra.describing import interval_text
-from certune._algebra.numbers import Number, compare, fraction_at
+from certune._algebra.numbers import Deferred, Number, compare, enclosure, fraction_at
 from certune._algebra.points import Point
 from certune._algebra.polynomials import Monic, lowest_terms, multivariate, substitute_fractions, univariate
 from certune._algebra.printing import short_text
@@ -126,12 +126,45 @@ class Graph:
             return fraction_at(*arc.fraction, position)
         return self._solve(position) if arc.algebraic is None else arc.algebraic.at(position)
 
-    def at(self, position: Root) -> Number:
-        index = bisect_left(self.breaks, position, key=lambda found: found.position)
-        if self.breaks[index].position.compare(position):
+    def _locate(self, position: Number) -> tuple[int, bool]:
+        """The first break that is not below a position, and whether it is there."""
+        index = bisect_left(self.breaks, True, key=lambda found: compare(found.position, position) >= 0)
+        return index, compare(self.breaks[index].position, position) == 0
+
+    def has_minimiser(self, position: Number) -> bool:
+        index, on_break = self._locate(position)
+        return self.breaks[index].attained if on_break else self.arcs[index - 1].attained
+
+    def at(self, position: Number) -> Number:
+        index, on_break = self._locate(position)
+        if on_break:
+            value = self.breaks[index].value
+            return self._solve(self.breaks[index].position) if value is None else value
+        if isinstance(position, Root):
             return self.along(self.arcs[index - 1], position)
-        value = self.breaks[index].value
-        return self._solve(position) if value is None else value
+        return self._near(
+            position, self.arcs[index - 1], self.breaks[index - 1].position, self.breaks[index].position
+        )
+
+    def _near(self, position: Deferred, arc: Arc, low: Root, high: Root) -> Number:
+        """The loss at an α inside an arc, without the minimal polynomial of α."""
+        if arc.curve is None:
+            raise self.solver.undefined(f"at {short_text(position)}", arc.attained)
+        if arc.curve.variables == (1,):
+            return self.along(arc, Root.of(between(low, high)))
+
+        def ball(bits: int) -> arb:
+            if arc.fraction is not None:
+                above, below = (arb_poly(list(map(arb, part.coeffs()))) for part in arc.fraction)
+                return above(position.ball(bits)) / below(position.ball(bits))
+            assert arc.algebraic is not None
+            start, end = map(Root.of, enclosure(position, bits))
+            return arc.algebraic.hull(max(start, low), min(end, high), bits)
+
+        degree = position.degree * int(arc.curve.poly.degrees()[1])
+        return Deferred(
+            ball, lambda: fmpq_poly(self.along(arc, position.resolved()).resolved().minimal), degree
+        )
 
     def hypograph(self) -> Node:
         """The cells of the (α, τ) plane, true where the loss is at least τ."""

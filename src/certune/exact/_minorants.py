@@ -30,8 +30,16 @@ def vertices(box: Box) -> list[Spot]:
     return list(product(*box))
 
 
+def _simplest(low: fmpq, high: fmpq) -> fmpq:
+    """The fraction of least denominator in a closed interval, by continued fractions."""
+    if (whole := low.ceil()) <= high:
+        return fmpq(whole)
+    return whole - 1 + 1 / _simplest(1 / (high - whole + 1), 1 / (low - whole + 1))
+
+
 def centre(box: Box) -> Spot:
-    return tuple((low + high) / 2 for low, high in box)
+    """A round point near the middle. Ties tend to lie at round numbers, which halving would never reach."""
+    return tuple(_simplest((2 * low + high) / 3, (low + 2 * high) / 3) for low, high in box)
 
 
 class Minorants(Protocol):
@@ -155,10 +163,8 @@ def halves(box: Box, whole: Sequence[tuple[fmpq, fmpq]]) -> list[Box]:
     if not max(shares):
         return []
     side = shares.index(max(shares))
-    low, high = box[side]
-    return [
-        (*box[:side], half, *box[side + 1 :]) for half in ((low, (low + high) / 2), ((low + high) / 2, high))
-    ]
+    (low, high), cut = box[side], centre(box)[side]
+    return [(*box[:side], half, *box[side + 1 :]) for half in ((low, cut), (cut, high))]
 
 
 def round_down(value: fmpq) -> float:

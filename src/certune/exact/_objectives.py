@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from flint import fmpq
 
 from certune._algebra.conditions import Condition, all_of, atom, polynomials_in
+from certune._algebra.numbers import Number, compare
 from certune._algebra.polynomials import Monic, Poly, Ring, ring_of, show_integral
 from certune._algebra.printing import short_text
 from certune._algebra.projection import Projector
@@ -17,7 +18,7 @@ from certune.exact._cases import Function, Guard, condition_of
 from certune.exact._limits import VARIABLES, check_variables
 from certune.exact._piecewise import Piecewise, function_of, names_in, sources_of
 from certune.exact._reader import Norms
-from certune.exact._real import Rational, brief, read_point, read_rational
+from certune.exact._real import Rational, brief, read_coordinates, read_rational
 from certune.exact._syntax import Source, read_names
 
 Range = tuple[fmpq | None, fmpq | None]
@@ -220,10 +221,10 @@ def read_rows(instances: object, what: str) -> list[Mapping[str, Rational]]:
     return rows
 
 
-def read_alpha(alpha: object, layout: Layout) -> list[Root]:
-    values = read_point(alpha, layout.hyperparameters, "hyperparameter")
+def read_alpha(alpha: object, layout: Layout) -> list[Number]:
+    values = read_coordinates(alpha, layout.hyperparameters, "hyperparameter")
     for name, value, (low, high) in zip(layout.hyperparameters, values, layout.box, strict=True):
-        if value.compare_rational(low) < 0 or value.compare_rational(high) > 0:
+        if compare(value, Root.of(low)) < 0 or compare(value, Root.of(high)) > 0:
             raise InputError(
                 f"{name} = {short_text(value)} is outside its range. Give a value from {low} to {high}."
             )

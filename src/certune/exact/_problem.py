@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 Data: TypeAlias = Mapping[str, Rational]
 
+# At an α of higher degree, such as the best one for many instances, it is quicker to go through the landscape.
+_HIGHEST_DEGREE_SOLVED_AT = 16
 _DEFAULT_GAP = fmpq(1, 1000)
 _ASSUMPTION = "It assumes that every instance has a training minimiser at every α (Assumption 1)."
 
@@ -188,16 +190,20 @@ class Problem:
         is the infimum, with a warning.
         """
         with spending(budget, "finding a loss"):
-            point, projector = read_alpha(alpha, self._layout), Projector()
-            values = self._objectives.read_data(instance, label_of(instance))
-            values |= {index: value.low for index, value in enumerate(point) if value.rational is not None}
-            solver = Solver(self._objectives.instance(values, projector), projector, label_of(instance))
-            number, attained = solver.at(point)
+            given, projector = read_alpha(alpha, self._layout), Projector()
+            if len(given) == 1 and given[0].degree > _HIGHEST_DEGREE_SOLVED_AT:
+                graph = Graph(self._solver(instance))
+                number, attained = graph.at(given[0]), graph.has_minimiser(given[0])
+            else:
+                point = [value.resolved() for value in given]
+                values = self._objectives.read_data(instance, label_of(instance))
+                values |= {
+                    index: value.low for index, value in enumerate(point) if value.rational is not None
+                }
+                solver = Solver(self._objectives.instance(values, projector), projector, label_of(instance))
+                number, attained = solver.at(point)
         if not attained:
-            warnings.warn(
-                "Training has no minimiser here, so Assumption 1 fails and the loss is an infimum.",
-                stacklevel=2,
-            )
+            _warn_of_infimum(label_of(instance), "at this α")
         return real(number)
 
     def landscape(self, instance: Data | None = None, *, budget: Budget | None = None) -> Landscape:
@@ -211,13 +217,15 @@ class Problem:
         self._allow(2, "A region")
         level, name = self._threshold(threshold)
         with spending(budget, "finding a region"):
+            solver = self._solver(instance)
             if name is not None and len(self.hyperparameters) == 1:
-                return Region(
-                    (*self.hyperparameters, name), Graph(self._solver(instance)).hypograph(), budget
-                )
-            top, answers = self._solver(instance).at_least(level, self._layout.box)
-        for node, (answer,) in answers.items():
-            node.truth = answer
+                top = Graph(solver).hypograph()
+            else:
+                top, answers = solver.at_least(level, self._layout.box)
+                for node, (answer,) in answers.items():
+                    node.truth = answer
+        if solver.lacks_minimiser:
+            _warn_of_infimum(solver.label)
         return Region((*self.hyperparameters, *filter(None, [name])), top, budget)
 
     def labelings(
@@ -249,6 +257,8 @@ class Problem:
             # Open cells come first, so a witness is rational whenever one of them has its labeling.
             for node, labels in answers.items():
                 witnesses.setdefault(tuple(map(int, labels)), named(self.hyperparameters, node.sample))
+        if label := _first_without_minimiser(solvers):
+            _warn_of_infimum(label)
         return Labelings(dict(sorted(witnesses.items())), len(witnesses) == 2 ** len(rows))
 
     def minimize(
@@ -288,11 +298,16 @@ class Problem:
                     clip,
                     delta,
                     self._solvers(others, "Held-out instance", projector, clip),
-                    None if baseline is None else read_alpha(baseline, self._layout),
+                    None
+                    if baseline is None
+                    else [value.resolved() for value in read_alpha(baseline, self._layout)],
                     self.structure,
                     self._assumption,
                 )
-            return minimize(solvers, width, request, meter)
+            best = minimize(solvers, width, request, meter)
+        if label := _first_without_minimiser([*solvers, *(request.held_out if request else ())]):
+            _warn_of_infimum(label)
+        return best
 
     def plot(
         self,
@@ -313,6 +328,17 @@ class Problem:
             axes = new_axes(self.hyperparameters[0]) if axes is None else axes
             draw_mean(axes, graphs, best)
         return axes
+
+
+def _first_without_minimiser(solvers: Iterable[Solver]) -> str | None:
+    return next((solver.label for solver in solvers if solver.lacks_minimiser), None)
+
+
+def _warn_of_infimum(label: str, where: str = "at some α") -> None:
+    warnings.warn(
+        f"{label} has no training minimiser {where}, so Assumption 1 fails. Its loss there is the infimum.",
+        stacklevel=3,
+    )
 
 
 def _read_gap(gap: object, hyperparameters: int) -> fmpq | None:

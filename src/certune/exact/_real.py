@@ -48,11 +48,15 @@ def read_rational(value: object, what: str) -> fmpq:
     return fmpq(fraction.numerator, fraction.denominator)
 
 
-def read_root(value: object, what: str) -> Root:
-    return value._number.resolved() if isinstance(value, Real) else Root.of(read_rational(value, what))
+def read_number(value: object, what: str) -> Number:
+    return value._number if isinstance(value, Real) else Root.of(read_rational(value, what))
 
 
 def read_point(point: object, names: Sequence[str], kind: str) -> list[Root]:
+    return [number.resolved() for number in read_coordinates(point, names, kind)]
+
+
+def read_coordinates(point: object, names: Sequence[str], kind: str) -> list[Number]:
     """Coordinates by name, or in order."""
     if isinstance(point, Mapping):
         for name in point:
@@ -66,7 +70,7 @@ def read_point(point: object, names: Sequence[str], kind: str) -> list[Root]:
         values = list(point) if is_sequence else [point]  # type: ignore[call-overload]
         if len(values) != len(names):
             raise InputError(f"There are {len(values)} values for {listed(names)}. Give one for each {kind}.")
-    return [read_root(value, f"The {kind} {name!r}") for name, value in zip(names, values, strict=True)]
+    return [read_number(value, f"The {kind} {name!r}") for name, value in zip(names, values, strict=True)]
 
 
 def as_fraction(value: fmpq) -> Fraction:
@@ -133,7 +137,7 @@ class Real:
     _number: Number
 
     def __init__(self, value: "Rational") -> None:
-        self._number = value._number if isinstance(value, Real) else read_root(value, "The number")
+        self._number = read_number(value, "The number")
 
     @staticmethod
     def roots(coefficients: Sequence["Rational"]) -> tuple["Real", ...]:

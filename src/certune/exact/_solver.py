@@ -30,6 +30,7 @@ class Solver:
         self.layout = instance.layout
         self.projector = projector
         self.label = label
+        self.lacks_minimiser = False  # at some α tried so far
         self._clip = clip
         self._quadratic = QuadraticRoute(instance, projector)
         self._general = GeneralRoute(instance, projector)
@@ -37,6 +38,7 @@ class Solver:
 
     def solve(self, trace: Trace) -> Outcome:
         outcome = self._quadratic.solve(trace) or self._general.solve(trace)
+        self.lacks_minimiser |= not outcome.attained
         if outcome.value is not None and self._clip is not None:
             for end, outside in zip(self._clip, (-1, 1), strict=True):
                 if outcome.value.compare(constant := self.layout.ring.constant(end)) == outside:

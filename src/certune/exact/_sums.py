@@ -93,6 +93,8 @@ class Sum:
         """Every strict local minimum in the open interval that may be at most `ceiling`."""
         found: list[tuple[Number, Number]] = []
         order = count()
+        # Give up sooner where elimination is there to fall back on.
+        most = _MOST_SUBINTERVALS // (1 if self.degree > _HIGHEST_DEGREE_ELIMINATED else 10)
         queue = [(-math.inf, next(order), 0, low, high)]
         while queue:
             tick(1)
@@ -108,7 +110,7 @@ class Sum:
                     if first < 0 < last and start.rational is not None and end.rational is not None:
                         found.append(self._minimum(start.rational, end.rational))
                         continue
-            if depth > _DEEPEST or visited > _MOST_SUBINTERVALS:
+            if depth > _DEEPEST or visited > most:
                 return self.eliminated(low, high)
             middle = _cut(start, end)
             ceiling = min(ceiling, enclosure(self.at(middle), _BITS // 2)[1])
