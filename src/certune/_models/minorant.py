@@ -33,6 +33,7 @@ class Minorant(ABC):
 
     _most_axes = 12
     _bytes = 0
+    _effort = 0  # a rough count of the operations that one box takes
 
     @abstractmethod
     def at_corners(self, lower: Floats, upper: Floats, axes: Ints) -> Floats:

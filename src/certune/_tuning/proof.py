@@ -21,7 +21,7 @@ _GAP = 1e-3  # a share of the loss, within which a proof is finished
 _EXPLORED_GAP = 1e-2
 _EXPLORED_INSTANCES = 400
 _EXPLORED_BOXES = 1000
-_EXPLORED_WORK = 4e10  # fits times (columns + 10)³ times boxes: fewer boxes where each is dear
+_EXPLORED_WORK = 4e10  # operations, so that there are fewer boxes where each is dear
 _ETA_SHARE = 0.25  # of the time, while the regret's gap is open too
 
 
@@ -41,10 +41,9 @@ def explore(task: Task, tuning: Dataset, box: Box, clip: float | None, alpha: Fl
     goal = LeastLoss(mean, sample, box, _EXPLORED_GAP, alpha)
     goal.visit(alpha, clock)  # the bottom of alpha's own basin, on the sample
     own_basin, search = goal.upper, BranchAndBound(goal, threads)
-    work = goal.terrain.problems * (task.preprocessing.width + 10) ** 3 * 2 ** min(max(len(alpha) - 3, 0), 20)
-    most = min(_EXPLORED_BOXES, _EXPLORED_WORK // work)
-    if most >= 2 * len(alpha):
-        search.run(clock, most, _watcher(text, search, lambda: f"loss {goal.upper:.6g}"))
+    search.run(clock, 0)  # prepares the minorants, which know what a box costs
+    most = min(_EXPLORED_BOXES, _EXPLORED_WORK // goal.terrain.effort)
+    search.run(clock, most, _watcher(text, search, lambda: f"loss {goal.upper:.6g}"))
     if len(sample) < len(tuning):
         if goal.upper >= own_basin * (1 - 100 * local.IMPROVEMENT):
             return alpha

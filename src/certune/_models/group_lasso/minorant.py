@@ -45,6 +45,7 @@ class GroupLassoMinorant(Interpolating):
         lengths[lengths == 0] = 1
         inverse = np.linalg.pinv(self._train[:, :-1] / lengths, rcond=1e-13) / lengths.transpose(0, 2, 1)
         self._inverse = np.ascontiguousarray(inverse)
+        self._effort = 8 * count * (width + 10) * (self._train.shape[2] + 10) ** 2
         self._bytes = 3 * self._train.nbytes + 2 * self._held.nbytes
 
     def _solve(self, alpha: Floats) -> Floats:

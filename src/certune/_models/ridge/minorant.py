@@ -46,6 +46,7 @@ class RidgeMinorant(Surveyor):
         penalty_rows = max(map(len, matrices), default=0)
         self._rounding = UNIT_ROUNDOFF * (2 * rows + penalty_rows + 4 * width + 2 * len(self._even) + 32)
         self._idle = Idle.of(batch.train, moments, self._alone, self._rounding)
+        self._effort = self._count * (width + 10) ** 3
         self._bytes = moments.train.nbytes + moments.validation.nbytes + self._idle.vectors.nbytes
 
     def _join(self, peers: Sequence[Self]) -> None:

@@ -28,6 +28,7 @@ class SVMMinorant(Interpolating):
         train, held = Signed.of(batch.train, model.intercept), Signed.of(batch.validation, model.intercept)
         self._problems = Problems(train, held, model.lam)
         self._bytes = train.z.nbytes + held.z.nbytes
+        self._effort = 8 * len(train.share) * (train.z.shape[1] + 10) ** 2
         super().__init__(len(batch.train), len(train.share) + len(batch.train) * train.z.shape[1])
 
     def _solve(self, alpha: Floats) -> Floats:

@@ -62,6 +62,11 @@ class Terrain:
         return not self._parts
 
     @property
+    def effort(self) -> int:
+        """A rough count of the operations that one box takes. It does not depend on the machine."""
+        return sum(part.minorant._effort for part in self._parts) + (self.problems << len(self.axes)) * 1000
+
+    @property
     def boxes_in_a_job(self) -> int:
         """Enough to hide Python's overhead, and few enough to stay in the cache and to see the clock."""
         cells = min(self.problems, _PROBLEMS_IN_A_PART) * (
