@@ -51,7 +51,7 @@ def qepcad_outcome(name, seconds):
     except subprocess.TimeoutExpired:
         return f"no answer in {seconds:g} s"
     except RuntimeError:
-        return "failed"
+        return "aborted"
 
 
 def lassos():
