@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from flint import fmpq
 
-from certune._algebra.numbers import Number, total
+from certune._algebra.numbers import Number, enclosure, total
 from certune._algebra.roots import Root, between
 from certune.exact._graph import Graph
 from certune.exact._real import real
@@ -17,6 +17,7 @@ _INK, _FAINT, _ACCENT = "#1f5fa8", "#b9c2cc", "#c8451d"
 _INCHES = (7, 4.2)
 _SAMPLES = 96
 _MOST_INSTANCES_DRAWN = 25
+_MOST_JUMPS_DRAWN = 60  # past this each is too small to see
 
 
 def new_axes(name: str, *, detached: bool = False) -> "Axes":
@@ -87,9 +88,7 @@ def draw_mean(axes: "Axes", graphs: Sequence[Graph], best: tuple[float, float] |
         label = "instances" if len(shown) == len(graphs) else f"first {len(shown)} instances"
         for graph in shown:
             draw_graph(axes, graph, faint=True, label=label if graph is shown[0] else None)
-        grid = _grid(graphs[0], _SAMPLES)
-        means = [_float(total((graph.at(at) for graph in graphs), fmpq(1, len(graphs)))) for at in grid]
-        axes.plot([_float(at) for at in grid], means, color=_INK, lw=2.2, label=f"mean of {len(graphs):,}")
+        means = _draw_mean_line(axes, graphs)
         # A few large instances would flatten the mean, which is what the picture is for.
         least, most = min(means), max(means)
         bottom, top = axes.get_ylim()
@@ -99,6 +98,26 @@ def draw_mean(axes: "Axes", graphs: Sequence[Graph], best: tuple[float, float] |
         axes.plot(*best, "D", color=_ACCENT, ms=6, zorder=4, label="best")
     if axes.get_legend_handles_labels()[0]:
         _legend(axes)
+
+
+def _draw_mean_line(axes: "Axes", graphs: Sequence[Graph]) -> list[float]:
+    """Draw it in stretches that end just short of each jump, and return the values drawn."""
+    breaks = [point for graph in graphs for point in graph.breaks]
+    jumps = [point.position for point in breaks if any(limit is not point.value for limit in point.limits)]
+    low, high = graphs[0].solver.layout.box[0]
+    margin, grid = (high - low) / 4096, _grid(graphs[0], _SAMPLES)
+    cuts = sorted(enclosure(at, 60)[0] for at in jumps) if len(jumps) <= _MOST_JUMPS_DRAWN else []
+    drawn: list[float] = []
+    for start, end in zip(
+        [low, *(at + margin for at in cuts)], [*(at - margin for at in cuts), high], strict=True
+    ):
+        if start <= end:
+            points = [Root.of(start), *(at for at in grid if start < at.low < end), Root.of(end)]
+            means = [_float(total((graph.at(at) for graph in graphs), fmpq(1, len(graphs)))) for at in points]
+            label = None if drawn else f"mean of {len(graphs):,}"
+            axes.plot([_float(at) for at in points], means, color=_INK, lw=2.2, label=label)
+            drawn += means
+    return drawn
 
 
 def _legend(axes: "Axes") -> None:
