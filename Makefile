@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: bench demo test
 
 demo: .venv/installed
 	$(BIN)/certune tune examples/flights.csv.gz --instance date,origin,shift --target arr_delay \
@@ -14,6 +14,10 @@ test: .venv/installed-test
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n 2
 
+# CASES picks some of the benchmarks, as in: make bench CASES="evaluation search"
+bench: .venv/installed-bench .venv-adelie/installed
+	$(BIN)/python benchmarks/run.py $(CASES)
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -24,3 +28,13 @@ $(BIN)/python:
 .venv/installed-test: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet -e ".[test]"
 	touch $@ .venv/installed
+
+.venv/installed-bench: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet -e ".[bench,dask]"
+	touch $@ .venv/installed
+
+# adelie needs NumPy 1, so it has an environment of its own.
+.venv-adelie/installed:
+	$(PYTHON) -m venv .venv-adelie
+	.venv-adelie/bin/pip install --quiet adelie "numpy<2" optuna cmaes
+	touch $@

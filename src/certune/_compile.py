@@ -11,6 +11,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+_INTERNAL: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_UNCOUNTED: dict[str, Any] = {"_nrt": False, "forceinline": True}
 
 
 def kernel(function: Function) -> Function:
@@ -23,15 +25,20 @@ def kernel(function: Function) -> Function:
 
 def routine(function: Function) -> Function:
     """Compile a function that only kernels call. It is cached as a part of them."""
-    options = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.jit(**options)(function))
+    return cast(Function, numba.jit(**_INTERNAL)(function))
+
+
+def leaf(function: Function) -> Function:
+    """A routine that allocates nothing. It counts no references to its arrays, which is slow in inner loops."""
+    return cast(Function, numba.jit(**_INTERNAL, **_UNCOUNTED)(function))
 
 
 class _Announcer(event.Listener):
     announced = False
 
     def on_start(self, started: Any) -> None:
-        if not self.announced and started.data["dispatcher"].py_func.__module__.startswith("certune."):
+        module = started.data["dispatcher"].py_func.__module__  # None in other libraries' generated code
+        if not self.announced and str(module).startswith("certune."):
             self.announced = True
             logging.getLogger("certune").info(
                 "Compiling the solvers for this machine. Later runs skip this.", extra={"lasting": True}

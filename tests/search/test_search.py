@@ -92,3 +92,9 @@ def test_faulty_bounds_are_refused(bounds):
 def test_a_faulty_alpha_is_refused(alpha):
     with pytest.raises(ct.InputError, match="alpha"):
         ct.Objective(ct.Ridge(GROUPS), described(stores(4)))(alpha)
+
+
+def test_a_penalty_for_each_of_forty_columns_does_as_well_as_sparse_ho():
+    drawn = workloads.regression()
+    objective = ct.Objective(plain(ct.GroupLasso), ct.Instances.from_arrays(*drawn[:4]))
+    assert ct.minimize(objective, bounds=workloads.BOX).loss <= 1.5006

@@ -1,7 +1,7 @@
 """The `certune` command. Each command's module imports what is heavy only when it runs."""
 
 import importlib
-import importlib.util
+import os
 import sys
 from typing import Annotated
 
@@ -10,6 +10,7 @@ import typer
 from certune._errors import CertuneError, InputError
 from certune._version import __version__
 
+_INTERRUPTED = 130
 _COMMANDS = ("tune", "predict", "certify", "report", "plan", "bounds", "shatter", "exact")
 
 
@@ -31,8 +32,7 @@ def _application() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_options)
     for name in _COMMANDS:
-        if importlib.util.find_spec(f"{__name__}.{name}"):
-            importlib.import_module(f"{__name__}.{name}").register(app)
+        importlib.import_module(f"{__name__}.{name}").register(app)
     return app
 
 
@@ -43,3 +43,13 @@ def main(arguments: list[str] | None = None) -> None:
     except CertuneError as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except MemoryError:
+        typer.echo("Error: The machine ran out of memory. Use fewer rows or columns, or a cluster.", err=True)
+        sys.exit(1)
+    except SystemExit as stop:
+        if stop.code == _INTERRUPTED and arguments is None:
+            # A normal exit would wait for kernels that are still running on other threads.
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(_INTERRUPTED)
+        raise

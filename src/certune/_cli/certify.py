@@ -12,6 +12,7 @@ from certune._cli.console import (
     Scheduler,
     Threads,
     connected,
+    save,
     show_result,
     showing_progress,
 )
@@ -55,4 +56,4 @@ def certify(
         certified = saved.certify(fresh, delta=delta, threads=threads, client=client)
     show_result(certified.to_dict(), as_json)
     if out is not None:
-        certified.save(out, overwrite=force)
+        save(certified, out, force, quiet)

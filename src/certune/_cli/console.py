@@ -4,11 +4,15 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from certune._errors import InputError
+
+if TYPE_CHECKING:
+    from certune._tuning.result import Result
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
@@ -82,3 +86,13 @@ def show_result(record: dict[str, Any], as_json: bool) -> None:
         Console(width=min(Console().width, terminal.WIDTH)).print(terminal.screen(record))
     else:
         typer.echo(terminal.as_text(record))
+
+
+def save(result: "Result", out: Path, force: bool, quiet: bool) -> None:
+    """Save the result, and then its report, which can always be made again."""
+    from certune._report.html import report_file, write_report
+
+    result.save(out, overwrite=force)
+    write_report(result.to_dict(), result.losses, report_file(out))
+    if not quiet:
+        note(f"Saved in {out}. The report is {report_file(out)}.")

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from certune._cli import parsing
+from certune._cli.config import config_option
 from certune._cli.console import (
     Force,
     Json,
@@ -119,6 +120,7 @@ def tune(
     prove: Annotated[
         float | None, _flag("SECONDS", "Prove that no other alpha in the box does much better.")
     ] = None,
+    config: config_option = None,
     threads: Threads = None,
     scheduler: Scheduler = None,
     out: Annotated[
@@ -193,7 +195,5 @@ def tune(
     # The result is shown first, so that a failure to save it loses nothing.
     show_result(result.to_dict(), as_json)
     if out is not None and checkpoint is not None:
-        result.save(out, overwrite=force)
+        save(result, out, force, quiet)
         checkpoint.unlink(missing_ok=True)
-        if not quiet:
-            note(f"Saved in {out}.")

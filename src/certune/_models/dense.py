@@ -3,10 +3,10 @@
 import math
 
 from certune._arrays import Floats
-from certune._compile import routine
+from certune._compile import leaf
 
 
-@routine
+@leaf
 def row_dot(left: Floats, left_row: int, right: Floats, right_row: int, size: int) -> float:
     result = 0.0
     for k in range(size):
@@ -14,7 +14,7 @@ def row_dot(left: Floats, left_row: int, right: Floats, right_row: int, size: in
     return result
 
 
-@routine
+@leaf
 def cholesky(matrix: Floats, size: int, tolerance: float) -> int:
     """Factorise the lower triangle in place, and return the rank.
 
@@ -33,7 +33,7 @@ def cholesky(matrix: Floats, size: int, tolerance: float) -> int:
     return rank
 
 
-@routine
+@leaf
 def forward(factor: Floats, size: int, vector: Floats) -> None:
     """vector ← L⁻¹ vector."""
     for i in range(size):
@@ -43,7 +43,7 @@ def forward(factor: Floats, size: int, vector: Floats) -> None:
         vector[i] = value / factor[i, i] if factor[i, i] != 0 else 0.0
 
 
-@routine
+@leaf
 def backward(factor: Floats, size: int, vector: Floats) -> None:
     """vector ← L⁻ᵀ vector."""
     for i in range(size - 1, -1, -1):
@@ -53,7 +53,7 @@ def backward(factor: Floats, size: int, vector: Floats) -> None:
             vector[k] -= value * factor[i, k]
 
 
-@routine
+@leaf
 def null_vector(factor: Floats, size: int, dependent: int, vector: Floats) -> None:
     """The vector that LLᵀ sends to zero, with a 1 for the row `dependent` that `cholesky` left out."""
     for k in range(size):
@@ -62,7 +62,7 @@ def null_vector(factor: Floats, size: int, dependent: int, vector: Floats) -> No
     vector[dependent] = 1.0
 
 
-@routine
+@leaf
 def project_off(basis: Floats, count: int, size: int, vector: Floats, parts: Floats) -> float:
     """Remove from `vector` its `parts` along the first orthonormal rows of `basis`, and return its length."""
     for a in range(count):
@@ -81,7 +81,7 @@ def project_off(basis: Floats, count: int, size: int, vector: Floats, parts: Flo
     return math.sqrt(square)
 
 
-@routine
+@leaf
 def extend_basis(basis: Floats, count: int, size: int, vector: Floats, parts: Floats) -> None:
     """Make the part of `vector` that is new the orthonormal row number `count`."""
     length = project_off(basis, count, size, vector, parts)

@@ -1,7 +1,7 @@
 """Linear algebra on eight problems at once. A symmetric matrix is its lower triangle, row after row."""
 
 from certune._arrays import Floats
-from certune._compile import routine
+from certune._compile import leaf
 from certune._models.lanes import Lanes, if_greater, load, root, splat, store
 
 
@@ -9,12 +9,12 @@ def triangle(size: int) -> int:
     return size * (size + 1) // 2
 
 
-@routine
+@leaf
 def row_start(row: int) -> int:
     return row * (row + 1) >> 1
 
 
-@routine
+@leaf
 def dot(left: Floats, left_start: int, right: Floats, right_start: int, size: int) -> Lanes:
     even = odd = splat(0.0)  # two chains, so that each sum need not wait for the last
     for k in range(0, size - 1, 2):
@@ -25,7 +25,7 @@ def dot(left: Floats, left_start: int, right: Floats, right_start: int, size: in
     return even + odd
 
 
-@routine
+@leaf
 def add_multiple(
     into: Floats, start: int, factor: Lanes, source: Floats, source_start: int, size: int
 ) -> None:
@@ -33,19 +33,19 @@ def add_multiple(
         store(into, start + k, load(into, start + k) + factor * load(source, source_start + k))
 
 
-@routine
+@leaf
 def copy(into: Floats, start: int, source: Floats, source_start: int, size: int) -> None:
     for k in range(size):
         store(into, start + k, load(source, source_start + k))
 
 
-@routine
+@leaf
 def clear(into: Floats, start: int, size: int) -> None:
     for k in range(size):
         store(into, start + k, 0.0)
 
 
-@routine
+@leaf
 def factorise(matrix: Floats, size: int, floor: float) -> Lanes:
     """Cholesky in place, with each diagonal entry inverted. Returns the least pivot over its diagonal entry.
 
@@ -88,7 +88,7 @@ def factorise(matrix: Floats, size: int, floor: float) -> Lanes:
     return least
 
 
-@routine
+@leaf
 def forward(factor: Floats, size: int, vector: Floats, start: int) -> None:
     """vector ← L⁻¹ vector."""
     for i in range(size):
@@ -100,7 +100,7 @@ def forward(factor: Floats, size: int, vector: Floats, start: int) -> None:
         )
 
 
-@routine
+@leaf
 def solve(factor: Floats, size: int, vector: Floats, start: int) -> None:
     """vector ← (LLᵀ)⁻¹ vector."""
     forward(factor, size, vector, start)
@@ -111,7 +111,7 @@ def solve(factor: Floats, size: int, vector: Floats, start: int) -> None:
         add_multiple(vector, start, 0.0 - value, factor, top, i)
 
 
-@routine
+@leaf
 def symmetric_product(matrix: Floats, size: int, vector: Floats, into: Floats) -> None:
     for i in range(size):
         top = row_start(i)
@@ -124,7 +124,7 @@ def symmetric_product(matrix: Floats, size: int, vector: Floats, into: Floats) -
         store(into, i, row)
 
 
-@routine
+@leaf
 def add_outer_products(matrix: Floats, size: int, vectors: Floats, stride: int, count: int) -> None:
     """matrix += Σ v vᵀ over `count` vectors that lie `stride` apart."""
     for i in range(0, size - 1, 2):  # in tiles of 2 × 4, which keep their sums in registers

@@ -4,6 +4,7 @@ The systems here are too small for loops along a row to vectorise well, so kerne
 side by side. `load(array, k)` is the k-th run of eight numbers in a contiguous array; nothing is checked.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -33,12 +34,19 @@ extending.register_model(_LanesType)(
 )
 
 
+def empties(*shapes: tuple[int, ...]) -> list[Floats]:
+    """Zeros of each shape (*shape, WIDTH), placed so that no load straddles two cache lines."""
+    sizes = [WIDTH * math.prod(shape) for shape in shapes]
+    spare = np.zeros(sum(sizes) + WIDTH)
+    start, arrays = -spare.ctypes.data % (8 * WIDTH) // 8, []
+    for shape, size in zip(shapes, sizes, strict=True):
+        arrays.append(spare[start : start + size].reshape(*shape, WIDTH))
+        start += size
+    return arrays
+
+
 def empty(*shape: int) -> Floats:
-    """Zeros of the shape (*shape, WIDTH), placed so that no load straddles two cache lines."""
-    size = WIDTH * int(np.prod(shape))
-    spare = np.zeros(size + WIDTH)
-    offset = -spare.ctypes.data % (8 * WIDTH) // 8
-    return spare[offset : offset + size].reshape(*shape, WIDTH)
+    return empties(shape)[0]
 
 
 def blocks(count: int) -> int:
@@ -55,7 +63,9 @@ def interleaved(values: Floats) -> Floats:
 
 def separated(packed: Floats, count: int) -> Floats:
     """The inverse of `interleaved`."""
-    return np.moveaxis(packed, -1, 1).reshape(len(packed) * WIDTH, *packed.shape[1:-1])[:count]
+    return packed.transpose(0, -1, *range(1, packed.ndim - 1)).reshape(
+        len(packed) * WIDTH, *packed.shape[1:-1]
+    )[:count]
 
 
 def _is_doubles(array: Any) -> bool:

@@ -15,7 +15,8 @@ _STRIDE = 1.2  # of a walk across a plateau, in log alpha
 _FLAT = 1e-4  # a hyperparameter is on a plateau if a factor of e moves the losses by less than this share
 _SHORE = 10  # a rise this many times what the slopes foretold marks the end of a plateau
 _ROUGH = 5e-4  # a share of the loss
-_MOST_WALKS = 16
+MANY = 16  # hyperparameters, past which trying them one by one costs too much
+_CREEPING_STEPS = 20
 IMPROVEMENT = 2e-6  # the least share of the loss that is worth another descent
 
 
@@ -77,7 +78,7 @@ def descend(surface: Surface, alpha: Floats) -> Spot:
     while best.loss > 0:
         start, best = best, _one_descent(surface, best)
         # Sensitivities change along the way, so a method that has come far starts again with new ones.
-        if best.loss > start.loss * (1 - 100 * IMPROVEMENT):
+        if best.loss > start.loss * (1 - 100 * IMPROVEMENT * max(len(alpha) / MANY, 1) ** 2):
             break
     return best
 
@@ -112,6 +113,24 @@ def _one_descent(surface: Surface, start: Spot) -> Spot:
     return best
 
 
+def creep(surface: Surface, alpha: Floats) -> Spot:
+    """Short steps in every hyperparameter at once, each by its own recent slopes (Adam).
+
+    With many hyperparameters, a quasi-Newton step flings some of them past their minimum onto a plateau.
+    """
+    best = spot = surface.at(alpha)
+    mean = square = np.zeros(len(alpha))
+    for step in range(1, _CREEPING_STEPS + 1):
+        if spot.slope is None or spot.loss == 0:
+            break
+        slope = spot.slope / spot.loss
+        mean, square = 0.6 * mean + 0.4 * slope, 0.7 * square + 0.3 * slope**2
+        heading = mean / (1 - 0.6**step) / np.sqrt(square / (1 - 0.7**step) + 1e-20)
+        spot = surface.at_log(np.log(spot.alpha) - 0.6 * (1 - (step - 1) / _CREEPING_STEPS) * heading)
+        best = min(best, spot, key=lambda each: each.loss)
+    return best
+
+
 def leave_plateaus(surface: Surface, alpha: Floats, rng: np.random.Generator) -> Spot:
     """Walk each hyperparameter that no instance feels, such as a group that is always off, until they do.
 
@@ -120,7 +139,7 @@ def leave_plateaus(surface: Surface, alpha: Floats, rng: np.random.Generator) ->
     best = surface.at(alpha)
     felt = np.zeros(len(alpha)) if best.sensitivity is None else best.sensitivity
     flat = np.flatnonzero(felt <= _FLAT * best.loss)
-    teams = np.array_split(rng.permutation(flat), min(len(flat), _MOST_WALKS)) if len(flat) else []
+    teams = np.array_split(rng.permutation(flat), len(flat) if len(alpha) <= MANY else 1) if len(flat) else []
     for team in teams:
         for upward in (False, True):
             best = _walk(surface, best, team, upward)
@@ -159,18 +178,17 @@ def _walk(surface: Surface, start: Spot, team: Ints, upward: bool) -> Spot:
 
 def is_rough(spot: Spot, box: Box) -> bool:
     """Whether a descent stopped on a kink so sharp that deeper minima may lie close by."""
-    if spot.slope is None:
+    if spot.slope is None or len(spot.alpha) > MANY:
         return False
     held = ((spot.alpha <= box.lower) & (spot.slope > 0)) | ((spot.alpha >= box.upper) & (spot.slope < 0))
     return bool(np.linalg.norm(spot.slope[~held]) > _ROUGH * spot.loss)
 
 
-def hop(surface: Surface, alpha: Floats, rng: np.random.Generator) -> Spot:
+def hop(surface: Surface, alpha: Floats) -> Spot:
     """Descend from the most promising few of some points around `alpha`. The answer may be worse than it."""
     logs, size = np.log(alpha), len(alpha)
-    axes = np.eye(size)[rng.permutation(size)[:_MOST_WALKS]]
     shifts = [length * np.ones(size) for length in (-0.9, -0.45, 0.45, 0.9)]
-    shifts += [length * axis for axis in axes for length in (-3.0, -0.7, 0.7)]
+    shifts += [length * axis for axis in np.eye(size) for length in (-3.0, -0.7, 0.7)]
     moved = (np.clip(logs + shift, surface.lower, surface.upper) for shift in shifts)
     probes = [surface.at_log(each) for each in moved if np.abs(each - logs).max() > 0.1]
     on_diagonal, others = probes[:4], [spot for spot in probes[4:] if not _on_one_plateau(spot, logs)]

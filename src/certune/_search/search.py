@@ -16,6 +16,7 @@ from certune._search.local import Spot, Surface, Watcher
 from certune._search.mean_loss import MeanLoss
 from certune._search.objective import Objective
 from certune._search.task import Bounds, Box, Task
+from certune._search.workers import one_blas_thread
 
 SAMPLE = 600  # instances that are enough to find the basin
 _MOST_ESCAPES = 8
@@ -43,7 +44,8 @@ def minimize(objective: Objective, bounds: Bounds | None = None, *, seed: int = 
     task = objective._task
     box = task.box(bounds, lambda: task.default_bounds(objective._data))
     search = Search(box, _options.whole_number("seed", seed, 0))
-    best = search.best(objective._mean)
+    with one_blas_thread:
+        best = search.best(objective._mean)
     return Minimum(task.named(best.alpha), best.loss, edges(task, box, best.alpha), search.evaluations)
 
 
@@ -92,7 +94,10 @@ class Search:
         sample = mean.clipped(None).sample(SAMPLE)
         start = self.best_shared(sample, precise=False).alpha if shared is None else shared
         start = np.clip(start, self._box.lower, self._box.upper)
-        best = self.settle(sample, start)
+        many = len(start) > local.MANY
+        best = self.settle(
+            sample, self._move(sample, partial(local.creep, alpha=start)).alpha if many else start
+        )
         if sample.instances == mean.instances and mean.clip is None:
             return best
         starts = [best.alpha, start]
@@ -110,7 +115,7 @@ class Search:
                 continue
             if not local.is_rough(best, self._box):
                 break
-            settled, found = best, self._move(mean, partial(local.hop, alpha=best.alpha, rng=rng))
+            settled, found = best, self._move(mean, partial(local.hop, alpha=best.alpha))
             self.latest = best = min(best, found, key=lambda spot: spot.loss)
             if best.loss >= settled.loss * (1 - 100 * local.IMPROVEMENT):
                 break

@@ -1,12 +1,13 @@
 """Threads for the kernels, which release the GIL."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
-from typing import TypeVar
+from functools import cache, cached_property
+from typing import Any, TypeVar
 
 from certune import _options
 
@@ -21,7 +22,8 @@ def interruptible() -> Iterator[None]:
     """Keep all kernels off this thread, at a small cost for each call, so that it sees Ctrl-C at once."""
     token = _INTERRUPTIBLE.set(True)
     try:
-        yield
+        with one_blas_thread:
+            yield
     finally:
         _INTERRUPTIBLE.reset(token)
 
@@ -38,9 +40,40 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, thread_name_prefix="certune")
 
 
+class _OneBlasThread:
+    """BLAS threads under ours would fight for the cores, and make rounding depend on the machine's size."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+        self._limit: Any = None
+
+    @cached_property
+    def _libraries(self) -> Any:
+        import scipy.linalg  # noqa: F401  (it brings a BLAS of its own, which must be found too)
+        from threadpoolctl import ThreadpoolController
+
+        return ThreadpoolController().select(user_api="blas")
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = self._libraries.limit(limits=1)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()
+
+
 def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item], threads: int) -> list[Outcome]:
     """The outcomes in the items' order. An error or Ctrl-C cancels the items not yet started."""
     pending = list(items)
-    if (threads == 1 or len(pending) == 1) and not _INTERRUPTIBLE.get():
-        return [work(item) for item in pending]
-    return list(_pool(threads, os.getpid()).map(work, pending))
+    with one_blas_thread:
+        if (threads == 1 or len(pending) == 1) and not _INTERRUPTIBLE.get():
+            return [work(item) for item in pending]
+        return list(_pool(threads, os.getpid()).map(work, pending))

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from certune._arrays import Floats, Ints
-from certune._compile import kernel, routine
+from certune._compile import kernel, leaf, routine
 from certune._models import lane_algebra as algebra
 from certune._models import lanes
-from certune._models.group_lasso import steps
+from certune._models.group_lasso import lane_steps, steps
 from certune._models.lanes import WIDTH, if_greater, load, root, splat, store, total
 
 _AIM = 1e-10  # for the largest |‖r_i‖/α_i − 1| that the optimality conditions forbid
@@ -35,13 +35,15 @@ class Work(NamedTuple):
     lengths: Floats  # ‖r_i‖
     whitened: Floats  # L⁻¹A_i r_i
     phi: Floats
+    scratch: lane_steps.Scratch
 
     @classmethod
     def sized(cls, width: int, rows: int, groups: int) -> "Work":
         shapes = (
             (algebra.triangle(rows),), (_TILE, rows), (rows,), (rows,), (width,), (groups,), (groups, rows), (),
         )  # fmt: skip
-        return cls(*(lanes.empty(*shape) for shape in shapes))
+        factor, tile, rho, spare, r, lengths, whitened, phi = lanes.empties(*shapes)
+        return cls(factor, tile, rho, spare, r, lengths, whitened, phi, lane_steps.Scratch.sized(groups))
 
 
 @kernel
@@ -65,7 +67,7 @@ def solve(
     for block in range(len(train)):
         for i in range(groups):
             store(sigma, i, load(norms[block], i) / alpha[i])
-        _descend(train[block], ranks[block], edges, alpha, sigma, work)
+        _minimise(train[block], ranks[block], edges, alpha, sigma, work)
         for i in range(groups):
             store(norms[block], i, load(sigma, i) * alpha[i])
             for j in range(edges[i], edges[i + 1]):
@@ -82,21 +84,40 @@ def solve(
                 theta[block],
                 results[block],
             )
+            lane_steps.hypergradient(sigma, alpha, results[block, 1:], work.scratch)
             for lane in range(WIDTH):
-                steps.hypergradient(sigma, alpha, work.whitened, ranks[block], lane, results[block, 1:])
+                if not work.scratch.settled[lane]:
+                    steps.hypergradient(sigma, alpha, work.whitened, ranks[block], lane, results[block, 1:])
+
+
+@routine
+def _minimise(block: Floats, rank: int, edges: Ints, alpha: Floats, sigma: Floats, work: Work) -> None:
+    """Descend, and once more if a tie has been broken. The Hessian is left at the solution."""
+    for may_tie in (True, False):
+        _descend(block, rank, edges, alpha, sigma, work)
+        lane_steps.fill_hessian(work.whitened, rank, work.scratch)
+        if not may_tie:
+            return
+        lane_steps.rule_out_ties(sigma, alpha, work.lengths, work.scratch)
+        moved = False
+        for lane in range(WIDTH):
+            if not work.scratch.settled[lane] and _violation(alpha, sigma, work.lengths, lane) < 100 * _AIM:
+                moved |= steps.break_tie(sigma, alpha, work.lengths, work.whitened, rank, lane)
+        if not moved:
+            return
 
 
 @routine
 def _descend(block: Floats, rank: int, edges: Ints, alpha: Floats, sigma: Floats, work: Work) -> None:
     """The lanes share each evaluation, and each takes its own steps and backtracks by itself."""
-    base, step = np.empty_like(sigma), np.empty_like(sigma)
+    base, step, scratch = np.empty_like(sigma), np.empty_like(sigma), work.scratch
     status = np.zeros((7, WIDTH))
     value, descent, reach, best = status[0], status[1], status[2], status[3]
-    stalls, untied, done = status[4], status[5], status[6]
-    for lane in range(WIDTH):
-        best[lane] = math.inf
+    stalls, stepping, done = status[4], status[5], status[6]
+    store(best, 0, math.inf)
     for rounds_left in range(_ROUNDS, -1, -1):
         _evaluate(block, rank, edges, alpha, sigma, work)
+        store(stepping, 0, 0.0)
         for lane in range(WIDTH):
             if done[lane]:
                 continue
@@ -106,32 +127,32 @@ def _descend(block: Floats, rank: int, edges: Ints, alpha: Floats, sigma: Floats
                 reach[lane] /= 2
                 if reach[lane] < 1e-15 or rounds_left == 1:  # go back to the last good point, and stop there
                     reach[lane], stalls[lane] = 0, math.inf
-            else:
-                violation = _violation(alpha, sigma, work.lengths, lane)
-                at_rounding = violation < 100 * _AIM or -descent[lane] < 1e-14 * value[lane]
-                if (at_rounding and violation > best[lane] / 2) or stalls[lane] > _STALLS:
-                    stalls[lane] += 1
-                else:
-                    stalls[lane] = 0
-                best[lane] = min(best[lane], violation)
-                if violation <= _AIM or stalls[lane] > _STALLS or rounds_left <= 1:
-                    may_tie = not untied[lane] and violation < 100 * _AIM and rounds_left > 0
-                    done[lane] = not (
-                        may_tie and steps.break_tie(sigma, alpha, work.lengths, work.whitened, rank, lane)
-                    )
-                    untied[lane], reach[lane], stalls[lane] = 1, 0, 0
-                    continue
-                descent[lane] = steps.newton_step(sigma, alpha, work.lengths, work.whitened, rank, lane, step)
-                value[lane], reach[lane] = work.phi[lane], 1
-                for i in range(len(alpha)):
-                    base[i, lane] = sigma[i, lane]
-            for i in range(len(alpha)):
-                sigma[i, lane] = max(base[i, lane] + reach[lane] * step[i, lane], 0.0)
+                continue
+            violation = _violation(alpha, sigma, work.lengths, lane)
+            at_rounding = violation < 100 * _AIM or -descent[lane] < 1e-14 * value[lane]
+            stalled = (at_rounding and violation > best[lane] / 2) or stalls[lane] > _STALLS
+            stalls[lane], best[lane] = stalls[lane] + 1 if stalled else 0, min(best[lane], violation)
+            done[lane] = violation <= _AIM or stalls[lane] > _STALLS or rounds_left <= 1
+            stepping[lane] = not done[lane]
         if total(load(done, 0)) == WIDTH:
             return
+        if total(load(stepping, 0)) > 0:
+            lane_steps.fill_hessian(work.whitened, rank, scratch)
+            lane_steps.newton_step(sigma, alpha, work.lengths, stepping, scratch)
+        for lane in range(WIDTH):
+            if stepping[lane]:
+                if not scratch.settled[lane]:
+                    scratch.descent[lane] = steps.newton_step(
+                        sigma, alpha, work.lengths, work.whitened, rank, lane, scratch.step
+                    )
+                value[lane], descent[lane], reach[lane] = work.phi[lane], scratch.descent[lane], 1
+                for i in range(len(alpha)):
+                    base[i, lane], step[i, lane] = sigma[i, lane], scratch.step[i, lane]
+            for i in range(0 if done[lane] else len(alpha)):
+                sigma[i, lane] = max(base[i, lane] + reach[lane] * step[i, lane], 0.0)
 
 
-@routine
+@leaf
 def _violation(alpha: Floats, sigma: Floats, lengths: Floats, lane: int) -> float:
     """Optimality: ‖r_i‖ ≤ α_i, with equality where σ_i > 0."""
     worst = 0.0
@@ -141,7 +162,7 @@ def _violation(alpha: Floats, sigma: Floats, lengths: Floats, lane: int) -> floa
     return worst
 
 
-@routine
+@leaf
 def _evaluate(block: Floats, rank: int, edges: Ints, alpha: Floats, sigma: Floats, work: Work) -> None:
     width, stride = len(block) - 1, block.shape[1]
     factor, tile, rho, spare, r = work.factor, work.tile, work.rho, work.spare, work.r
@@ -192,7 +213,7 @@ def _evaluate(block: Floats, rank: int, edges: Ints, alpha: Floats, sigma: Float
     store(work.phi, 0, phi + algebra.dot(spare, 0, spare, 0, rank))
 
 
-@routine
+@leaf
 def _mark_failures(
     block: Floats, rank: int, edges: Ints, alpha: Floats, sigma: Floats, work: Work, theta: Floats
 ) -> None:

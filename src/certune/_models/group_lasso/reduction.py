@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from certune._arrays import Floats, Ints
-from certune._compile import kernel, routine
+from certune._compile import kernel, leaf
 from certune._models.dense import row_dot
 
 _DEPENDENT = 1e-24  # a share of a squared length that is rounding
@@ -61,7 +61,7 @@ def _reduce(table: Floats, starts: Ints, pivots: int, head: Floats, body: Floats
             ranks[problem] += best >= leading
 
 
-@routine
+@leaf
 def _reflect(columns: Floats, pivot: int, last: int, rest: Floats) -> None:
     """Householder: gather the pivot column in row `last`. `rest` gets the squares left above that row."""
     norm = -math.copysign(math.sqrt(rest[pivot]), columns[pivot, last])

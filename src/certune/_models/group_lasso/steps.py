@@ -8,12 +8,12 @@ import math
 import numpy as np
 
 from certune._arrays import Floats, Ints
-from certune._compile import routine
+from certune._compile import leaf, routine
 from certune._models import dense
 
 _DAMPING = 1e-12
 _DEPENDENT = 1e-11
-_TIGHT = 1e-9
+TIGHT = 1e-9
 _FEWEST_ENTRANTS = 16
 
 
@@ -50,7 +50,7 @@ def newton_step(
     return descent
 
 
-@routine
+@leaf
 def _working_set(
     sigma: Floats, alpha: Floats, lengths: Floats, entrants: int, lane: int, members: Ints
 ) -> int:
@@ -143,7 +143,7 @@ def break_tie(sigma: Floats, alpha: Floats, lengths: Floats, whitened: Floats, r
     members = np.empty(len(alpha), dtype=np.int64)
     size = 0
     for i in range(len(alpha)):
-        if sigma[i, lane] > 0 or lengths[i, lane] >= (1 - _TIGHT) * alpha[i]:
+        if sigma[i, lane] > 0 or lengths[i, lane] >= (1 - TIGHT) * alpha[i]:
             members[size] = i
             size += 1
     factor = _hessian(whitened, rank, lane, members, size)

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from certune._arrays import Floats, Ints
-from certune._compile import kernel, routine
+from certune._compile import kernel, leaf
 from certune._models import lane_algebra as algebra
 from certune._models.lanes import WIDTH, if_greater, load, splat, store
 
@@ -93,7 +93,7 @@ def solve(
             _differentiate(validation[block], factor, row, column, owner, value, solution, product, result)
 
 
-@routine
+@leaf
 def _differentiate(
     moments: Floats,
     factor: Floats,

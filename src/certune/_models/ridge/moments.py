@@ -56,9 +56,11 @@ class Moments:
 
     def _solve(self, alpha: Floats, validation: Floats) -> tuple[Floats, Floats]:
         width, count = self.width, len(self.centres)
-        packed, outcome = lanes.empty(len(self.train), width), lanes.empty(len(self.train), 2 + len(alpha))
-        work = lanes.empty(triangle(width)), lanes.empty(2, width)
-        kernels.solve(self.train, validation, *self.entries, alpha, *work, packed, outcome)
+        blocks = len(self.train)
+        packed, outcome, factor, work = lanes.empties(
+            (blocks, width), (blocks, 2 + len(alpha)), (triangle(width),), (2, width)
+        )
+        kernels.solve(self.train, validation, *self.entries, alpha, factor, work, packed, outcome)
         theta, results = lanes.separated(packed, count), lanes.separated(outcome, count)
         if not results[:, 0].all():
             hard = np.flatnonzero(results[:, 0] == 0)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from certune._arrays import Floats, Ints
-from certune._compile import routine
+from certune._compile import leaf, routine
 from certune._models import dense
 from certune._models.svm import rows
 
@@ -117,7 +117,7 @@ def finish(
     return -1
 
 
-@routine
+@leaf
 def _advance(s: Floats, members: Ints, change: Floats, count: int, most: float) -> tuple[int, float]:
     """Move the free s along `change`, by `most` or until one meets a bound. Returns that one, and the step."""
     blocker, reach = -1, most
@@ -133,7 +133,7 @@ def _advance(s: Floats, members: Ints, change: Floats, count: int, most: float) 
     return blocker, reach
 
 
-@routine
+@leaf
 def _free_interior_rows(
     z: Floats, lengths: Floats, s: Floats, is_free: Floats, basis: Basis, count: int
 ) -> int:
@@ -144,7 +144,7 @@ def _free_interior_rows(
     return count
 
 
-@routine
+@leaf
 def _add(z: Floats, lengths: Floats, j: int, is_free: Floats, basis: Basis, count: int) -> bool:
     """Free row j, unless the free rows span it. Either way `basis.parts` gets Q z_j."""
     width = z.shape[1]
@@ -160,7 +160,7 @@ def _add(z: Floats, lengths: Floats, j: int, is_free: Floats, basis: Basis, coun
     return True
 
 
-@routine
+@leaf
 def _drop(basis: Basis, count: int, place: int, is_free: Floats) -> int:
     """Remove a free row, and make L triangular again by Givens rotations."""
     members, q, lower = basis.members, basis.q, basis.lower

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from certune._arrays import Floats
-from certune._compile import routine
+from certune._compile import leaf, routine
 from certune._models import dense
 from certune._models.lanes import WIDTH, if_greater, load, splat, store
 from certune._models.svm import rows
@@ -80,7 +80,7 @@ def guess(z: Floats, cost: Floats, s: Floats) -> None:
         s[j] = 1.0 if xi[j] - u[j] > near else min(s[j], 1.0) if u[j] - xi[j] <= near and cost[j] > 0 else 0.0
 
 
-@routine
+@leaf
 def _direction(s: Floats, by_row: Floats) -> float:
     """Fill in ds, du and dξ from Z·dw. Returns the inverse of the longest step, up to 1, that stays inside."""
     t, u, xi, ease, moved = by_row[0], by_row[1], by_row[2], by_row[3], by_row[4]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from certune._arrays import Floats, Ints
-from certune._compile import kernel, routine
+from certune._compile import kernel, leaf, routine
 from certune._data.batch import Rows, places, starts_of
 from certune._models import dense, lanes
 from certune._models.lanes import WIDTH
@@ -109,7 +109,7 @@ def _solve(
                 gradients[problem, train.cost_group[first + j]] += train.share[first + j] * s[j] * by_row[j]
 
 
-@routine
+@leaf
 def _gap_is_closed(
     z: Floats, lengths: Floats, cost: Floats, s: Floats, w: Floats, by_row: Floats, by_column: Floats
 ) -> bool:

@@ -1,13 +1,13 @@
 """Products with one problem's signed rows z_j = y_j a_j, stored in blocks of eight rows: (blocks, d, lanes)."""
 
 from certune._arrays import Floats
-from certune._compile import routine
+from certune._compile import leaf
 from certune._models.lanes import WIDTH, load, splat, store, total
 
 TILE = 16  # blocks that stay in the fastest cache
 
 
-@routine
+@leaf
 def margins(z: Floats, w: Floats, into: Floats) -> None:
     """Zw."""
     width = z.shape[1]
@@ -18,7 +18,7 @@ def margins(z: Floats, w: Floats, into: Floats) -> None:
         store(into, block, margin)
 
 
-@routine
+@leaf
 def combine(z: Floats, weights: Floats, into: Floats) -> None:
     """Zᵀweights."""
     width = z.shape[1]
@@ -32,7 +32,7 @@ def combine(z: Floats, weights: Floats, into: Floats) -> None:
             into[k] += total(part)
 
 
-@routine
+@leaf
 def normal_matrix(z: Floats, weights: Floats, into: Floats) -> None:
     """The lower triangle of I + Zᵀ diag(weights) Z."""
     width = z.shape[1]
@@ -55,7 +55,7 @@ def normal_matrix(z: Floats, weights: Floats, into: Floats) -> None:
                     into[a, b + k] += sums[k]
 
 
-@routine
+@leaf
 def row(z: Floats, j: int, into: Floats) -> None:
     for k in range(z.shape[1]):
         into[k] = z[j // WIDTH, k, j % WIDTH]
