@@ -5,6 +5,7 @@ import signal
 import threading
 
 import numpy as np
+import polars as pl
 import pytest
 import workloads
 
@@ -176,9 +177,18 @@ def test_minorants_that_do_not_fit_in_memory_count_as_zero(monkeypatch):
     assert ct.lower_bound(objective, (3, 3)).lower == 0
 
 
-def test_a_singular_instance_is_counted_and_explained():
+def test_an_unpenalised_text_column_whose_indicators_are_dependent():
+    rng = np.random.default_rng(7)
+    x, level = rng.standard_normal(400), rng.choice(5, 400, p=[0.4, 0.3, 0.2, 0.05, 0.05])
+    columns = {"id": np.arange(400) // 20, "x": x, "kind": np.array(list("abcde"))[level]}
+    table = pl.DataFrame({**columns, "y": 0.4 * x + level + rng.standard_normal(400)})
+    data = ct.Instances.from_frame(table, instance="id", target="y")
+    assert_brackets(ct.Objective(ct.Ridge(unpenalized="kind"), data), gap=1e-4)
+
+
+def test_a_nearly_singular_instance_is_counted_and_explained():
     w = workloads.regression(N=10, n=12, nv=8, d=4, p=2)
-    w.A[0, :, 1] = w.A[0, :, 0]
+    w.A[0, :, 1] = w.A[0, :, 0] + 1e-7 * w.A[0, :, 1]
     data = ct.Instances.from_arrays(w.A, w.b, w.Av, w.bv)
     objective = ct.Objective(ct.Ridge({"g": ["x2", "x3"]}, unpenalized=["x0", "x1"]), data)
     found = ct.lower_bound(objective, (1, 1))

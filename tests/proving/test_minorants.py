@@ -168,6 +168,30 @@ def test_ridge_with_matrices_overlaps_and_a_free_column_is_below_the_exact_loss(
     assert check(rng, model.minorant(batch), exact_ridge(batch, matrices), 4, 25) > 0.2
 
 
+@pytest.mark.parametrize("kind", ["levels", "wide", "binary", "zero column"])
+def test_ridge_with_dependent_free_columns_is_below_the_shortest_minimiser(kind):
+    rng = np.random.default_rng([7, DESIGNS.index(kind)])
+    batch, model = batch_of(rng, kind), ct.Ridge({"one": ["a"], "two": ["b", "c"]}, unpenalized=COLUMNS[3:])
+
+    def loss(k, alpha):
+        (x, y, weight, _), (x_val, y_val, weight_val, _) = (
+            problem(batch.train, k),
+            problem(batch.validation, k),
+        )
+        table = np.column_stack([x, y])
+        means = np.average(table, axis=0, weights=weight)
+        table = np.vstack(
+            [(table - means) * np.sqrt(weight)[:, None], np.eye(3, 7) * np.sqrt(alpha[[0, 1, 1], None])]
+        )
+        theta = np.linalg.lstsq(table[:, :6], table[:, 6], rcond=1e-11)[0]
+        return np.average(((x_val - means[:6]) @ theta + means[6] - y_val) ** 2, weights=weight_val)
+
+    assert (
+        check(rng, model.minorant(batch), lambda alpha: np.array([loss(k, alpha) for k in range(9)]), 2, 12)
+        > 0.4
+    )
+
+
 @pytest.mark.parametrize("kind", DESIGNS)
 def test_the_group_lasso_is_below_its_best_minimiser(kind):
     rng = np.random.default_rng([3, DESIGNS.index(kind)])

@@ -10,7 +10,7 @@ from certune._data.batch import Batch
 from certune._models import lanes
 from certune._models.minorant import UNIT_ROUNDOFF, Survey, Surveyor, blank_survey, log_middle
 from certune._models.ridge import minorant_kernel
-from certune._models.ridge.minorant_idle import Idle
+from certune._models.ridge.minorant_idle import Idle, pin_unpenalised
 from certune._models.ridge.moments import Moments
 
 if TYPE_CHECKING:
@@ -45,6 +45,8 @@ class RidgeMinorant(Surveyor):
         matrices = [each._matrix for each in model.penalties.values() if each._matrix is not None]
         penalty_rows = max(map(len, matrices), default=0)
         self._rounding = UNIT_ROUNDOFF * (2 * rows + penalty_rows + 4 * width + 2 * len(self._even) + 32)
+        if pin_unpenalised(batch.train, moments, self._rounding):
+            self._rounding *= 4  # the columns have moved as well
         self._idle = Idle.of(batch.train, moments, self._alone, self._rounding)
         self._effort = self._count * (width + 10) ** 3
         self._bytes = moments.train.nbytes + moments.validation.nbytes + self._idle.vectors.nbytes
