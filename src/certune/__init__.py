@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from certune._data.batch import Batch, Layout, Rows
     from certune._data.instances import Instances
     from certune._models.group_lasso.model import GroupLasso
+    from certune._models.minorant import Minorant
     from certune._models.model import Model
     from certune._models.ridge.model import Ridge
     from certune._models.ridge.penalties import Penalty
@@ -29,6 +30,7 @@ _HOMES = {
     "Instances": "_data.instances",
     "Interrupted": "_tuning.tune",
     "Layout": "_data.batch",
+    "Minorant": "_models.minorant",
     "Model": "_models.model",
     "Objective": "_search.objective",
     "Penalty": "_models.ridge.penalties",
@@ -53,6 +55,7 @@ __all__ = [
     "Instances",
     "Interrupted",
     "Layout",
+    "Minorant",
     "Model",
     "Objective",
     "Penalty",

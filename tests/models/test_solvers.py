@@ -175,3 +175,17 @@ def test_the_group_lasso_refuses_what_it_cannot_solve():
     objective = objective_of("group-lasso", (a * sizes, b, a_val * sizes, b_val))
     with pytest.raises(ct.ConvergenceError, match="scale the columns"):
         objective([1e-9, 1e4, 1e-3])
+
+
+def test_a_subclass_with_another_loss_inherits_no_gradient_structure_or_minorant():
+    class Absolute(ct.Ridge):
+        def loss(self, predictions, rows):
+            return np.abs(predictions - rows.target)
+
+    arrays = awkward("ridge", "regular", 1, count=40)
+    data, model = ct.Instances.from_arrays(*arrays), plain(Absolute, np.zeros(7, dtype=int))
+    objective = ct.Objective(model, data)
+    misfit = np.einsum("krd,kd->kr", arrays[2], objective.coefficients([1])) - arrays[3]
+    assert (objective([1]).loss, objective([1]).gradient) == (pytest.approx(np.abs(misfit).mean()), None)
+    assert ct.lower_bound(objective, seconds=5).lower == 0
+    assert ct.tune(model, data).structure is None

@@ -15,6 +15,7 @@ from certune._cli.console import (
     Threads,
     connected,
     note,
+    save,
     show_result,
     showing_progress,
 )

@@ -116,7 +116,11 @@ class TableSource:
             float(roles.max_dropped),
             split.seed,
         )
-        reading = {name: value for name, value in asdict(self._reading).items() if value not in (None, ())}
+        reading = {
+            name: value
+            for name, value in asdict(self._reading).items()
+            if value is not None and (value != () or name == "na_values")
+        }
         return {"kind": "table", "roles": asdict(resolved), "reading": reading}
 
     def classifier_role(self) -> str | None:

@@ -15,6 +15,9 @@ from certune._data.schema import Columns, Schema
 if TYPE_CHECKING:
     from certune._models.minorant import Minorant
 
+_DEFINING = ("prepare", "fit", "predict", "loss")
+_DERIVED = ("evaluate", "structure", "minorant", "_optimistic", "_leave_one_out", "_for_search")
+
 
 class Model(ABC):
     """A family of small linear models, one for each setting of positive hyperparameters.
@@ -39,6 +42,17 @@ class Model(ABC):
     """With "pooled", targets reach the model less the pooled fit, which is added back afterwards."""
     fixed: Mapping[str, float] = MappingProxyType({})
     """Hyperparameters that are not tuned. The operations still receive them, in their places."""
+
+    def __init_subclass__(cls) -> None:
+        """A subclass that changes the mathematics does not inherit what was proved or derived without it."""
+        changed = {
+            name
+            for name in (*_DEFINING, "evaluate")
+            if getattr(cls, name) is not getattr(super(cls, cls), name)
+        }
+        for name in _DERIVED if changed else ():
+            if getattr(cls, name) is getattr(super(cls, cls), name):
+                setattr(cls, name, getattr(Model, name))
 
     @property
     def name(self) -> str:

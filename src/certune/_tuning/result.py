@@ -207,6 +207,13 @@ def _check_consistent(result: Result) -> None:
         raise ValueError(f"a vector is not of the length {preprocessing.width}")
     if record["settings"]["data"]["kind"] == "table":
         result._table_options(split=True)
+    if baselines["pooled"]:
+        for key in (
+            "instances",
+            "columns",
+            *(("offset_penalty",) if task.model.classifier and task.model.intercept else ()),
+        ):
+            _options.positive_number(f"the pooled model's {key}", baselines["pooled"][key])
 
 
 def lasting_options(settings: dict[str, Any]) -> dict[str, Any]:

@@ -45,7 +45,7 @@ def check_memory(needed: int, source: str, remedy: str = USE_PARQUET) -> None:
     """Refuse work that will not fit. Polars ends the process when an allocation fails."""
     if needed > _NOT_WORTH_CHECKING and (free := free_memory()) is not None and needed > free:
         amount = "more" if size_text(needed) == size_text(free) else f"at least {size_text(needed)} of"
-        raise InputError(f"Reading {source} needs {amount} memory, and {size_text(free)} is free. {remedy}")
+        raise InputError(f"Handling {source} needs {amount} memory, and {size_text(free)} is free. {remedy}")
 
 
 def size_text(size: int) -> str:
