@@ -37,6 +37,7 @@ def flights():
     joined = source("flights.csv.zip").join(weather, on=["origin", "time_hour"], maintain_order="left")
     return (
         joined.join(airports, on="dest", maintain_order="left")
+        .sort("year", "month", "day", "origin", "sched_dep_time", maintain_order=True)
         .select(
             pl.date("year", "month", "day").alias("date"),
             "origin",
@@ -52,7 +53,6 @@ def flights():
             "arr_delay",
         )
         .drop_nulls()
-        .sort("date", "origin", pl.col("shift").cast(pl.Enum([*SHIFTS, "evening"])), maintain_order=True)
     )
 
 

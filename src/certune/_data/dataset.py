@@ -20,7 +20,7 @@ from certune._data.splits import ALWAYS_TRAINS, Folds
 from certune._errors import InputError
 
 LARGEST_VALUE = 1e60  # fourth powers must not overflow
-_CELLS_IN_A_CHUNK = 2**20
+_CELLS_IN_A_CHUNK = 2**21
 _CELLS_IN_EIGHT_PROBLEMS = 2**26
 
 
@@ -92,7 +92,7 @@ class Dataset(Roster):
         cells = np.cumsum((self.counts + np.minimum(width, 256)) * self.split.folds * (width + 1))
         # Kernels solve eight problems at a time, so smaller pieces waste work and memory.
         most = max(len(self) * self.split.folds / 8, cells[-1] / _CELLS_IN_EIGHT_PROBLEMS)
-        wanted = max(len(self) / np.clip(len(self) / 64, 100, 4096), min(cells[-1] / _CELLS_IN_A_CHUNK, most))
+        wanted = max(len(self) / np.clip(len(self) / 24, 100, 4096), min(cells[-1] / _CELLS_IN_A_CHUNK, most))
         pieces = int(min(len(self), np.ceil(wanted)))
         ends = np.searchsorted(cells, np.arange(1, pieces) * (cells[-1] / pieces), side="right")
         if len(self) >= 7 * pieces:

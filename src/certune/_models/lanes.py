@@ -134,19 +134,27 @@ def root(_: Any, value: Any) -> Any:
     return _LANES(_LANES), emit
 
 
-@_intrinsic
-def total(_: Any, value: Any) -> Any:
-    """The sum across the lanes."""
-
+def _across_lanes(combine: Callable[[Any, Any, Any], Any]) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector, step = arguments[0], WIDTH // 2
         while step:
             partners = ir.VectorType(ir.IntType(32), WIDTH)([lane ^ step for lane in range(WIDTH)])
-            vector = builder.fadd(vector, builder.shuffle_vector(vector, vector, partners))
+            vector = combine(builder, vector, builder.shuffle_vector(vector, vector, partners))
             step //= 2
         return builder.extract_element(vector, ir.IntType(32)(0))
 
     return types.float64(_LANES), emit
+
+
+@_intrinsic
+def total(_: Any, value: Any) -> Any:
+    """The sum across the lanes."""
+    return _across_lanes(lambda builder, a, b: builder.fadd(a, b))
+
+
+@_intrinsic
+def largest(_: Any, value: Any) -> Any:
+    return _across_lanes(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 
 def _define(operators: tuple[Any, ...], instruction: str) -> None:

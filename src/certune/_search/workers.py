@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -72,8 +73,36 @@ one_blas_thread = _OneBlasThread()
 
 def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item], threads: int) -> list[Outcome]:
     """The outcomes in the items' order. An error or Ctrl-C cancels the items not yet started."""
-    pending = list(items)
+    waiting = deque(enumerate(items))
+    outcomes: dict[int, Outcome] = {}
+    failures: dict[int, Exception] = {}
+
+    # Each thread takes items until none are left, which costs far less than a future for each.
+    def serve() -> None:
+        while not failures:
+            try:
+                place, item = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                outcomes[place] = work(item)
+            except Exception as error:
+                failures[place] = error
+
+    takes_part = not _INTERRUPTIBLE.get()
     with one_blas_thread:
-        if (threads == 1 or len(pending) == 1) and not _INTERRUPTIBLE.get():
-            return [work(item) for item in pending]
-        return list(_pool(threads, os.getpid()).map(work, pending))
+        try:
+            helpers = [
+                _pool(threads, os.getpid()).submit(serve)
+                for _ in range(min(threads, len(waiting)) - takes_part)
+            ]
+            if takes_part:
+                serve()
+            for helper in helpers:
+                if not (takes_part and helper.cancel()):
+                    helper.result()
+        finally:
+            waiting.clear()
+    if failures:
+        raise failures[min(failures)]
+    return [outcomes[place] for place in range(len(outcomes))]

@@ -3,7 +3,7 @@
 import logging
 from itertools import count
 
-from certune._search.local import Spot, Watcher
+from certune._search.local import Watcher
 
 _LOG = logging.getLogger("certune")
 
@@ -17,12 +17,13 @@ def note(text: str) -> None:
     _LOG.info("%s", text, extra={"lasting": True})
 
 
+def passing(text: str) -> None:
+    """A line that only a terminal shows, until the next."""
+    _LOG.info("%s", text, extra={"passing": True})
+
+
 def searching(text: str) -> Watcher:
     """Announce a search, and return the watcher that reports its best loss as it goes."""
     stage(text)
     evaluations = count(1)
-
-    def watch(best: Spot) -> None:
-        _LOG.info("%s: evaluation %d, loss %.6g", text, next(evaluations), best.loss, extra={"passing": True})
-
-    return watch
+    return lambda best: passing(f"{text}: evaluation {next(evaluations)}, loss {best.loss:.6g}")

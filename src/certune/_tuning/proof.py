@@ -122,4 +122,4 @@ def _bound_regret(search: BranchAndBound, clock: Clock) -> None:
 
 
 def _watcher(text: str, search: BranchAndBound, state: Callable[[], str]) -> Callable[[], None]:
-    return lambda: progress._LOG.info("%s: %s, box %d", text, state(), search.boxes, extra={"passing": True})
+    return lambda: progress.passing(f"{text}: {state()}, box {search.boxes}")

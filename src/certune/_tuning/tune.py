@@ -259,6 +259,10 @@ class _Run:
             statements["uniform"] = counted.statements(
                 self.partition, best.scores, assessment.clip, delta, families, eta
             )
+            if self.proof and (weakness := self.proof.regret.get("eta_search", {}).get("weakness")):
+                statements["uniform"]["excess"]["reason"] += (
+                    f" Its bound on the tuning loss is weak: {weakness}."
+                )
         else:
             statements["uniform"] = no_uniform_statements(DEPENDENT, delta, 0)
         return statements

@@ -2,102 +2,160 @@
 
 With multipliers C_j s_j and t = 1 − s, it follows w = Zᵀ(Cs), Zw + ξ − u = 1 and s·u = t·ξ = μ → 0.
 It only guesses which rows are inside, on and outside the margin: the active set gives the answer.
+
+Z is (rows, d, lanes). The lanes are eight problems or, if `alone`, eight parts of the rows of one.
 """
 
-import math
+from typing import Any
 
 import numpy as np
 
 from certune._arrays import Floats
 from certune._compile import leaf, routine
-from certune._models import dense
-from certune._models.lanes import WIDTH, if_greater, load, splat, store
-from certune._models.svm import rows
+from certune._models import lane_algebra as algebra
+from certune._models.lanes import WIDTH, Lanes, if_greater, largest, load, root, splat, store, total
 
 _ROUNDS = 80
+_TILE = 32
+_GAP = 1e-2  # over the number of rows: more of them lie near the margin, and each wrong guess costs more
 
 
 @routine
-def guess(z: Floats, cost: Floats, s: Floats) -> None:
-    size, width = len(cost), z.shape[1]
-    by_row, by_column, normal = np.empty((10, size)), np.zeros((2, width)), np.empty((width, width))
-    t, u, xi, ease, spare = by_row[0], by_row[1], by_row[2], by_row[3], by_row[4]
-    ds, du, dxi, aim_u, aim_xi = by_row[5], by_row[6], by_row[7], by_row[8], by_row[9]
-    w, dw = by_column[0], by_column[1]
-    mass = 0.0
-    for j in range(size):
-        s[j], t[j], u[j], xi[j] = 0.5, 0.5, 1.0, 2.0
-        mass += cost[j]
-    # More rows lie near the margin in a tall problem, and each wrong guess costs a pass over them all.
-    tolerance = 1e-2 / size
-    unsettled = relative_gap = 1.0
-    for _ in range(_ROUNDS):
-        gap = objective = 0.0
-        for j in range(size):
-            gap += cost[j] * (s[j] * u[j] + t[j] * xi[j])
-            objective += cost[j] * xi[j]
-            ease[j] = s[j] * t[j] / (xi[j] * s[j] + u[j] * t[j])
-            spare[j] = cost[j] * ease[j]
-            aim_u[j], aim_xi[j] = -u[j], -xi[j]
-        for k in range(width):
-            objective += w[k] ** 2 / 2
-        relative_gap = gap / objective
-        if not relative_gap + unsettled > tolerance:
-            break
-        rows.normal_matrix(z, spare, normal)
-        dense.cholesky(normal, width, 1e-15)
-        reach = 0.0
-        for corrected in range(2):
-            for j in range(size):
-                spare[j] = cost[j] * (s[j] + ease[j] * (aim_u[j] - aim_xi[j]))
-            rows.combine(z, spare, dw)
-            for k in range(width):
-                dw[k] -= w[k]
-            dense.forward(normal, width, dw)
-            dense.backward(normal, width, dw)
-            rows.margins(z, dw, spare)
-            reach = 1 / _direction(s, by_row)
-            if not corrected:
-                left = 0.0
-                for j in range(size):
-                    along = reach * ds[j]
-                    left += cost[j] * (
-                        (s[j] + along) * (u[j] + reach * du[j]) + (t[j] - along) * (xi[j] + reach * dxi[j])
-                    )
-                mu = (left / gap) ** 3 * gap / (2 * mass)
-                for j in range(size):
-                    aim_u[j] += (mu - ds[j] * du[j]) / s[j]
-                    aim_xi[j] += (mu + ds[j] * dxi[j]) / t[j]
-        reach *= 0.99
-        unsettled *= 1 - reach
-        for k in range(width):
-            w[k] += reach * dw[k]
-        for j in range(size):
-            s[j], t[j] = s[j] + reach * ds[j], t[j] - reach * ds[j]
-            u[j], xi[j] = u[j] + reach * du[j], xi[j] + reach * dxi[j]
-    near = math.sqrt(max(relative_gap, 1e-16))
-    for j in range(size):
-        s[j] = 1.0 if xi[j] - u[j] > near else min(s[j], 1.0) if u[j] - xi[j] <= near and cost[j] > 0 else 0.0
+def guess(z: Floats, cost: Floats, s: Floats, alone: Any) -> None:
+    """`alone` is a NumPy flag, since a literal one would compile all this twice."""
+    size, width = len(z), z.shape[1]
+    by_row, by_column = (
+        aligned(9 * size).reshape(9, size * WIDTH),
+        aligned(2 * width).reshape(2, width * WIDTH),
+    )
+    normal, tile = aligned(algebra.row_start(width)), aligned(_TILE * width)
+    _follow(z, cost, s, alone, by_row, by_column[0], by_column[1], normal, tile)
+
+
+@routine
+def aligned(count: int) -> Floats:
+    spare = np.zeros((count + 1) * WIDTH)
+    start = -np.int64(spare.ctypes.data) % (8 * WIDTH) // 8
+    return spare[start : start + count * WIDTH]
 
 
 @leaf
-def _direction(s: Floats, by_row: Floats) -> float:
-    """Fill in ds, du and dξ from Z·dw. Returns the inverse of the longest step, up to 1, that stays inside."""
-    t, u, xi, ease, moved = by_row[0], by_row[1], by_row[2], by_row[3], by_row[4]
-    ds, du, dxi, aim_u, aim_xi = by_row[5], by_row[6], by_row[7], by_row[8], by_row[9]
-    for block in range(len(s) // WIDTH):
-        change = load(ease, block) * (load(aim_u, block) - load(aim_xi, block) - load(moved, block))
-        rise, fall = change / load(s, block), change / load(t, block)
-        change_u = load(aim_u, block) - load(u, block) * rise
-        change_xi = load(aim_xi, block) + load(xi, block) * fall
-        store(ds, block, change)
-        store(du, block, change_u)
-        store(dxi, block, change_xi)
-        worst = load(moved, 0) if block else splat(1.0)
-        for rate in (0.0 - rise, fall, 0.0 - change_u / load(u, block), 0.0 - change_xi / load(xi, block)):
-            worst = if_greater(rate, worst, rate, worst)
-        store(moved, 0, worst)
-    fastest = 1.0
-    for lane in range(WIDTH):
-        fastest = max(fastest, moved[lane])
-    return fastest
+def _summed(value: Lanes, alone: bool) -> Lanes:
+    """Over all of a problem's rows."""
+    return splat(total(value)) if alone else value
+
+
+@leaf
+def _follow(
+    z: Floats,
+    cost: Floats,
+    s: Floats,
+    alone: bool,
+    by_row: Floats,
+    w: Floats,
+    dw: Floats,
+    normal: Floats,
+    tile: Floats,
+) -> None:
+    size, width = len(z), z.shape[1]
+    t, u, xi, ease, ds, du, dxi = by_row[0], by_row[1], by_row[2], by_row[3], by_row[4], by_row[5], by_row[6]
+    aim_u, aim_xi = by_row[7], by_row[8]
+    mass = count = splat(0.0)
+    for j in range(size):
+        store(s, j, 0.5)
+        store(t, j, 0.5)
+        store(u, j, 1.0)
+        store(xi, j, 2.0)
+        mass, count = mass + load(cost, j), count + if_greater(load(cost, j), 0.0, 1.0, 0.0)
+    mass, tolerance = _summed(mass, alone), _GAP / _summed(count, alone)
+    unsettled = relative_gap = splat(1.0)
+    for _ in range(_ROUNDS):
+        gap = objective = splat(0.0)
+        for j in range(size):
+            inside, outside = load(s, j), load(t, j)
+            gap += load(cost, j) * (inside * load(u, j) + outside * load(xi, j))
+            objective += load(cost, j) * load(xi, j)
+            store(ease, j, inside * outside / (load(xi, j) * inside + load(u, j) * outside))
+            store(aim_u, j, 0.0 - load(u, j))
+            store(aim_xi, j, 0.0 - load(xi, j))
+        gap = _summed(gap, alone)
+        relative_gap = gap / (_summed(objective, alone) + algebra.dot(w, 0, w, 0, width) * 0.5)
+        moving = if_greater(relative_gap + unsettled, tolerance, 1.0, 0.0)
+        if total(moving) == 0:
+            break
+        _factorise_normal(z, cost, ease, alone, normal, tile)
+        reach = splat(0.0)
+        for corrected in range(2):
+            algebra.clear(dw, 0, width)
+            for j in range(size):
+                pull = load(s, j) + load(ease, j) * (load(aim_u, j) - load(aim_xi, j))
+                algebra.add_multiple(dw, 0, load(cost, j) * pull, z, j * width, width)
+            for k in range(width):
+                store(dw, k, _summed(load(dw, k), alone) - load(w, k))
+            algebra.solve(normal, width, dw, 0)
+            reach = _direction(z, s, dw, alone, by_row)
+            if not corrected:
+                left = splat(0.0)
+                for j in range(size):
+                    along = reach * load(ds, j)
+                    left += load(cost, j) * (
+                        (load(s, j) + along) * (load(u, j) + reach * load(du, j))
+                        + (load(t, j) - along) * (load(xi, j) + reach * load(dxi, j))
+                    )
+                kept = _summed(left, alone) / gap
+                mu = kept * kept * kept * gap / (mass * 2.0)
+                for j in range(size):
+                    store(aim_u, j, load(aim_u, j) + (mu - load(ds, j) * load(du, j)) / load(s, j))
+                    store(aim_xi, j, load(aim_xi, j) + (mu + load(ds, j) * load(dxi, j)) / load(t, j))
+        reach = if_greater(moving, 0.0, reach * 0.99, 0.0)
+        unsettled *= 1.0 - reach
+        algebra.add_multiple(w, 0, reach, dw, 0, width)
+        algebra.add_multiple(s, 0, reach, ds, 0, size)
+        algebra.add_multiple(t, 0, 0.0 - reach, ds, 0, size)
+        algebra.add_multiple(u, 0, reach, du, 0, size)
+        algebra.add_multiple(xi, 0, reach, dxi, 0, size)
+    near = root(if_greater(relative_gap, 1e-16, relative_gap, 1e-16))
+    for j in range(size):
+        short = load(xi, j) - load(u, j)
+        on_margin = if_greater(short + near, 0.0, if_greater(1.0, load(s, j), load(s, j), 1.0), 0.0)
+        store(s, j, if_greater(load(cost, j), 0.0, if_greater(short, near, 1.0, on_margin), 0.0))
+
+
+@leaf
+def _factorise_normal(
+    z: Floats, cost: Floats, ease: Floats, alone: bool, normal: Floats, tile: Floats
+) -> None:
+    """I + Zᵀ diag(C·ease) Z."""
+    width = z.shape[1]
+    algebra.clear(normal, 0, algebra.row_start(width))
+    for first in range(0, len(z), _TILE):
+        count = min(_TILE, len(z) - first)
+        for j in range(count):
+            size = root(load(cost, first + j) * load(ease, first + j))
+            for k in range(width):
+                store(tile, j * width + k, size * load(z, (first + j) * width + k))
+        algebra.add_outer_products(normal, width, tile, width, count)
+    for k in range(algebra.row_start(width) * alone):
+        store(normal, k, total(load(normal, k)))
+    for k in range(width):
+        at = algebra.row_start(k) + k
+        store(normal, at, load(normal, at) + 1.0)
+    algebra.factorise(normal, width, 1e-14)
+
+
+@leaf
+def _direction(z: Floats, s: Floats, dw: Floats, alone: bool, by_row: Floats) -> Lanes:
+    """Fill in ds, du and dξ. Returns the longest step, up to 1, that stays inside."""
+    t, u, xi, ease, ds, du, dxi = by_row[0], by_row[1], by_row[2], by_row[3], by_row[4], by_row[5], by_row[6]
+    aim_u, aim_xi, width = by_row[7], by_row[8], z.shape[1]
+    fastest = splat(1.0)
+    for j in range(len(z)):
+        change = load(ease, j) * (load(aim_u, j) - load(aim_xi, j) - algebra.dot(z, j * width, dw, 0, width))
+        rise, fall = change / load(s, j), change / load(t, j)
+        change_u, change_xi = load(aim_u, j) - load(u, j) * rise, load(aim_xi, j) + load(xi, j) * fall
+        store(ds, j, change)
+        store(du, j, change_u)
+        store(dxi, j, change_xi)
+        for rate in (0.0 - rise, fall, 0.0 - change_u / load(u, j), 0.0 - change_xi / load(xi, j)):
+            fastest = if_greater(rate, fastest, rate, fastest)
+    return 1.0 / (splat(largest(fastest)) if alone else fastest)

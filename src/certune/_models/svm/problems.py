@@ -14,6 +14,7 @@ from certune._models.svm import active_set, interior, rows
 
 _GAP = 1e-9  # a share of the objective at w = 0
 _ROUNDING = 1e-12  # of Zᵀβ, as a share of the lengths of its terms
+_MOST_CELLS_TOGETHER = 8000  # in a problem, so that eight stay in the cache
 _MARGIN = 1e-11  # how far a row may be on the wrong side of the margin
 _ROUNDED_MARGIN = 5e-10  # the same, where rounding keeps it from that
 
@@ -71,20 +72,22 @@ def _solve(
     losses: Floats,
     gradients: Floats,
 ) -> None:
-    width = ws.shape[1]
+    width, row_costs, guessed = ws.shape[1], np.empty(len(multipliers)), False
+    for j in range(len(row_costs)):
+        row_costs[j] = costs[train.cost_group[j]] * train.share[j]
     for problem in range(len(ws)):
+        if problem % WIDTH == 0:
+            guessed = not warm and _guess_together(train, problem, row_costs, multipliers)
         z = train.z[train.starts[problem] : train.starts[problem + 1]]
         first, size = train.starts[problem] * WIDTH, len(z) * WIDTH
         s, lengths, w = multipliers[first : first + size], train.lengths[first : first + size], ws[problem]
-        cost, by_row = np.empty(size), np.empty(size)
-        for j in range(size):
-            cost[j] = costs[train.cost_group[first + j]] * train.share[first + j]
+        cost, by_row = row_costs[first : first + size], np.empty(size)
         basis = active_set.new_basis(size, width)
         count = -1
         for attempt in range(0 if warm else 1, 4):
-            if attempt == 1 and width <= 2 * size:
-                interior.guess(z, cost, s)
-            elif attempt in (1, 3):
+            if attempt == 1 and not guessed and width <= 2 * size:
+                interior.guess(z, cost, s, np.bool_(True))
+            elif attempt == 3 or (attempt == 1 and not guessed):
                 for j in range(size):
                     s[j] = 0.0
             # A warm start is given up once it has cost about as much as a cold one.
@@ -107,6 +110,41 @@ def _solve(
         for j in range(size):
             if abs(by_row[j]) > 1e-13 * steepness * lengths[j]:
                 gradients[problem, train.cost_group[first + j]] += train.share[first + j] * s[j] * by_row[j]
+
+
+@routine
+def _guess_together(train: Signed, first: int, row_costs: Floats, multipliers: Floats) -> bool:
+    """Guess for the next eight problems side by side, if they are small and padding wastes little."""
+    width, last = train.z.shape[1], min(first + WIDTH, len(train.starts) - 1)
+    blocks = 0
+    for problem in range(first, last):
+        blocks = max(blocks, train.starts[problem + 1] - train.starts[problem])
+    size = blocks * WIDTH
+    if (
+        size * width > _MOST_CELLS_TOGETHER
+        or width > 2 * size
+        or size > 3 * (train.starts[last] - train.starts[first])
+    ):
+        return False
+    z, cost, s = (
+        interior.aligned(size * width).reshape(size, width, WIDTH),
+        np.zeros(size * WIDTH),
+        np.empty(size * WIDTH),
+    )
+    for lane in range(last - first):
+        for block in range(train.starts[first + lane], train.starts[first + lane + 1]):
+            row = (block - train.starts[first + lane]) * WIDTH
+            for k in range(width):
+                for j in range(WIDTH):
+                    z[row + j, k, lane] = train.z[block, k, j]
+            for j in range(WIDTH):
+                cost[(row + j) * WIDTH + lane] = row_costs[block * WIDTH + j]
+    interior.guess(z, cost, s, np.bool_(False))
+    for lane in range(last - first):
+        start = train.starts[first + lane] * WIDTH
+        for j in range(train.starts[first + lane + 1] * WIDTH - start):
+            multipliers[start + j] = s[j * WIDTH + lane]
+    return True
 
 
 @leaf

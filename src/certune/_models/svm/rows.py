@@ -33,29 +33,6 @@ def combine(z: Floats, weights: Floats, into: Floats) -> None:
 
 
 @leaf
-def normal_matrix(z: Floats, weights: Floats, into: Floats) -> None:
-    """The lower triangle of I + Zᵀ diag(weights) Z."""
-    width = z.shape[1]
-    for a in range(width):
-        for b in range(a + 1):
-            into[a, b] = a == b
-    for first in range(0, len(z), TILE):
-        last = min(first + TILE, len(z))
-        for a in range(width):
-            for b in range(0, a + 1, 4):
-                b1, b2, b3 = min(b + 1, a), min(b + 2, a), min(b + 3, a)
-                s0 = s1 = s2 = s3 = splat(0.0)
-                for block in range(first, last):
-                    at = block * width
-                    x = load(z, at + a) * load(weights, block)
-                    s0, s1 = s0 + x * load(z, at + b), s1 + x * load(z, at + b1)
-                    s2, s3 = s2 + x * load(z, at + b2), s3 + x * load(z, at + b3)
-                sums = total(s0), total(s1), total(s2), total(s3)
-                for k in range(min(4, a + 1 - b)):
-                    into[a, b + k] += sums[k]
-
-
-@leaf
 def row(z: Floats, j: int, into: Floats) -> None:
     for k in range(z.shape[1]):
         into[k] = z[j // WIDTH, k, j % WIDTH]
