@@ -1,7 +1,10 @@
 """How kernels are compiled: cached on disk, free of the GIL, and announced when it takes time."""
 
+import hashlib
 import logging
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -15,8 +18,20 @@ _INTERNAL: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_w
 _UNCOUNTED: dict[str, Any] = {"_nrt": False, "forceinline": True}
 
 
+@cache
+def _stamp() -> str:
+    """A digest of the models' compiled source. Numba's cache would notice a change in a kernel's own file only."""
+    sources = (
+        file.read_bytes()
+        for file in (Path(__file__), *sorted(Path(__file__).with_name("_models").rglob("*.py")))
+    )
+    compiled = b"".join(source for source in sources if b"_compile import" in source or b"numba" in source)
+    return hashlib.sha256(compiled).hexdigest()[:10]
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
+    function.__qualname__ += f"_{_stamp()}"  # which names its cache files
     try:
         return cast(Function, numba.jit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # no writable folder for the cache

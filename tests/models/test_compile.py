@@ -1,4 +1,6 @@
 import logging
+import shutil
+from pathlib import Path
 
 import numba
 from numba.experimental import jitclass
@@ -24,3 +26,15 @@ def test_only_certunes_own_compilation_is_announced(caplog):
         assert not caplog.text
         numba.jit(own)()
     assert "Compiling the solvers" in caplog.text
+
+
+def test_a_change_to_a_routine_in_another_file_renames_the_cache(tmp_path, monkeypatch):
+    package = shutil.copytree(
+        Path(_compile.__file__).parent, tmp_path / "certune", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    monkeypatch.setattr(_compile, "__file__", str(package / "_compile.py"))
+    before = _compile._stamp.__wrapped__()
+    (package / "_models/dense.py").write_text(
+        (package / "_models/dense.py").read_text(encoding="utf-8") + "#", encoding="utf-8"
+    )
+    assert _compile._stamp.__wrapped__() != before == _compile._stamp()

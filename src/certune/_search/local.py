@@ -105,8 +105,8 @@ def _one_descent(surface: Surface, start: Spot) -> Spot:
     limits = optimize.Bounds((surface.lower - origin) * stretch, (surface.upper - origin) * stretch)
     zero = np.zeros(len(origin))
     if start.slope is None:
-        options = {"xtol": 1e-2, "ftol": 1e-5, "maxfev": 300 * len(origin)}
-        optimize.minimize(lambda x: visit(x).loss, zero, method="Powell", bounds=limits, options=options)
+        options = {"initial_tr_radius": 1.0, "final_tr_radius": 0.02, "maxfev": 100 * len(origin)}
+        optimize.minimize(lambda x: visit(x).loss, zero, method="COBYQA", bounds=limits, options=options)
     else:
         options = {"ftol": IMPROVEMENT / 4, "gtol": 1e-5, "maxls": 5, "maxfun": 300, "maxcor": 20}
         optimize.minimize(loss_and_slope, zero, jac=True, method="L-BFGS-B", bounds=limits, options=options)

@@ -95,16 +95,16 @@ class Search:
         start = self.best_shared(sample, precise=False).alpha if shared is None else shared
         start = np.clip(start, self._box.lower, self._box.upper)
         many = len(start) > local.MANY
-        best = self.settle(
-            sample, self._move(sample, partial(local.creep, alpha=start)).alpha if many else start
-        )
-        if sample.instances == mean.instances and mean.clip is None:
+        is_final = sample.instances == mean.instances and mean.clip is None
+        crept = self._move(sample, partial(local.creep, alpha=start)).alpha if many else start
+        best = self.settle(sample, crept, hops=is_final)
+        if is_final:
             return best
         starts = [best.alpha, start]
         better = self._move(mean, lambda surface: min(map(surface.at, starts), key=lambda spot: spot.loss))
         return self.settle(mean, better.alpha)
 
-    def settle(self, mean: MeanLoss, start: Floats) -> Spot:
+    def settle(self, mean: MeanLoss, start: Floats, *, hops: bool = True) -> Spot:
         """Descend from `start`, and again after every escape from a plateau or from a dent in rough ground."""
         best = self._move(mean, partial(local.descend, alpha=start))
         for escape in range(_MOST_ESCAPES):
@@ -113,7 +113,9 @@ class Search:
             if best.loss < settled.loss * (1 - 10 * local.IMPROVEMENT):
                 best = self._move(mean, partial(local.descend, alpha=best.alpha))
                 continue
-            if not local.is_rough(best, self._box):
+            if not (
+                hops and mean.instances <= 2 * SAMPLE and local.is_rough(best, self._box)
+            ):  # many smooth it
                 break
             settled, found = best, self._move(mean, partial(local.hop, alpha=best.alpha))
             self.latest = best = min(best, found, key=lambda spot: spot.loss)

@@ -1,6 +1,6 @@
 """A cold start for the SVM, by Mehrotra's interior-point method on d × d systems.
 
-With multipliers C_j s_j and t = 1 − s, it follows w = Zᵀ(Cs), Zw + ξ − u = 1 and s·u = t·ξ = μ → 0.
+With multipliers C_j s_j and t = 1 − s, it follows w = Zᵀ(Cs), Zw + ξ − u = 1 and C·s·u = C·t·ξ = μ → 0.
 It only guesses which rows are inside, on and outside the margin: the active set gives the answer.
 
 Z is (rows, d, lanes). The lanes are eight problems or, if `alone`, eight parts of the rows of one.
@@ -25,7 +25,7 @@ def guess(z: Floats, cost: Floats, s: Floats, alone: Any) -> None:
     """`alone` is a NumPy flag, since a literal one would compile all this twice."""
     size, width = len(z), z.shape[1]
     by_row, by_column = (
-        aligned(9 * size).reshape(9, size * WIDTH),
+        aligned(10 * size).reshape(10, size * WIDTH),
         aligned(2 * width).reshape(2, width * WIDTH),
     )
     normal, tile = aligned(algebra.row_start(width)), aligned(_TILE * width)
@@ -59,15 +59,19 @@ def _follow(
 ) -> None:
     size, width = len(z), z.shape[1]
     t, u, xi, ease, ds, du, dxi = by_row[0], by_row[1], by_row[2], by_row[3], by_row[4], by_row[5], by_row[6]
-    aim_u, aim_xi = by_row[7], by_row[8]
-    mass = count = splat(0.0)
+    aim_u, aim_xi, slack = by_row[7], by_row[8], by_row[9]
+    dearest = count = splat(0.0)
     for j in range(size):
+        dearest = if_greater(load(cost, j), dearest, load(cost, j), dearest)
+        count += if_greater(load(cost, j), 0.0, 1.0, 0.0)
+    dearest, count = splat(largest(dearest)) if alone else dearest, _summed(count, alone)
+    for j in range(size):  # a cheap row starts far from its bounds, so that it never cuts a step short
+        store(slack, j, if_greater(load(cost, j), 0.0, dearest / load(cost, j), 1.0))
         store(s, j, 0.5)
         store(t, j, 0.5)
-        store(u, j, 1.0)
-        store(xi, j, 2.0)
-        mass, count = mass + load(cost, j), count + if_greater(load(cost, j), 0.0, 1.0, 0.0)
-    mass, tolerance = _summed(mass, alone), _GAP / _summed(count, alone)
+        store(u, j, load(slack, j))
+        store(xi, j, load(slack, j) + 1.0)
+    tolerance = _GAP / count
     unsettled = relative_gap = splat(1.0)
     for _ in range(_ROUNDS):
         gap = objective = splat(0.0)
@@ -103,8 +107,9 @@ def _follow(
                         + (load(t, j) - along) * (load(xi, j) + reach * load(dxi, j))
                     )
                 kept = _summed(left, alone) / gap
-                mu = kept * kept * kept * gap / (mass * 2.0)
+                centre = kept * kept * kept * gap / (count * dearest * 2.0)
                 for j in range(size):
+                    mu = centre * load(slack, j)
                     store(aim_u, j, load(aim_u, j) + (mu - load(ds, j) * load(du, j)) / load(s, j))
                     store(aim_xi, j, load(aim_xi, j) + (mu + load(ds, j) * load(dxi, j)) / load(t, j))
         reach = if_greater(moving, 0.0, reach * 0.99, 0.0)

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from certune._models.minorant import Minorant
 
 
+_NEAR = 0.35  # in log alpha
+
+
 class CostSensitiveSVM(Model):
     """Minimise λ/2 ‖w‖² + (1/n) Σ α_c(j) max(0, 1 − y_j a_jᵀw), and validate by the mean hinge.
 
@@ -76,7 +79,7 @@ class CostSensitiveSVM(Model):
 
     def evaluate(self, state: Problems, alpha: Floats, memory: dict[str, Any]) -> tuple[Floats, Floats]:
         # After a long jump, most rows change sides and a cold start is quicker.
-        warm = "alpha" in memory and bool(np.abs(np.log(alpha / memory["alpha"])).max() < 0.7)
+        warm = "alpha" in memory and bool(np.abs(np.log(alpha / memory["alpha"])).max() < _NEAR)
         memory["alpha"] = alpha
         return state.solve(alpha, memory.setdefault("s", np.empty(len(state.train.share))), warm)[1:]
 
