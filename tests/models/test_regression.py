@@ -62,6 +62,29 @@ def test_overlapping_singular_penalties_give_the_shortest_minimiser(rows):
     np.testing.assert_allclose(found(alpha).gradient, slopes, rtol=1e-5, atol=1e-7)
 
 
+@pytest.mark.parametrize("scale", [1e-8, 1, 1e8])
+@pytest.mark.parametrize("rows", [3, 12])
+def test_a_singular_penalty_equals_the_rational_solution_at_any_scale(rows, scale):
+    a, b, a_val, b_val = (part * scale for part in arrays(rows))
+    matrix = np.diff(np.eye(6), 2, axis=0)
+    found = objective(plain(ct.Ridge, penalties=[matrix]), (a, b, a_val, b_val)).coefficients([3.0])
+    for k, theta in enumerate(found):
+        design = exactly(a[k])
+        system = design.transpose() * design + exactly(3 * matrix.T @ matrix)
+        truth = [
+            float(value) for value in system.solve(design.transpose() * exactly(b[k, :, None])).entries()
+        ]
+        np.testing.assert_allclose(theta, truth, rtol=1e-6, atol=1e-6)
+
+
+def test_more_unpenalized_columns_than_rows_give_the_shortest_minimiser():
+    data = a, b, *_ = arrays(rows=8, width=12, count=2000)
+    found = objective(ct.Ridge({"a": [0, 1], "b": [2, 3]}, unpenalized=range(4, 12), scale=False), data)
+    free, target = (each - each.mean(axis=1, keepdims=True) for each in (a[..., 4:], b))
+    truth = np.pad((np.linalg.pinv(free, 1e-10) @ target[..., None])[..., 0], ((0, 0), (4, 0)))
+    np.testing.assert_allclose(found.coefficients([1e-2, 1e2]), truth, rtol=1e-4, atol=1e-5)
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_intercept_unpenalized_columns_and_fixed_values_match_cvxpy(family):
     data = a, b, *_ = arrays()

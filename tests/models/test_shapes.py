@@ -184,3 +184,20 @@ def test_work_that_cannot_fit_in_memory_is_refused_with_its_size():
         ct.Objective(ct.Ridge(), data)
     with pytest.raises(ct.InputError, match=r"GiB"):
         ct.Objective(ct.Ridge(penalties=[ct.Penalty.difference()]), data)
+
+
+def test_a_wide_design_with_one_huge_column_is_refused_and_not_truncated():
+    x, y = shared(14, 90)
+    x[:, 5] *= 1e9
+    with pytest.raises(ct.ConvergenceError):
+        ct.Objective(ct.Ridge([0] * 90, scale=False), ct.Instances.from_targets(x, y))([1.0])
+
+
+def test_a_sparse_column_far_from_zero_gets_its_dense_scale():
+    a, b, *_ = wide(70)
+    a = np.where(np.abs(a) > 1.5, a, 0) + 1.7e9 * (np.arange(70) == 0)
+    dense, stored = (
+        ct.Instances.from_arrays(each, b) for each in (a, [sparse.csr_array(each) for each in a])
+    )
+    scales = [ct.Objective(ct.Ridge([0] * 70), data)._task.preprocessing.scale for data in (dense, stored)]
+    np.testing.assert_allclose(*scales, rtol=1e-6)

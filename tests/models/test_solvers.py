@@ -178,9 +178,12 @@ def test_the_group_lasso_refuses_what_it_cannot_solve():
 
 
 def test_a_subclass_with_another_loss_inherits_no_gradient_structure_or_minorant():
-    class Absolute(ct.Ridge):
+    class AbsoluteError:
         def loss(self, predictions, rows):
             return np.abs(predictions - rows.target)
+
+    class Absolute(AbsoluteError, ct.Ridge):
+        pass
 
     arrays = awkward("ridge", "regular", 1, count=40)
     data, model = ct.Instances.from_arrays(*arrays), plain(Absolute, np.zeros(7, dtype=int))

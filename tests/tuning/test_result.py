@@ -113,6 +113,7 @@ def test_fresh_instances_certify_the_frozen_result(result):
     )
     for name, losses in labels.held_out.items():
         assert again.held_out[name].loss == pytest.approx(losses.loss)
+    assert "this certificate is void" in again.warnings[0]
     for used in (renamed, labelled(held_out)):
         with pytest.raises(ct.InputError, match="already used the instances"):
             again.certify(used)
@@ -123,6 +124,19 @@ def test_fresh_instances_of_a_used_unit_or_without_units_are_refused(result):
         result.certify(stores(3).with_columns(pl.col("store") + "new"))
     with pytest.raises(ct.InputError, match="unit columns"):
         result.certify(described(stores(30, first=900)))
+
+
+def test_ids_in_another_order_and_another_split_are_refused():
+    def named(columns, frame=None, **options):
+        return ct.Instances.from_frame(
+            stores(30) if frame is None else frame, instance=columns, target="sales", **options
+        )
+
+    tuned = ct.tune(ct.Ridge(GROUPS), named(["store", "chain"]))
+    with pytest.raises(ct.InputError, match="instance columns"):
+        tuned.certify(named(["chain", "store"]))
+    with pytest.raises(ct.InputError, match="split in another way"):
+        tuned.certify(named(["store", "chain"], stores(30, seed=1, first=90), folds=2))
 
 
 def test_attributes_mirror_the_json_and_cannot_change_it(result):
@@ -172,6 +186,7 @@ def test_a_result_is_replaced_only_when_asked_and_survives_a_save_that_is_killed
         (lambda record: record["alpha"].update(price=-1), "damaged"),
         (lambda record: record["alpha"].update(price=float("nan")), "damaged"),
         (lambda record: record["preprocessing"]["scale"].pop(), "damaged"),
+        (lambda record: record["alpha"].update(price=7.0), "has been changed"),
         (lambda record: record.update(model="os.system"), "no model 'os.system'"),
         (lambda record: record["losses"].update(digest=""), "does not match"),
     ],

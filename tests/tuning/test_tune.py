@@ -268,3 +268,32 @@ def test_models_are_compared_on_the_tuning_draws_and_certified_once():
     )
     with pytest.raises(ct.InputError, match="same columns"):
         ct.tune([ct.Ridge(GROUPS), ct.Ridge({"a": "price"})], data)
+
+
+@pytest.mark.parametrize("size", [1e8, 1e9])
+def test_a_target_that_is_fitted_to_rounding_gets_a_warning_and_no_false_bound(size):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((4000, 12, 2))
+    data = ct.Instances.from_arrays(x, x @ [size, 0.3] + rng.standard_normal((4000, 12)))
+    result = ct.tune(ct.Ridge({"g": "x1"}, unpenalized="x0"), data, clip=1)
+    assert result.certificate.uniform.risk.loss >= result.held_out.tuned.loss
+    assert "alpha may be poor" in result.warnings[0]
+
+
+def test_a_minorant_that_contradicts_its_loss_proves_nothing():
+    class TooHigh(ct.Minorant):
+        def __init__(self, problems):
+            self.problems = problems
+
+        def at_corners(self, lower, upper, axes):
+            return np.full((len(lower), self.problems, 2 ** len(axes)), 1e3)
+
+    class Faulty(ct.Ridge):
+        def minorant(self, batch):
+            return TooHigh(len(batch.train))
+
+    data = described(stores(400, sizes=(8, 10)))
+    certificate = ct.tune(Faulty(GROUPS), data, prove=5).certificate
+    assert (certificate.regret.status, certificate.uniform.excess.eta) == ("not_made", None)
+    with pytest.raises(ct.CertuneError, match="disagrees"):
+        ct.lower_bound(ct.Objective(Faulty(GROUPS), data))

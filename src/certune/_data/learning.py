@@ -92,16 +92,24 @@ def _dense_sums(rows: Rows) -> _Sums:
 def _sparse_sums(rows: Rows) -> _Sums:
     x: Any = rows.features
     weights, means = rows.total(np.ones(len(rows.weight))), _averaging(rows) @ x
-    mean, squares, of_means = (
-        weights @ means / weights.sum(),
-        rows.weight @ x.power(2),
-        weights @ means.power(2),
+    mean, entries = weights @ means / weights.sum(), x.tocoo()
+    own, weight = means[rows.problem[entries.row], entries.col] if x.nnz else 0.0, rows.weight[entries.row]
+    # The stored entries' squares about their means, and then the zeros'. Neither sum cancels.
+    stored = sparse.csr_array((weight, (rows.problem[entries.row], entries.col)), shape=means.shape).tocoo()
+    of_stored = means[stored.row, stored.col] if x.nnz else 0.0
+    zeros = weights[stored.row] - stored.data
+    zeros[zeros < _ROUNDING * weights[stored.row]] = 0
+
+    def by_column(columns: Any, values: Any) -> Floats:
+        return np.bincount(columns, values, x.shape[1]).astype(np.float64)
+
+    within = by_column(entries.col, weight * (entries.data - own) ** 2) + by_column(
+        stored.col, zeros * of_stored**2
     )
-    within, between = (
-        np.where(each > _ROUNDING * squares, each, 0)
-        for each in (squares - of_means, of_means - weights.sum() * mean**2)
-    )
-    not_indicator = np.bincount(x.indices, (x.data != 0) & (x.data != 1), x.shape[1]).astype(np.float64)
+    absent = weights.sum() - by_column(stored.col, weights[stored.row])
+    between = by_column(stored.col, weights[stored.row] * (of_stored - mean[stored.col]) ** 2)
+    between += np.where(absent > _ROUNDING * weights.sum(), absent, 0) * mean**2
+    not_indicator = by_column(x.indices, (x.data != 0) & (x.data != 1))
     return _Sums(weights.sum(), mean, within, between, rows.weight @ (x != 0), not_indicator)
 
 

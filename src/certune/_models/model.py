@@ -45,13 +45,13 @@ class Model(ABC):
 
     def __init_subclass__(cls) -> None:
         """A subclass that changes the mathematics does not inherit what was proved or derived without it."""
-        changed = {
-            name
-            for name in (*_DEFINING, "evaluate")
-            if getattr(cls, name) is not getattr(super(cls, cls), name)
-        }
-        for name in _DERIVED if changed else ():
-            if getattr(cls, name) is getattr(super(cls, cls), name):
+
+        def depth(name: str) -> int:
+            return next(place for place, base in enumerate(cls.__mro__) if name in vars(base))
+
+        changed = min(map(depth, (*_DEFINING, "evaluate")))
+        for name in _DERIVED:
+            if depth(name) > changed and cls.__mro__[depth(name)] is not Model:
                 setattr(cls, name, getattr(Model, name))
 
     @property

@@ -85,6 +85,8 @@ def descend(surface: Surface, alpha: Floats) -> Spot:
 
 def _one_descent(surface: Surface, start: Spot) -> Spot:
     best, origin = start, np.log(start.alpha)
+    if start.loss == 0:
+        return start
     if start.sensitivity is None:
         stretch = np.ones(len(origin))
     else:

@@ -88,7 +88,7 @@ class Search:
                 best = along(mean, low, high, True)
         return best
 
-    def best(self, mean: MeanLoss, shared: Floats | None = None) -> Spot:
+    def best(self, mean: MeanLoss, shared: Floats | None = None, *, hops: bool = True) -> Spot:
         """The answer is no worse than `shared`, if that is given and lies in the box."""
         # Clipped instances have no gradient, so the unclipped loss leads the way.
         sample = mean.clipped(None).sample(SAMPLE)
@@ -97,12 +97,12 @@ class Search:
         many = len(start) > local.MANY
         is_final = sample.instances == mean.instances and mean.clip is None
         crept = self._move(sample, partial(local.creep, alpha=start)).alpha if many else start
-        best = self.settle(sample, crept, hops=is_final)
+        best = self.settle(sample, crept, hops=hops and is_final)
         if is_final:
             return best
         starts = [best.alpha, start]
         better = self._move(mean, lambda surface: min(map(surface.at, starts), key=lambda spot: spot.loss))
-        return self.settle(mean, better.alpha)
+        return self.settle(mean, better.alpha, hops=hops)
 
     def settle(self, mean: MeanLoss, start: Floats, *, hops: bool = True) -> Spot:
         """Descend from `start`, and again after every escape from a plateau or from a dent in rough ground."""

@@ -4,7 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, cached_property
@@ -100,6 +100,9 @@ def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item], threads:
                 serve()
             for helper in helpers:
                 if not (takes_part and helper.cancel()):
+                    # Ctrl-C may reach another thread, and this one then notices only when it wakes.
+                    while not wait([helper], timeout=0.1).done:
+                        pass
                     helper.result()
         finally:
             waiting.clear()

@@ -17,7 +17,7 @@ from certune._search.task import Box, Task
 from certune._search.workers import in_parallel
 from certune._tuning import progress
 from certune._tuning.partition import Partition
-from certune._tuning.scores import Scores
+from certune._tuning.scores import Method, Scores, score
 from certune._tuning.settings import Settings
 
 _CLIP_PERCENTILE = 99
@@ -32,6 +32,7 @@ class Candidate:
     scores: Scores  # of the tuning instances
     loss: float
     moves: list[dict[str, Any]]
+    warnings: list[str]
     sample: MeanLoss  # of the tuning loss, to show its shape
 
     def edges(self) -> dict[str, dict[str, str]]:
@@ -79,7 +80,30 @@ class Tuner:
             alpha = self._improved(task, box, alpha, mean, search)
         scores = Scores.of_folds(mean.fold_losses(alpha), tuning.split.folds, self.clip)
         loss = scores.summary(tuning, self.clip)["loss"]
-        return Candidate(task, box, alpha, float(shared[0]), scores, loss, search.moves, mean.sample(SAMPLE))
+        return Candidate(
+            task,
+            box,
+            alpha,
+            float(shared[0]),
+            scores,
+            loss,
+            search.moves,
+            self._imprecision(task, pilot, alpha, scores),
+            mean.sample(SAMPLE),
+        )
+
+    def _imprecision(self, task: Task, pilot: Dataset, alpha: Floats, scores: Scores) -> list[str]:
+        """A warning if the search's losses are not those that the pilot's rows give."""
+        methods: dict[str, Method] = {
+            "tuned": lambda chunk, batch, state: task.fit(chunk, batch, alpha, state)
+        }
+        true = score(task, pilot, methods, np.inf, self._settings.threads)["tuned"].unclipped
+        if np.abs(scores.unclipped[: len(pilot)] - true).sum() <= 1e-3 * true.sum():
+            return []
+        return [
+            "The search's losses differ from those of the rows, as when the target is fitted to within rounding, "
+            "so alpha may be poor. Subtract from the target the part that is known exactly."
+        ]
 
     def _improved(self, task: Task, box: Box, alpha: Floats, mean: MeanLoss, search: Search) -> Floats:
         """Look for a better basin by branch and bound, within a count of boxes and not a time."""

@@ -30,6 +30,8 @@ class Counted:
         structure = task.model.structure(layout, *limits)
         counted = np.arange(len(tuning)) >= partition.pilot_size
         scope = "This is about the optimistic loss. " if isinstance(structure, theory.GroupLasso) else ""
+        if scope and getattr(task.model, "unpenalized", None):
+            scope = "This is about the optimistic loss, with the shortest unpenalised coefficients. "
         if not isinstance(structure, theory.Ridge | theory.GroupLasso | None):
             draws = tuning.draws()
             counted &= (np.bincount(draws, (train > limits[0]) | (validation > limits[1])) == 0)[draws]

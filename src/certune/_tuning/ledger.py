@@ -32,9 +32,8 @@ def id_columns(data: Roster) -> dict[str, list[str]]:
 
 
 def entries(
-    data: Roster, role: Any, scores: Mapping[str, Scores], columns: Mapping[str, list[str]], numbered: bool
+    data: Roster, role: Any, scores: Mapping[str, Scores], columns: Mapping[str, list[str]]
 ) -> pl.DataFrame:
-    """`numbered` instances have no ids of their own, so their contents stand in for them."""
     table: dict[str, Any] = dict(zip(columns["instance"], data.ids, strict=True))
     table |= {} if data.units is None else dict(zip(columns["unit"], data.units, strict=True))
     table["role"] = pl.Series(np.broadcast_to(role, len(data)), dtype=pl.String)
@@ -42,50 +41,57 @@ def entries(
     table |= {name: pl.Series(np.full(len(data), np.nan), nan_to_null=True) for name in _LOSSES}
     for name, each in scores.items():
         table[name], table[f"{name}_unclipped"] = each.clipped, each.unclipped
-    if numbered:
-        table["fingerprint"] = data.fingerprints()[0]
+    table["fingerprint"] = data.fingerprints()[0]
     return pl.DataFrame(table)
 
 
-def digest(table: pl.DataFrame) -> str:
-    """Ties a table to the record that it was saved with."""
+def digest(table: pl.DataFrame, record: Mapping[str, Any]) -> str:
+    """Ties a table to its record, and both to the numbers that the certificate is about."""
+    vectors = [record["preprocessing"][name] or () for name in ("shift", "scale", "centre")]
+    numbers = [
+        record["certificate"]["clip"],
+        *record["alpha"].values(),
+        *(each for vector in vectors for each in vector),
+    ]
     counts = table.select(pl.col("train_rows", "validation_rows").cast(pl.Int64)).to_numpy().astype("<i8")
     losses = table.select(pl.col(_LOSSES).fill_null(-1)).to_numpy().astype("<f8")
     texts = "\x1e".join(table.select(pl.col(pl.String).str.join("\x1f")).row(0))
-    return hashlib.sha256(counts.tobytes() + losses.tobytes() + texts.encode()).hexdigest()[:32]
+    content = np.array(numbers, dtype="<f8").tobytes() + counts.tobytes() + losses.tobytes() + texts.encode()
+    return hashlib.sha256(content).hexdigest()[:32]
 
 
 def require_fresh(
     table: pl.DataFrame, columns: Mapping[str, list[str]], data: Roster, numbered: bool
-) -> None:
-    """Refuse draws that the result has seen: a second look at them would void the certificate."""
-    used = table.filter(pl.col("role") != "skipped")
+) -> list[str]:
+    """Refuse draws that the result has seen: a second look would void the certificate. Returns warnings.
+
+    `numbered` instances have no ids of their own, so their contents stand in for them.
+    """
+    used, named = table.filter(pl.col("role") != "skipped"), id_columns(data)
     for role, ids in (("instance", data.ids), ("unit", data.units)):
-        if len(columns[role]) != (0 if ids is None else ids.width):
+        # One column may have a new name, but several could then be in another order.
+        alike = [[name.casefold() for name in each[role]] for each in (columns, named)]
+        if alike[0] != alike[1] and [len(each) for each in alike] != [1, 1]:
             raise InputError(
                 f"The result's {role} columns are {columns[role] or 'none'}, and the new data's are "
-                f"{'none' if ids is None else ids.columns}. Describe both in the same way."
+                f"{named[role] or 'none'}. Describe both in the same way."
             )
         if ids is None or (role == "instance" and numbered):
             continue
         keys = hashing.keys(ids)
-        again = keys.filter(keys.is_in(hashing.keys(used.select(columns[role])).implode())).unique(
-            maintain_order=True
-        )
-        if len(again):
+        if len(again := keys.filter(keys.is_in(hashing.keys(used.select(columns[role])).implode()))):
+            names = listed(map(hashing.readable, again.unique(maintain_order=True)))
             raise InputError(
-                f"The result has already used the {role}s {listed(map(hashing.readable, again))}. "
-                "A certificate needs fresh ones."
+                f"The result has already used the {role}s {names}. A certificate needs fresh ones."
             )
-    if "fingerprint" not in used.columns:
-        if numbered:
-            raise InputError(
-                "The result knows its instances by id, so the new data needs ids too. Give ids=."
-            )
-    elif len(
-        same := np.flatnonzero(np.isin(data.fingerprints()[0], used["fingerprint"].drop_nulls().to_numpy()))
-    ):
+    same = np.flatnonzero(np.isin(data.fingerprints()[0], used["fingerprint"].to_numpy()))
+    if len(same) and numbered:
         raise InputError(
             f"The result has already used the rows of the instances {listed(data.names(same))}. A certificate "
-            "needs fresh ones; if distinct instances can be identical, give ids= when tuning."
+            "needs fresh ones; if distinct instances can be identical, give all data ids."
         )
+    copies = (
+        f"{len(same):,} of these instances, such as {listed(data.names(same[:1]))}, have the very rows of ones that "
+        "the result has used. If they are those under new ids, this certificate is void."
+    )
+    return [copies] if len(same) else []

@@ -40,7 +40,11 @@ def learn(task: Task, tuning: Roster, seed: int, threads: int) -> dict[str, Any]
         sample = replace(pool, data=data.first(_MOST_CELLS_TO_TUNE_A_CLASSIFIER // (len(pool.columns) + 1)))
     try:
         [(part, bounds)] = in_parallel(prepare, [None], threads)
-        alpha = Search(task.box(None, lambda: bounds), seed).best(MeanLoss(task, [part], threads)).alpha
+        alpha = (
+            Search(task.box(None, lambda: bounds), seed)
+            .best(MeanLoss(task, [part], threads), hops=False)
+            .alpha
+        )
         del part
         [coefficients] = in_parallel(pool.fit, [alpha], threads)
     except ConvergenceError:

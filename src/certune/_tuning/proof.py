@@ -9,9 +9,10 @@ from certune._certify.regret import Regret, regret_statement
 from certune._certify.statements import Statement, not_made, too_few
 from certune._certify.wording import at_most
 from certune._data.dataset import Dataset
+from certune._errors import CertuneError
 from certune._search import local
 from certune._search.mean_loss import MeanLoss
-from certune._search.proving.branching import BranchAndBound
+from certune._search.proving.branching import BranchAndBound, require_consistent
 from certune._search.proving.clock import Clock
 from certune._search.proving.least_loss import LeastLoss
 from certune._search.task import Box, Task
@@ -88,6 +89,12 @@ def prove(
             _bound_eta(for_eta, loss, clock)
     except KeyboardInterrupt:
         progress.note("The proof was stopped. Its bounds hold, and are wider than they could be.")
+    try:
+        for search in filter(None, (for_regret, for_eta)):
+            require_consistent(search.lower, search.goal.upper, clip)
+    except CertuneError as fault:
+        progress.note(str(fault))
+        return Proof(None, not_made(str(fault), delta, len(held_out_losses)))
     if for_regret and goal:
         regret = regret_statement(for_regret, goal)
     else:

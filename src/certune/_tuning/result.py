@@ -112,8 +112,13 @@ class Result:
         with interruptible():
             everything = roster(fresh, task.preprocessing.request(), runner_for(client, threads))
         settings = fresh._source.settings()
-        data, numbered = everything.require_usable(), is_numbered(settings)
-        ledger.require_fresh(self._losses, record["losses"], data, numbered)
+        data, before = everything.require_usable(), record["settings"]["data"]
+        if _splitting(settings, data.split.rule) != _splitting(before, record["certificate"]["population"]):
+            raise InputError(
+                "The new data's rows are split in another way than the result's. Describe both alike."
+            )
+        numbered = not (settings.get("has_ids", True) and before.get("has_ids", True))
+        copies = ledger.require_fresh(self._losses, record["losses"], data, numbered)
 
         def missing_baseline() -> dict[str, Any]:
             raise InputError(
@@ -134,7 +139,7 @@ class Result:
         record["instances"] |= {"held_out": len(data), "skipped": len(skipped)}
         record |= {
             "held_out": assessment.losses(),
-            "warnings": assessment.warnings(),
+            "warnings": [*copies, *assessment.warnings()],
             "dropped": dropped(everything),
         }
         record["recertified"] = [
@@ -144,13 +149,12 @@ class Result:
         earlier = self._losses.filter(pl.col("role") != "skipped").with_columns(
             pl.col("role").replace("held_out", "spent")
         )
-        fingerprinted = "fingerprint" in earlier.columns
         new = [
-            ledger.entries(data, "held_out", assessment.scores, record["losses"], fingerprinted),
-            ledger.entries(skipped, "skipped", {}, record["losses"], fingerprinted),
+            ledger.entries(data, "held_out", assessment.scores, record["losses"]),
+            ledger.entries(skipped, "skipped", {}, record["losses"]),
         ]
         table = pl.concat([earlier, *new], how="diagonal")
-        record["losses"]["digest"] = ledger.digest(table)
+        record["losses"]["digest"] = ledger.digest(table, record)
         return Result(record, table, self._model)
 
     def _task(self) -> Task:
@@ -221,8 +225,15 @@ def lasting_options(settings: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings["reading"].items() if name in ("na_values", "date_order")}
 
 
-def is_numbered(settings: dict[str, Any]) -> bool:
-    return not settings.get("has_ids", True)
+def _splitting(settings: dict[str, Any], population: str) -> list[Any]:
+    """What decides the population and the loss. A column's name does not."""
+    roles = settings.get("roles", {})
+    return [
+        population.removeprefix("instances with "),
+        roles.get("validation"),
+        roles.get("folds"),
+        not roles.get("order"),
+    ]
 
 
 def dropped(data: Roster) -> dict[str, Any]:

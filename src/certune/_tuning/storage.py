@@ -113,7 +113,10 @@ def read_table(path: str | Path, record: dict[str, Any]) -> "pl.DataFrame":
     for candidate in (file, _previous(file)):
         if (table := _matching(candidate, record)) is not None:
             return table
-    raise damaged(file, "it does not match its record" if file.exists() else "it is missing")
+    raise damaged(
+        file,
+        "it does not match its record, so one of them has been changed" if file.exists() else "it is missing",
+    )
 
 
 def damaged(file: str | Path, fault: str) -> InputError:
@@ -128,8 +131,15 @@ def _matching(file: Path, record: dict[str, Any]) -> "pl.DataFrame | None":
     try:
         with file.open("rb") as stream:
             table = pl.read_parquet(stream)
-        return table if digest(table) == record["losses"]["digest"] else None
-    except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        return table if digest(table, record) == record["losses"]["digest"] else None
+    except (
+        OSError,
+        LookupError,
+        TypeError,
+        ValueError,
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+    ):
         return None
 
 

@@ -33,7 +33,7 @@ from certune._tuning.counted import Counted
 from certune._tuning.diagnostics import diagnostics
 from certune._tuning.partition import Partition
 from certune._tuning.reading import roster
-from certune._tuning.result import Result, dropped, is_numbered
+from certune._tuning.result import Result, dropped
 from certune._tuning.settings import Settings
 from certune._version import __version__
 
@@ -153,8 +153,8 @@ def _read_for_all(
 
 def _identity(model: Model) -> Any:
     """What a checkpoint compares. Of a user's own model, only the plain attributes can be seen."""
-    plain = {key: value for key, value in vars(model).items() if isinstance(value, str | int | float | None)}
-    return [model.name, arguments_of(model) or {**plain, "fixed": dict(model.fixed)}]
+    plain = {key: repr(value) for key, value in vars(model).items() if " at 0x" not in repr(value)}
+    return [type(model).__qualname__, arguments_of(model) or [model._arguments(), plain]]
 
 
 @dataclass
@@ -216,7 +216,11 @@ class _Run:
             },
             "held_out": assessment.losses(),
             "certificate": self._certificate(best, counted, assessment, len(candidates)),
-            "warnings": [*assessment.warnings(), *unseen_levels(task, partition.some_held_out)],
+            "warnings": [
+                *best.warnings,
+                *assessment.warnings(),
+                *unseen_levels(task, partition.some_held_out),
+            ],
             "dropped": dropped(self.everything),
             "bounds": dict(
                 zip(task.names, np.column_stack([best.box.lower, best.box.upper]).tolist(), strict=True)
@@ -238,8 +242,9 @@ class _Run:
             "preprocessing": task.preprocessing.to_dict(),
             "settings": {**settings.to_dict(), "model": arguments_of(task.model), "data": self.data},
             "run": {"fingerprint": fingerprint, "versions": _versions()},
-            "losses": {**columns, "digest": ledger.digest(table)},
+            "losses": columns,
         }
+        record["losses"] = {**columns, "digest": ledger.digest(table, record)}
         # Through JSON, so that a result is the same before it is saved and after it is loaded.
         return Result(json.loads(storage.to_json(record)), table, task.model)
 
@@ -275,7 +280,7 @@ class _Run:
             (partition.held_out, np.array("held_out"), assessment.scores),
             (partition.skipped, np.array("skipped"), {}),
         ]
-        table = pl.concat([ledger.entries(*each, columns, is_numbered(self.data)) for each in sets])
+        table = pl.concat([ledger.entries(*each, columns) for each in sets])
         return table[np.argsort(np.concatenate([data.position for data, _, _ in sets]))]
 
 

@@ -46,6 +46,12 @@ class Dual:
         marks = self._owners @ np.random.default_rng(0).uniform(1, 2, self._owners.shape[1])
         marks, examples, classes = np.unique(marks, return_index=True, return_inverse=True)
         self._kernels: tuple[Floats, Floats] | None = None
+        squares = np.einsum("drj,drj->dj", train, train)
+        # A column far larger than the rest of its class would hide their rows from the class's kernel.
+        even = (squares.max(axis=1) <= 1e8 * np.where(squares > 0, squares, np.inf).min(axis=1)).all()
+        self._rotation = np.empty(0)
+        if not even or len(marks) * train.shape[1] > width:
+            self._rotation = _reached(train / np.where(squares > 0, squares, 1)[:, None] @ _t(train))
         if len(marks) * train.shape[1] <= width:  # then the kernels are smaller than the columns
             members = [np.flatnonzero(classes == each) for each in np.flatnonzero(marks)]
             self._class_owners = self._owners[examples[marks > 0]].toarray()
@@ -53,12 +59,12 @@ class Dual:
                 np.stack(each, axis=1) for each in zip(*map(self._products, members), strict=True)
             )
             sizes = np.einsum("dcrr->dc", kernels)
-            self._rotation = _reached(np.einsum("dcrs,dc->drs", kernels, 1 / np.where(sizes > 0, sizes, 1)))
+            if even:
+                self._rotation = _reached(
+                    np.einsum("dcrs,dc->drs", kernels, 1 / np.where(sizes > 0, sizes, 1))
+                )
             rotation = self._rotation[:, None]
             self._kernels = _t(rotation) @ kernels @ rotation, held_kernels @ rotation
-        else:
-            sizes = np.einsum("drj,drj->dj", train, train)[:, None]
-            self._rotation = _reached(train / np.where(sizes > 0, sizes, 1) @ _t(train))
 
     def _products(self, columns: Ints) -> tuple[Floats, Floats]:
         run = slice(columns[0], columns[-1] + 1) if columns[-1] - columns[0] < len(columns) else columns

@@ -10,11 +10,22 @@ import numpy as np
 from certune._arrays import Floats, Ints
 from certune._compile import kernel, leaf
 from certune._models import lane_algebra as algebra
-from certune._models.lanes import WIDTH, if_greater, load, splat, store
+from certune._models.lanes import WIDTH, if_greater, load, root, splat, store
 
 TILE = 32  # rows that are interleaved at a time
 _LEAST_PIVOT = 1e-8  # below this share of its diagonal entry, half of the digits are gone
 _RESIDUAL = 1e-10
+_EPSILON = 2.0**-52
+_NEGLIGIBLE = 1e-10
+
+
+def with_rounding(losses: Floats, sizes: Floats, width: int) -> Floats:
+    """Losses from moments cancel when the fit is nearly exact, and statement 4 must never count too little.
+
+    So the rounding is added wherever it matters. `sizes` are Σ |θ_j| ‖a_j‖ + ‖b‖ over the validation rows.
+    """
+    losses, rounding = np.maximum(losses, 0), (width + 16) * _EPSILON * sizes**2
+    return np.where(rounding > _NEGLIGIBLE * losses, losses + rounding, losses)
 
 
 @kernel
@@ -110,11 +121,15 @@ def _differentiate(
     moment = algebra.row_start(width)
     algebra.symmetric_product(moments, width, theta, adjoint)
     loss = load(moments, moment + width)
+    size = root(loss)
     for j in range(width):
         half_slope = load(adjoint, j) - load(moments, moment + j)
         loss += load(theta, j) * (half_slope - load(moments, moment + j))
         store(adjoint, j, half_slope * 2.0)
-    store(result, 1, if_greater(0.0, loss, 0.0, loss))
+        size += root(load(theta, j) * load(theta, j) * load(moments, algebra.row_start(j) + j))
+    rounding = size * size * ((width + 16) * _EPSILON)  # as in with_rounding
+    loss = if_greater(0.0, loss, 0.0, loss)
+    store(result, 1, if_greater(rounding, loss * _NEGLIGIBLE, loss + rounding, loss))
     algebra.solve(factor, width, adjoint, 0)
     for e in range(len(row)):
         form = load(adjoint, row[e]) * load(theta, column[e])

@@ -1,6 +1,5 @@
 """The choice of a ridge solver, from the batch's shape."""
 
-import numpy as np
 
 from certune._arrays import Floats
 from certune._data.batch import Batch
@@ -28,7 +27,7 @@ def as_targets(batch: Batch, entries: Entries, intercept: bool) -> Targets:
 
     def designed() -> tuple[Design, Floats]:
         (count, rows), width = stacks[0].root_weight.shape, batch.train.features.shape[1]
-        wide = width > 1.5 * rows and np.array_equal(entries.row, entries.column)
+        wide = width > 1.5 * rows and entries.is_diagonal
         remedy = (
             "Use fewer columns." if wide else "Use fewer columns, or groups in place of penalty matrices."
         )

@@ -142,10 +142,8 @@ class Ridge(Regression):
         # The minimisers differ by the directions that neither the rows nor any penalty sees.
         entries, width = self._entries(batch.layout), len(batch.layout.columns)
         if self.penalties:
-            values, vectors = np.linalg.eigh(
-                entries.dense(1 / np.bincount(entries.owner, np.abs(entries.value)), width)
-            )
-            unpenalised = vectors[:, values <= 1e-14 * values[-1]]
+            basis, seen = entries.eigenbasis(width)
+            unpenalised = basis[:, ~seen]
         else:
             unpenalised = np.arange(width)[:, None] == np.setdiff1d(np.arange(width), entries.row)
         fitted, nothing = self.prepare(batch).fit(alpha), np.empty((width, 0))

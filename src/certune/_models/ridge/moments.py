@@ -69,17 +69,34 @@ class Moments:
 
     def _solve_singular(self, problems: Ints, alpha: Floats) -> tuple[Floats, Floats, Floats]:
         theta, adjoint = np.empty((2, len(problems), self.width))
-        validation = self._square(self.validation, problems)
+        train, validation = self._square(self.train, problems), self._square(self.validation, problems)
         penalty = self.entries.dense(alpha, self.width)
-        singular.solve(self._square(self.train, problems), validation, penalty, theta, adjoint)
+        if self.entries.is_diagonal:
+            singular.solve(train, validation, penalty, theta, adjoint)
+        else:  # in a basis where the directions that no penalty sees are exactly unpenalised
+            basis, seen = self.entries.eigenbasis(self.width)
+            penalty = basis.T @ penalty @ basis * seen * seen[:, None]
+            singular.solve(_rotated(train, basis), _rotated(validation, basis), penalty, theta, adjoint)
+            theta, adjoint = theta @ basis.T, adjoint @ basis.T
         misfit = np.column_stack([theta, -np.ones(len(problems))])
-        losses = np.maximum(np.einsum("pi,pij,pj->p", misfit, validation, misfit), 0)
-        return theta, losses, -self.entries.forms(adjoint, theta)
+        losses = np.einsum("pi,pij,pj->p", misfit, validation, misfit)
+        sizes = np.einsum("pi,pi->p", np.abs(misfit), np.sqrt(np.einsum("pii->pi", validation)))
+        return theta, kernels.with_rounding(losses, sizes, self.width), -self.entries.forms(adjoint, theta)
 
     def _square(self, packed: Floats, problems: Ints) -> Floats:
         i, j = np.indices((self.width + 1, self.width + 1))
         place = np.maximum(i, j) * (np.maximum(i, j) + 1) // 2 + np.minimum(i, j)
         return np.ascontiguousarray(packed[problems // lanes.WIDTH, :, problems % lanes.WIDTH][:, place])
+
+
+def _rotated(moments: Floats, basis: Floats) -> Floats:
+    """The moments of A·basis. A column that is only the rounding of its terms becomes zero."""
+    change = np.eye(len(basis) + 1)
+    change[:-1, :-1] = basis
+    rotated, terms = change.T @ moments @ change, np.sqrt(np.einsum("pii->pi", moments)) @ np.abs(change)
+    real = np.einsum("pii->pi", rotated) > 1e-14 * terms**2
+    cleaned: Floats = rotated * real[:, None] * real[..., None]
+    return cleaned
 
 
 def _moments(rows: Rows, weight: Floats, centres: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from certune import _options
-from certune._arrays import Floats, Ints
+from certune._arrays import Flags, Floats, Ints
 from certune._data.array_source import real_numbers
 from certune._data.schema import Columns, as_list
 from certune._data.tables.limits import check_memory
@@ -83,6 +83,21 @@ class Entries(NamedTuple):
         owner = np.repeat(np.arange(len(parts)), [len(part) for part in rows])
         return cls(np.concatenate(rows), np.concatenate(columns), owner, np.concatenate(values))
 
+    @property
+    def is_diagonal(self) -> bool:
+        return np.array_equal(self.row, self.column)
+
+    def eigenbasis(self, width: int) -> tuple[Floats, Flags]:
+        """Orthonormal columns, and which of them some penalty sees. Columns that no matrix couples are kept."""
+        together = self.dense(1 / np.bincount(self.owner, np.abs(self.value)), width)
+        off = self.row != self.column
+        coupled = np.union1d(self.row[off], self.column[off])
+        basis, seen = np.eye(width), np.diag(together) > 0
+        if len(coupled):
+            values, basis[np.ix_(coupled, coupled)] = np.linalg.eigh(together[np.ix_(coupled, coupled)])
+            seen[coupled] = values > 1e-14 * values[-1]
+        return basis, seen
+
     def dense(self, alpha: Floats, width: int) -> Floats:
         """Σ α_i P_i."""
         lower = np.zeros((width, width))
@@ -91,7 +106,7 @@ class Entries(NamedTuple):
 
     def forms(self, left: Floats, right: Floats) -> Floats:
         """leftᵀ P_i right for each problem and each i."""
-        if np.array_equal(self.row, self.column):
+        if self.is_diagonal:
             owners = sparse.csr_array(
                 (self.value, (self.row, self.owner)), (left.shape[1], self.owner[-1] + 1)
             )

@@ -7,6 +7,7 @@ from scipy.linalg import lapack
 
 from certune._arrays import Floats
 from certune._models.ridge.designs import LastSolved
+from certune._models.ridge.kernels import with_rounding
 from certune._models.ridge.penalties import Entries
 
 _LEAST_PIVOT = 1e-8
@@ -55,7 +56,10 @@ class Primal:
         )
         flat = (-1, theta.shape[2])
         forms = self._entries.forms((half_slope @ inverse).reshape(flat), theta.reshape(flat))
-        return np.maximum(losses, 0), -2 * forms.reshape(*losses.shape, -1)
+        sizes = (np.abs(theta) @ np.sqrt(np.einsum("djj->dj", self._held_gram))[..., None])[..., 0] + np.sqrt(
+            squares
+        )
+        return with_rounding(losses, sizes, theta.shape[2]), -2 * forms.reshape(*losses.shape, -1)
 
     def smooth(self, statistics: Statistics, alpha: Floats) -> tuple[Floats, Floats]:
         hat = self._train @ self._solve(alpha)[0].swapaxes(1, 2)

@@ -2,6 +2,7 @@
 
 Write the columns that depend on others as A_N = A_B W, and θ = Tx with x_B = θ_B + Wθ_N and x_N = θ_N.
 Then TᵀGT is exactly zero outside its B block, so that the penalty alone decides x_N, however small it is.
+P must be positive definite but for rows and columns of zeros.
 """
 
 import math
@@ -25,9 +26,9 @@ def solve(train: Floats, validation: Floats, penalty: Floats, theta: Floats, adj
     right, parts, order = np.empty(width), np.empty(width), np.empty(width, dtype=np.int64)
     for problem in range(len(train)):
         moments, solution, slope = train[problem], theta[problem], adjoint[problem]
-        rank = _change_of_basis(moments, order, change, factor)
+        rank = _change_of_basis(moments, penalty, order, change, factor)
         _transformed_system(moments, penalty, order, rank, change, factor, right)
-        dense.cholesky(factor, width, _DEPENDENT * 10)
+        dense.cholesky(factor, width, 1e-15)
         nullity = 0
         for a in range(width):
             if factor[a, a] == 0:
@@ -57,7 +58,7 @@ def solve(train: Floats, validation: Floats, penalty: Floats, theta: Floats, adj
 
 
 @routine
-def _change_of_basis(moments: Floats, order: Ints, change: Floats, factor: Floats) -> int:
+def _change_of_basis(moments: Floats, penalty: Floats, order: Ints, change: Floats, factor: Floats) -> int:
     """Pivoted Cholesky of G. Row a of `change` becomes column a of T; the first `rank` rows are B's."""
     width = len(order)
     rest, vector = np.empty(width), np.empty(width)
@@ -71,8 +72,12 @@ def _change_of_basis(moments: Floats, order: Ints, change: Floats, factor: Float
         for a in range(rank, width):
             if rest[a] <= _DEPENDENT * moments[order[a], order[a]]:
                 rest[a] = 0.0  # for good: its rounding must not lean on smaller columns that come later
-            elif best < 0 or rest[a] > rest[best]:
+            elif best < 0:
                 best = a
+            else:  # unpenalised columns first, so that K's null vectors lie among them alone
+                free, leader_free = penalty[order[a], order[a]] == 0, penalty[order[best], order[best]] == 0
+                if free > leader_free or (free == leader_free and rest[a] > rest[best]):
+                    best = a
         if best < 0:
             break
         order[rank], order[best], rest[rank], rest[best] = order[best], order[rank], rest[best], rest[rank]
@@ -106,10 +111,9 @@ def _transformed_system(
     width = len(order)
     product = np.empty((1, width))
     for a in range(width):
-        size = right[a] = length = 0.0
+        right[a] = length = 0.0
         for j in range(width):
             product[0, j] = dense.row_dot(penalty, j, change, a, width)
-            size += penalty[j, j] * change[a, j] ** 2
             right[a] += change[a, j] * moments[width, j]
             length += moments[j, j] * change[a, j] ** 2
         for b in range(a + 1):
@@ -118,8 +122,6 @@ def _transformed_system(
                 system[a, b] += moments[order[a], order[b]]
         if a < rank:
             continue
-        if system[a, a] <= _DEPENDENT * size:
-            system[a, a] = 0.0  # the penalty does not see this direction either
         if right[a] ** 2 <= _NEGLIGIBLE**2 * length * moments[width, width] or system[a, a] == 0:
             right[a] = 0.0
         else:

@@ -10,6 +10,7 @@ import numpy as np
 
 from certune._arrays import Floats, Ints
 from certune._certify.wording import counted
+from certune._errors import CertuneError
 from certune._search.proving.clock import Clock, OutOfTime
 from certune._search.proving.frontier import MOST_BOXES, Frontier, Open
 from certune._search.proving.terrain import Terrain
@@ -168,3 +169,12 @@ def _halves(parents: list[Open]) -> Floats:
     halves = np.repeat(ends, 2, axis=0)
     halves[first, 1, axes] = halves[first + 1, 0, axes] = [parent.cut for parent in parents]
     return halves
+
+
+def require_consistent(lower: float, attained: float, scale: float) -> None:
+    """A bound above a value that was attained proves a fault, and must never pass for a closed gap."""
+    if lower > attained + 1e-6 * scale:
+        raise CertuneError(
+            f"The model's minorant gives the lower bound {lower:.6g}, above the value {attained:.6g} that was "
+            "attained. It disagrees with the model's loss, so nothing can be proved."
+        )

@@ -9,7 +9,7 @@ from certune import _options
 from certune._errors import ConvergenceError, InputError
 from certune._models.minorant import log_middle
 from certune._search.objective import Objective
-from certune._search.proving.branching import BranchAndBound
+from certune._search.proving.branching import BranchAndBound, require_consistent
 from certune._search.proving.clock import Clock, OutOfTime
 from certune._search.proving.least_loss import LeastLoss
 from certune._search.search import Search
@@ -66,6 +66,7 @@ def lower_bound(
         reason = f"The bound is weak: {search.weakness}."
     else:
         reason = f"{ending} before the gap closed."
+    require_consistent(search.lower, goal.upper, goal.upper)
     lower = min(search.lower, goal.upper)
     return LowerBound(lower, goal.upper, task.named(goal.alpha), search.closed, search.boxes, reason)
 
