@@ -1,7 +1,7 @@
 """Checks of single options, so that one fault reads the same everywhere."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from numbers import Integral, Real
 
 from certune._errors import InputError, listed
@@ -27,6 +27,13 @@ def whole_number(name: str, value: object, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
+
+
+def flag(name: str, value: object) -> bool:
+    """Text such as "no" is true to Python, so only what equals True or False will do."""
+    if not isinstance(value, Hashable) or value not in (True, False):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
 
 
 def choice(name: str, value: object, choices: Sequence[str]) -> str:

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import subprocess
 import sys
 import zipfile
@@ -72,4 +73,4 @@ resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 open_table(sys.argv[1])
 """
     ran = subprocess.run([sys.executable, "-c", program, bomb], capture_output=True, text=True)
-    assert "InputError: Reading" in ran.stderr.splitlines()[-1]
+    assert re.search("InputError: .* memory.*Parquet", ran.stderr.splitlines()[-1])

@@ -9,6 +9,7 @@ from certune import _options
 from certune._arrays import Floats
 from certune._certify.statements import draw_means, held_out_statements
 from certune._data.array_source import labels_of, real_numbers
+from certune._data.labelled import unmasked
 from certune._errors import InputError
 from certune._record import Record
 
@@ -43,7 +44,7 @@ def certify(
     draws = (
         np.arange(len(tuned))
         if units is None
-        else labels_of("units", np.asarray(units)).codes.astype(np.int64)
+        else labels_of("units", unmasked("units", units)).codes.astype(np.int64)
     )
     for name, values in {
         **{f"Baseline {name!r}": each for name, each in others.items()},

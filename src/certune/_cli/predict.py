@@ -62,7 +62,7 @@ def predict(
             Instances.from_files(train, **options), training_only=training_only, threads=threads
         )
         predictions, gaps = (None, []) if table is None else fitted._prediction_table(table)
-    for gap in [*fitted._notes, *gaps]:
+    for gap in gaps:
         note(gap)
     if coefficients is not None:
         write_table(fitted.coefficients(), coefficients, overwrite=force)

@@ -14,6 +14,7 @@ from certune._data import hashing, splits
 from certune._data.batch import places, starts_of
 from certune._data.classes import Classes, comparison
 from certune._data.dataset import LARGEST_VALUE, Dataset, Features, require_moderate
+from certune._data.labelled import column_names, common_names, unmasked
 from certune._data.labels import Labels, label_text
 from certune._data.schema import Schema
 from certune._data.source import Request, classifier_role
@@ -28,6 +29,7 @@ class ArraySource:
     positive: object
     has_ids: bool
     independent: bool = True
+    weighted: bool = False
 
     def schema(self) -> Schema:
         return Schema(self.dataset.features.names)
@@ -37,7 +39,15 @@ class ArraySource:
 
     def settings(self) -> dict[str, Any]:
         kind = "targets" if self.dataset.shares_design else "arrays"
-        return {"kind": kind, "has_ids": self.has_ids, "independent": self.independent}
+        split = self.dataset.split
+        roles = {
+            "validation": split.validation if split.kind == "random" else None,
+            "folds": split.folds if split.folds > 1 else None,
+            "weight": self.weighted or None,
+            "cost_group": self.dataset.cost_group is not None or None,
+            "positive": None if self.positive is None else label_text(self.positive),
+        }
+        return {"kind": kind, "has_ids": self.has_ids, "independent": self.independent, "roles": roles}
 
     def classifier_role(self) -> str | None:
         return classifier_role(self.dataset.cost_group, self.positive)
@@ -75,7 +85,9 @@ def real_numbers(name: str, values: Any) -> Floats:
         matrix.data = real_numbers(name, matrix.data)
         return matrix  # type: ignore[no-any-return]
     try:
-        array = np.asarray(values)
+        array = unmasked(name, values)
+    except InputError:
+        raise
     except ValueError:
         raise InputError(f"{name} must be an array whose rows have one length.") from None
     try:
@@ -104,10 +116,12 @@ def stacked(name: str, entries: Any, dimensions: int, like: Ints | None = None) 
     shape = "(rows, columns)" if dimensions == 2 else "(rows,)"
     if isinstance(entries, np.ndarray) and entries.ndim == dimensions + 1:
         counts = np.full(len(entries), entries.shape[1])
-        rows = entries.reshape(int(counts.sum()), *entries.shape[2:])
+        rows = unmasked(name, entries).reshape(int(counts.sum()), *entries.shape[2:])
     else:
         try:
-            arrays = [entry if sparse.issparse(entry) else np.asarray(entry) for entry in entries]
+            arrays = [entry if sparse.issparse(entry) else unmasked(name, entry) for entry in entries]
+        except InputError:
+            raise
         except (TypeError, ValueError):
             raise InputError(f"{name} must hold one {shape} array for each instance.") from None
         for place, array in enumerate(arrays):
@@ -127,6 +141,11 @@ def stacked(name: str, entries: Any, dimensions: int, like: Ints | None = None) 
             f"Entry {wrong[0]} of {name} has {counts[wrong[0]]:,} rows, but its features have {like[wrong[0]]:,}."
         )
     return rows, counts
+
+
+def listed_entries(entries: Any) -> Sequence[Any]:
+    """The entries, if they could be data frames."""
+    return entries if isinstance(entries, list | tuple) else ()
 
 
 def _end_to_end(arrays: Sequence[Any]) -> Any:
@@ -149,7 +168,7 @@ def _finite(name: str, rows: Array, counts: Ints) -> Array:
 def _by_row(name: str, entries: Any, counts: Ints) -> Array:
     """A value for each row: one entry for each instance, or one entry that serves them all."""
     if np.iterable(entries) and np.ndim(next(iter(entries), ())) == 0:
-        entries = [np.asarray(entries)] * len(counts)
+        entries = [unmasked(name, entries)] * len(counts)
     return _finite(name, stacked(name, entries, 1, counts)[0], counts)
 
 
@@ -201,6 +220,7 @@ def from_arrays(
             f"A has {len(counts[0]):,} instances of {matrices[0].shape[1]:,} columns, but A_val has "
             f"{len(counts[-1]):,} of {matrices[-1].shape[1]:,}."
         )
+    names = common_names("Every entry of A and A_val", [*listed_entries(train[0]), *listed_entries(held[0])])
     weight = np.concatenate(weights)
     instance = np.concatenate([np.repeat(np.arange(len(part)), part) for part in counts])
     rows = np.flatnonzero(weight > 0)
@@ -218,7 +238,7 @@ def from_arrays(
             labels, codes=np.pad(labels.codes, (0, len(weight) - len(labels.codes)), constant_values=-1)
         )
     dataset = Dataset(
-        features=_features("A", _end_to_end(matrices), columns),
+        features=_features("A", _end_to_end(matrices), names if columns is None else columns),
         target=np.concatenate(targets),
         weight=weight,
         cost_group=cost,
@@ -231,7 +251,9 @@ def from_arrays(
         position=np.arange(len(sizes)),
         split=split,
     )
-    return ArraySource(dataset, positive, has_ids=ids is not None)
+    return ArraySource(
+        dataset, positive, has_ids=ids is not None, weighted=train[2] is not None or held[2] is not None
+    )
 
 
 def _part(features: Any, targets: Any, weights: Any, suffix: str) -> tuple[Array, Array, Floats, Ints]:
@@ -256,8 +278,9 @@ def from_targets(
     independent: bool,
     split: splits.Split,
 ) -> ArraySource:
-    matrix = design.toarray() if sparse.issparse(design) else np.array(design)
-    values = np.asarray(targets)
+    matrix = design.toarray() if sparse.issparse(design) else unmasked("X", design).copy()
+    values = unmasked("Y", targets)
+    ids = column_names(targets) if ids is None else ids
     if matrix.ndim != 2 or values.ndim != 2 or len(matrix) != len(values) or not values.size:
         raise InputError(
             f"X must be (rows, columns) and Y (rows, targets), but they are {matrix.shape} and {values.shape}."
@@ -270,7 +293,7 @@ def from_targets(
         fold = splits.from_labels(_names("split", labels, size, "split", distinct=False)["split"])
     instance_ids, units = _identities(ids, unit, count)
     dataset = Dataset(
-        features=_features("X", matrix, columns),
+        features=_features("X", matrix, column_names(design) if columns is None else columns),
         target=values.T,
         weight=None,
         cost_group=None,
@@ -283,4 +306,4 @@ def from_targets(
         position=np.arange(count),
         split=split,
     )
-    return ArraySource(dataset, None, ids is not None, independent=bool(independent) or unit is not None)
+    return ArraySource(dataset, None, ids is not None, independent=independent or unit is not None)

@@ -26,6 +26,10 @@ def comparison(positive: object) -> tuple[str, str] | None:
     return (found[1], found[2]) if found and as_number(found[2]) is not None else None
 
 
+def _is_number(label: str) -> bool:
+    return as_number(label) is not None
+
+
 def _same(first: str, second: str) -> bool:
     if first == second or (first.lower() == second.lower() and first.lower() in ("true", "false")):
         return True
@@ -57,8 +61,20 @@ class Classes:
         wanted = label_text(positive)
         others = [label for label in distinct if not _same(label, wanted)]
         if len(others) == len(distinct):
+            if wanted.lstrip().startswith(("<", ">", "=", "!")) and all(map(_is_number, distinct)):
+                raise InputError(
+                    f"The positive class {wanted!r} is not a comparison: write one of {', '.join(_COMPARISONS)} "
+                    "and then a number."
+                )
             raise unknown_name("class", wanted, distinct)
         return cls(others[0], wanted, "pair") if len(others) == 1 else cls(f"not {wanted}", wanted, "rest")
+
+    def is_positive(self, positive: str) -> bool:
+        """Whether this is another way to write the positive class."""
+        own, other = comparison(self.positive), comparison(positive)
+        if own and other:
+            return own[0] == other[0] and _same(own[1], other[1])
+        return _same(self.positive, positive)
 
     def signs(self, target: Floats | Labels) -> Floats:
         """+1 for the positive class, and −1 for the other."""

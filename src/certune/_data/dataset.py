@@ -15,7 +15,6 @@ from certune._data.batch import places, starts_of
 from certune._data.classes import Classes
 from certune._data.labels import Labels
 from certune._data.roster import Outcome, Roster
-from certune._data.roster import draw_shares as draw_shares
 from certune._data.splits import ALWAYS_TRAINS, Folds
 from certune._errors import InputError
 
@@ -132,6 +131,13 @@ class Dataset(Roster):
         if self.shares_design:
             return self.target[self.position[selection.instance], selection.rows]
         return self.target[selection.rows]
+
+    def only_class(self) -> str | None:
+        """For a classifier, the class of all rows, if the other has none."""
+        if self.classes is None or not self.counts.any():
+            return None
+        positive = self.targets(self.whole()) > 0
+        return self.classes.positive if positive.all() else None if positive.any() else self.classes.negative
 
     def averaged(self, weights: Floats) -> "Dataset":
         """Targets on one design as one instance: their weighted mean, which has the same pooled fit."""

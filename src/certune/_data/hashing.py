@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from certune._arrays import Hashes, Ints
+from certune._data import literal
 
 _SEPARATOR = "\x1f"
 
@@ -13,7 +14,7 @@ _SEPARATOR = "\x1f"
 def keys(ids: pl.DataFrame) -> pl.Series:
     """One text for each row of ids, different for different rows."""
     parts = pl.all().str.replace_all(_SEPARATOR, _SEPARATOR + "+", literal=True)
-    return ids.select(pl.concat_str(parts, separator=_SEPARATOR + "|")).to_series()
+    return literal.numbered(ids).select(pl.concat_str(parts, separator=_SEPARATOR + "|")).to_series()
 
 
 def readable(key: str) -> str:
@@ -33,7 +34,7 @@ def stable_hashes(texts: pl.Series, seed: int, purpose: str) -> Hashes:
 
 def first_seen(ids: pl.DataFrame) -> tuple[Ints, Ints]:
     """Number the distinct rows as they first appear: each row's number, and each number's first row."""
-    table = ids.select(pl.nth(place).alias(str(place)) for place in range(ids.width))
+    table = literal.numbered(ids)
     first = table.select(pl.int_range(pl.len()).alias("row"), pl.all())
     first_row = first.select(pl.col("row").min().over(table.columns)).to_series().to_numpy()
     is_first = first_row == np.arange(len(ids))

@@ -1,9 +1,10 @@
 """The public description of a data set: many instances, and how each one's rows are split."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from certune import _options
 from certune._data import array_source
 from certune._data.schema import Columns
 from certune._data.source import Source
@@ -112,10 +113,12 @@ class Instances:
 
         Without `A_val` and `b_val`, the rows are split as in `from_frame`. `cost_groups` and `weights`
         describe the rows of `A`, by one entry for each instance or by one for all. `ids` and `unit` have
-        a value for each instance. The columns are named x0, x1, … unless `columns` names them.
+        a value for each instance. The columns are named x0, x1, … unless `columns` names them, or
+        the entries are data frames.
         """
         if (A_val is None) != (b_val is None) or (weights_val is not None and A_val is None):
             raise InputError("Give A_val and b_val together, or neither of them nor weights_val.")
+        A, A_val = (list(each) if isinstance(each, Iterator) else each for each in (A, A_val))
         source = array_source.from_arrays(
             (A, b, weights),
             (A_val, b_val, weights_val),
@@ -147,7 +150,7 @@ class Instances:
 
         `split` labels each row "train" or "validation", or is True where it validates. Targets recorded
         together are dependent, so a result is certified only if `unit` gives each target's independent
-        group, or `independent` vouches for them.
+        group, or `independent` vouches for them. The column names of data frames serve as `columns` and `ids`.
         """
         source = array_source.from_targets(
             X,
@@ -156,7 +159,7 @@ class Instances:
             columns=columns,
             ids=ids,
             unit=unit,
-            independent=independent,
+            independent=_options.flag("independent", independent),
             split=Split.chosen(validation, folds, split is not None, False, seed),
         )
         return cls(source)

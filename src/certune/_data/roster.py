@@ -83,9 +83,17 @@ class Roster(ABC):
     def require_usable(self) -> Self:
         usable = self.usable()
         if not usable.any():
+            most = int(self.counts.max(initial=0))
+            if not most:
+                cause = "Every row has a weight of 0 or a missing value."
+            elif most == 1:
+                cause = "Check that the instance columns name groups of rows."
+            elif self.split.folds > 1:
+                cause = f"The largest has {most:,}, so use fewer folds."
+            else:
+                cause = "Check that the split labels rows within each instance, not whole instances."
             raise InputError(
-                f"None of the {len(self):,} instances can be split: each needs {self.split.rule}. "
-                "Check that the instance columns name groups of rows."
+                f"None of the {len(self):,} instances can be split: each needs {self.split.rule}. {cause}"
             )
         return self if usable.all() else self.take(usable)
 

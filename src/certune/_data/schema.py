@@ -39,11 +39,23 @@ class Schema:
         wanted = set(names)
         return [name for name in (*self.features, *self.reserved) if name in wanted]
 
+    def _numbered(self, number: int) -> str:
+        """pandas lets an integer be a column's name, so it may not mean a position."""
+        at_position = self.features[number] if 0 <= number < len(self.features) else None
+        if str(number) == at_position or str(number) not in (*self.features, *self.reserved, self.target):
+            if at_position is None:
+                raise InputError(f"There is no column {number}: the data has {len(self.features)} features.")
+            return at_position
+        if at_position is not None:
+            raise InputError(
+                f"Column {number} could be the one of that name, or {at_position!r} at that position. "
+                f"Give names as text, such as '{number}'."
+            )
+        return self._match(str(number))[0]
+
     def _match(self, column: Column) -> list[str]:
         if isinstance(column, Integral) and not isinstance(column, bool):
-            if not 0 <= column < len(self.features):
-                raise InputError(f"There is no column {column}: the data has {len(self.features)} features.")
-            return [self.features[int(column)]]
+            return [self._numbered(int(column))]
         if not isinstance(column, str):
             raise InputError(f"A column is given by its name or position, not by {column!r}.")
         known = [*self.features, *self.reserved]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from certune import _options
 from certune._arrays import Flags, Hashes, Ints
 from certune._compile import kernel
+from certune._data import literal
 from certune._data.batch import places
 from certune._errors import InputError
 
@@ -70,14 +71,15 @@ def from_flags(validates: Flags) -> Folds:
 
 def from_labels(labels: pl.Series) -> Folds:
     """The folds that a column of train and validation labels gives."""
+    name, labels = labels.name, literal.unnamed(labels)
     words = labels.str.strip_chars().str.to_lowercase()
     # True means "validates", which would turn a column such as is_train upside down.
-    flags_are_clear = "train" not in labels.name.casefold()
+    flags_are_clear = "train" not in name.casefold()
     validates = words.is_in([*_VALIDATING, *(("1", "true") if flags_are_clear else ())])
     trains = words.is_in([*_TRAINING, *(("0", "false") if flags_are_clear else ())])
     if len(strange := labels.filter(~(validates | trains))):
         raise InputError(
-            f"The split column {labels.name!r} holds {strange[0]!r}. Label each row 'train' or 'validation'."
+            f"The split column {name!r} holds {strange[0]!r}. Label each row 'train' or 'validation'."
         )
     return from_flags(validates.to_numpy())
 

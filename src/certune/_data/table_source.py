@@ -11,16 +11,16 @@ import polars as pl
 
 from certune import _options
 from certune._arrays import Flags, Floats, Ints
-from certune._data import hashing, splits
+from certune._data import hashing, literal, splits
 from certune._data.batch import starts_of
 from certune._data.classes import Classes, comparison
 from certune._data.dataset import Dataset, Features, require_moderate
-from certune._data.labels import Labels, label_text
+from certune._data.labels import Labels, as_number, label_text
 from certune._data.schema import Columns, Schema, as_list
 from certune._data.source import Request, classifier_role
 from certune._data.tables import ReadOptions, Table
 from certune._data.tables.limits import USE_LESS, check_memory
-from certune._errors import InputError
+from certune._errors import InputError, listed
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class TableSource:
         return Schema(features, [name for name in others if name in roles], self._target)
 
     def count(self) -> int:
-        return self.instance_ids().drop_nulls().n_unique()
+        return literal.numbered(self.instance_ids()).drop_nulls().n_unique()
 
     def settings(self) -> dict[str, Any]:
         roles, split = self.roles, self._split
@@ -139,7 +139,7 @@ class TableSource:
         """The target's distinct labels, if the classes are still to be found from them."""
         if not request.classify or request.classes or self._compares(request):
             return []
-        return self.table.load(labels=[self._target]).to_series().drop_nulls().unique().to_list()
+        return self._target_labels()
 
     def announce(self, notes: Iterable[str]) -> None:
         """Say once what the reader left out or assumed."""
@@ -160,7 +160,7 @@ class TableSource:
         features, feature_frame = read_features(table, request.features, request.text)
         ids = table.load(ids=list(dict.fromkeys((*self._instance, *self._unit))))
         by_label = request.classify and not self._compares(request)
-        target = table.load(**{"labels" if by_label else "numbers": [self._target]}).to_series()
+        target = self._target_column(by_label, request.classify)
         weight, cost = self._column("numbers", self._weight), self._column("labels", self._cost)
         given, order = self._column("labels", self._given), self._column("order", self._order)
         complete, dropped = self._complete([*ids, target, *feature_frame, weight, cost, given, order])
@@ -168,11 +168,9 @@ class TableSource:
         weights = None if weight is None else _checked_weights(weight, table)
 
         # An instance that loses all its rows is still numbered, so that it is counted as skipped.
-        identified = (
-            ids.select(pl.all_horizontal(pl.col(self._instance).is_not_null())).to_series().to_numpy()
-        )
-        instance, first_rows = hashing.first_seen(ids.select(self._instance))
-        named = identified[first_rows]
+        own_ids = literal.select(ids, self._instance)
+        instance, first_rows = hashing.first_seen(own_ids)
+        named = literal.complete(own_ids)[first_rows]
         instance, first_rows = (np.cumsum(named) - 1)[instance], first_rows[named]
         rows = np.flatnonzero(complete if weights is None else complete & (weights > 0))
         if order is not None:
@@ -180,7 +178,7 @@ class TableSource:
         rows = rows[np.argsort(instance[rows], kind="stable")]
         counts = np.bincount(instance[rows], minlength=len(first_rows))
         starts = starts_of(counts)[:-1]
-        instance_ids = ids.select(self._instance)[first_rows]
+        instance_ids = own_ids[first_rows]
 
         if given is not None:
             fold = splits.from_labels(given[rows])
@@ -208,6 +206,25 @@ class TableSource:
             dropped=dropped,
             dropped_rows=int((~complete).sum()),
         )
+
+    def _target_labels(self) -> list[str]:
+        return sorted(
+            literal.unnamed(self.table.load(labels=[self._target]).to_series()).drop_nulls().unique()
+        )
+
+    def _target_column(self, by_label: bool, classify: bool) -> pl.Series:
+        try:
+            return self.table.load(**{"labels" if by_label else "numbers": [self._target]}).to_series()
+        except InputError:
+            if by_label or classify:
+                raise
+            labels = self._target_labels()
+            if len(labels) != 2 or any(as_number(label) is not None for label in labels):
+                raise
+            raise InputError(
+                f"The target {self._target!r} holds the classes {listed(labels)}, not numbers. "
+                "Use a classifier: CostSensitiveSVM (--model svm)."
+            ) from None
 
     def _column(self, role: str, name: str | None) -> pl.Series | None:
         return None if name is None else self.table.load(**{role: [name]}).to_series()
@@ -237,7 +254,7 @@ class TableSource:
         for column in present:
             if not column.null_count():
                 continue
-            missing = column.is_null().to_numpy()
+            missing = literal.unnamed(column).is_null().to_numpy()
             if self.roles.missing == "error":
                 raise InputError(
                     f"Column {column.name!r} has {column.null_count():,} missing values, the first in "
@@ -250,15 +267,15 @@ class TableSource:
     def _units(self, ids: pl.DataFrame, rows: Ints, first_rows: Ints, counts: Ints) -> pl.DataFrame | None:
         if not self._unit:
             return None
-        units = ids.select(self._unit)
+        units = literal.select(ids, self._unit)
         number = hashing.first_seen(units)[0]
         if len(astray := rows[number[rows] != np.repeat(number[first_rows], counts)]):
-            name = hashing.readable(hashing.keys(ids.select(self._instance)[astray[:1]])[0])
+            name = hashing.readable(hashing.keys(literal.select(ids, self._instance)[astray[:1]])[0])
             raise InputError(
                 f"Instance {name!r} has rows in more than one unit ({self.table.place(int(astray[0]))}). "
                 "A unit is a set of whole instances."
             )
-        return units[first_rows].fill_null("")
+        return pl.DataFrame({each.name: literal.unnamed(each).fill_null("") for each in units[first_rows]})
 
 
 def require_most_rows(dropped: Mapping[str, int], lost: float, allowed: float) -> None:

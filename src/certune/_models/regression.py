@@ -11,6 +11,7 @@ from certune import _options
 from certune._arrays import Floats, Ints
 from certune._compile import kernel
 from certune._data.batch import Layout, Rows
+from certune._data.labelled import by_name
 from certune._data.schema import Columns, Schema, as_list
 from certune._errors import InputError
 from certune._models.model import Model
@@ -19,6 +20,7 @@ Groups = Mapping[str, Columns] | Iterable[int] | None
 
 
 def checked_fixed(fixed: Mapping[str, float] | None) -> dict[str, float]:
+    fixed = by_name(fixed)
     if fixed is not None and not isinstance(fixed, Mapping):
         raise InputError(f"fixed must map hyperparameters' names to values, not be {fixed!r}.")
     return {
@@ -41,7 +43,7 @@ class Regression(Model):
         self.groups = _checked_groups(groups)
         self.fixed = checked_fixed(fixed)
         self.unpenalized = as_list(unpenalized)
-        self.intercept, self.scale = bool(intercept), bool(scale)
+        self.intercept, self.scale = _options.flag("intercept", intercept), _options.flag("scale", scale)
         self.shrink_to = _options.choice("shrink_to", shrink_to, ("zero", "pooled"))
 
     def __repr__(self) -> str:
@@ -139,6 +141,15 @@ def _fill_means(features: Floats, target: Floats, weight: Floats, starts: Ints, 
 def _checked_groups(groups: Groups) -> dict[str, list[Any]] | list[int] | None:
     if groups is None:
         return None
+    if not isinstance(groups, Mapping) and isinstance(by_column := by_name(groups), Mapping):
+        members: dict[str, list[Any]] = {}
+        for column, group in by_column.items():
+            if not isinstance(group, Integral):
+                raise InputError(
+                    "groups is a Series that could be read two ways. Give a dict of names to columns."
+                )
+            members.setdefault(str(group), []).append(column)
+        return dict(sorted(members.items(), key=lambda item: int(item[0])))
     if isinstance(groups, Mapping):
         return {str(name): as_list(columns) for name, columns in groups.items()}
     numbers = as_list(groups)

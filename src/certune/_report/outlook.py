@@ -5,6 +5,7 @@ import polars as pl
 from certune import theory
 from certune._certify.statements import FEWEST_DRAWS
 from certune._certify.wording import about
+from certune._data import hashing, literal
 from certune._report.sentences import Saved
 from certune._tuning.assessment import BASELINES
 
@@ -33,7 +34,7 @@ def gains_to_show(record: Saved, losses: pl.DataFrame) -> list[str]:
     """For each gain that is not certified, whether more draws are likely to show it."""
     certificate, found = record["certificate"], []
     held_out = losses.filter(pl.col("role") == "held_out")
-    draw = record["losses"]["unit"] or record["losses"]["instance"]
+    draw = hashing.keys(literal.select(held_out, record["losses"]["unit"] or record["losses"]["instance"]))
     # A gain lies within ±H, so (H − gain) / 2H is a loss between 0 and 1, which the planner knows.
     width = 2 * certificate["clip"]
     for name, label in BASELINES.items():
@@ -45,7 +46,7 @@ def gains_to_show(record: Saved, losses: pl.DataFrame) -> list[str]:
                 f"The held-out draws show no gain over {label}, so more are unlikely to certify one."
             )
             continue
-        own = pl.DataFrame({"draw": held_out[draw].to_struct(), "gain": held_out[name] - held_out["tuned"]})
+        own = pl.DataFrame({"draw": draw, "gain": held_out[name] - held_out["tuned"]})
         spread = own.group_by("draw", maintain_order=True).mean()["gain"].to_numpy().std(ddof=1)
         needed = theory.forecast(
             epsilon=gain["estimate"] / width,

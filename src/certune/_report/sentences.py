@@ -3,7 +3,7 @@
 from typing import Any
 
 from certune._certify.wording import about, at_least, at_most, confidence, counted
-from certune._tuning.assessment import BASELINES
+from certune._tuning.assessment import BASELINES, rounding
 
 Saved = dict[str, Any]
 
@@ -60,7 +60,7 @@ def better_baselines(record: Saved) -> list[str]:
     tuned, sentences = record["held_out"]["tuned"]["loss"], []
     for name, label in BASELINES.items():
         other = record["held_out"][name]["loss"]
-        if other is not None and other < tuned * (1 - 1e-9):
+        if other is not None and other < tuned - rounding(tuned, record["certificate"]["clip"]):
             interval = record["certificate"]["gain"][name].get("approximate_interval")
             margin = about(100 * (1 - other / tuned), 2)
             doubt = "" if interval and interval[1] < 0 else ", though that may be chance"

@@ -14,6 +14,7 @@ from certune._data import hashing, learning
 from certune._data.batch import Batch
 from certune._data.dataset import Dataset
 from certune._data.instances import Instances, require_instances
+from certune._data.labelled import by_name
 from certune._data.preprocessing import Preprocessing
 from certune._data.source import Request
 from certune._errors import ConvergenceError, InputError, listed, unknown_name
@@ -119,6 +120,7 @@ class Task:
 
     def vector(self, alpha: Alpha) -> Floats:
         """A user's alpha: values by name or in order, in which the fixed ones may be left out."""
+        alpha = by_name(alpha)
         try:
             values = np.array(
                 list(alpha.values()) if isinstance(alpha, Mapping) else alpha, dtype=float, ndmin=1
@@ -153,14 +155,14 @@ class Task:
         """A user's bounds: one pair, or pairs by name. What is left out takes the default."""
         if not self.names:
             raise InputError("Every hyperparameter is fixed, so there is nothing to tune.")
-        by_name = (
+        given = (
             bounds
             if isinstance(bounds, Mapping)
             else {}
             if bounds is None
             else dict.fromkeys(self.names, bounds)
         )
-        pairs = {str(name): checked_pair(pair) for name, pair in by_name.items()}
+        pairs = {str(name): checked_pair(pair) for name, pair in given.items()}
         for name in pairs:
             if name not in self.names:
                 raise unknown_name("tuned hyperparameter", name, self.names)

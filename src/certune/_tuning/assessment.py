@@ -8,6 +8,8 @@ from typing import Any
 from certune._arrays import Floats
 from certune._certify.statements import draw_means, held_out_statements
 from certune._certify.wording import counted
+from certune._data.dataset import Dataset
+from certune._data.preprocessing import Preprocessing
 from certune._data.roster import Roster
 from certune._search.task import Task
 from certune._tuning import per_instance, pooled, progress
@@ -89,7 +91,9 @@ class Assessment:
             if name not in self.scores:
                 continue
             clipped, unclipped = (losses[name][key] - tuned[key] for key in ("loss", "unclipped_loss"))
-            if clipped * unclipped < 0:
+            if clipped * unclipped < 0 and min(abs(clipped), abs(unclipped)) > rounding(
+                tuned["loss"], self.clip
+            ):
                 found.append(
                     f"Clipping reverses the comparison with {label}: the tuned model is "
                     f"{'better' if clipped > 0 else 'worse'} with it, and {'worse' if clipped > 0 else 'better'} "
@@ -103,13 +107,28 @@ class Assessment:
         return found
 
 
-def unseen_levels(task: Task, sample: Roster) -> list[str]:
-    """A warning for each column of text or cost groups of which the pilot missed many rows' levels."""
+def rounding(loss: float, clip: float) -> float:
+    """The difference of two mean losses below which neither is the better."""
+    return 1e-9 * loss + 1e-15 * clip
+
+
+def data_warnings(task: Task, sample: Roster, rows: str) -> list[str]:
+    """Where new `rows` are unlike the pilot's: they have one class only, or levels that it never saw."""
     preprocessing = task.preprocessing
-    if not len(sample) or not (preprocessing.levels or preprocessing.cost_groups):
+    if not len(sample) or not (preprocessing.levels or preprocessing.classes):
         return []
     data = sample.gather()
-    rows = data.training().rows
+    found = _unseen_levels(preprocessing, data, rows)
+    if (only := data.only_class()) is not None:
+        found.append(
+            f"All {rows} rows of {counted(len(data), 'instance')} are of the class {only!r}, so nothing is known "
+            "of the other. Check how the target is written."
+        )
+    return found
+
+
+def _unseen_levels(preprocessing: Preprocessing, data: Dataset, whose: str) -> list[str]:
+    rows = data.whole().rows
     columns = [
         (f"levels of {name!r}", data.features.text[name], levels, "They get no indicator")
         for name, levels in preprocessing.levels.items()
@@ -117,7 +136,7 @@ def unseen_levels(task: Task, sample: Roster) -> list[str]:
     if data.cost_group is not None:
         columns.append(("cost groups", data.cost_group, preprocessing.cost_groups or (), "Their cost is 1"))
     return [
-        f"{share:.0%} of the held-out rows have {what} that the pilot never saw. {effect}: merge rare ones."
+        f"{share:.0%} of the {whose} rows have {what} that the pilot never saw. {effect}: merge rare ones."
         for what, labels, known, effect in columns
         if (share := (labels.recoded(rows, known) < 0).mean()) > 0.02
     ]

@@ -8,6 +8,7 @@ import numpy as np
 from certune._arrays import Floats
 from certune._certify.wording import counted
 from certune._data.dataset import Dataset
+from certune._errors import InputError
 from certune._models.model import Model
 from certune._search.journal import Journal
 from certune._search.mean_loss import MeanLoss
@@ -60,6 +61,11 @@ class Tuner:
         """Unless it was given, the first model's pilot fixes H for all."""
         settings, pilot, tuning = self._settings, self._partition.pilot.gather(), self._partition.tuning
         progress.stage(f"Learning scales and ranges from a pilot of {counted(len(pilot), 'instance')}")
+        if (only := pilot.only_class()) is not None:
+            raise InputError(
+                f"Every row of the pilot's {counted(len(pilot), 'instance')} is of the class {only!r}, and a "
+                "classifier needs two. Check the target and the positive class (--positive)."
+            )
         task = Task.learn(model, pilot, settings.loss)
         box = task.box(
             settings.bounds, lambda: in_parallel(task.default_bounds, [pilot], settings.threads)[0]

@@ -11,10 +11,12 @@ from scipy import sparse
 
 from certune._arrays import Floats, Ints
 from certune._certify.wording import counted
-from certune._data import hashing
-from certune._data.array_source import real_numbers, stacked
+from certune._data import hashing, literal
+from certune._data.array_source import listed_entries, real_numbers, stacked
 from certune._data.batch import Rows, starts_of
 from certune._data.dataset import Dataset, Features
+from certune._data.instances import Instances
+from certune._data.labelled import column_names, common_names
 from certune._data.labels import as_number
 from certune._data.table_source import read_features
 from certune._data.tables import ReadOptions, Table, frame_table
@@ -33,8 +35,6 @@ class Fitted:
         """`reading` is None for arrays, whose `columns` are then the order of a matrix's."""
         self._task, self._ids, self._fitted = task, data.ids, fitted
         self._columns, self._reading = columns, reading
-        lost = f"{counted(data.dropped_rows, 'training row')} dropped for a value missing in {listed(data.dropped)}."
-        self._notes = [lost] if data.dropped_rows else []
 
     def __repr__(self) -> str:
         return f"<Fitted: a {self._task.model.name} model for each of {counted(len(self._ids), 'instance')}>"
@@ -61,7 +61,10 @@ class Fitted:
         return self._scores_of(frame)
 
     def _scores_of(self, frame: Any) -> Floats:
-        if isinstance(frame, np.ndarray | list | tuple) or sparse.issparse(frame):
+        if isinstance(frame, Instances):
+            raise InputError("predict takes the table or the arrays of rows to predict, not Instances.")
+        one_design = self._reading is None and self._ids.columns[0] not in (column_names(frame) or ())
+        if one_design or isinstance(frame, np.ndarray | list | tuple) or sparse.issparse(frame):
             return self._array_scores(frame)
         scores, gaps = self._table_scores(frame_table(frame, self._reading or ReadOptions()))
         for gap in gaps:
@@ -83,6 +86,13 @@ class Fitted:
     def _table_scores(self, table: Table) -> tuple[Floats, list[str]]:
         """The scores, and notes on the table and on why some are NaN."""
         preprocessing = self._task.preprocessing
+        for name in (*self._ids.columns, *preprocessing.sources):
+            try:
+                table.resolve(name)
+            except InputError as error:
+                raise InputError(
+                    f"The rows to predict need every column that the models use. {error}"
+                ) from None
         features, frame = read_features(table, preprocessing.sources, list(preprocessing.levels))
         keys = hashing.keys(table.load(ids=self._ids.columns))
         known = hashing.keys(self._ids)
@@ -91,7 +101,7 @@ class Fitted:
             .fill_null(-1)
             .to_numpy()
         )
-        complete = frame.select(pl.all_horizontal(pl.all().is_not_null())).to_series().to_numpy()
+        complete = literal.complete(frame)
         rows = np.flatnonzero(complete & (instance >= 0))
         scores = np.full(len(keys), np.nan)
         scores[rows] = self._scores(features, rows, instance[rows])
@@ -111,8 +121,9 @@ class Fitted:
     def _array_scores(self, matrices: Any) -> Floats:
         """Shaped like the targets: (instances, rows), (rows, instances) for one design, or else end to end."""
         sources, count = self._task.preprocessing.sources, len(self._ids)
-        shared = getattr(matrices, "ndim", None) == 2
-        numbers, counts = stacked("The features", [matrices] if shared else matrices, 2)
+        shared = len(getattr(matrices, "shape", ())) == 2
+        entries = [matrices] if shared else matrices
+        numbers, counts = stacked("The features", entries, 2)
         if self._reading is not None:
             raise InputError(
                 "These models were fitted on a table, so predict needs a table with the same columns."
@@ -122,6 +133,7 @@ class Fitted:
                 f"predict needs a matrix of {len(self._columns):,} columns for each of {count:,} instances, "
                 f"not {len(counts):,} with {numbers.shape[1]:,}."
             )
+        common_names("The features", listed_entries(entries), self._columns)
         numbers = real_numbers("The features", numbers)[:, [self._columns.index(name) for name in sources]]
         sizes = np.repeat(counts, count) if shared else counts
         rows = np.tile(np.arange(numbers.shape[0]), count if shared else 1)
@@ -148,13 +160,16 @@ class Fitted:
     def _as_predictions(self, scores: Floats) -> NDArray[Any]:
         if (classes := self._task.preprocessing.classes) is None:
             return scores
-        labels: list[Any] = [classes.negative, classes.positive, None]
-        numbers = [as_number(label) for label in labels[:2]]
+        labels: list[Any] = [classes.negative, classes.positive]
+        numbers, absent = [as_number(label) for label in labels], None
         if None not in numbers:
-            labels = [*numbers, np.nan]
-        elif [label.lower() for label in labels[:2]] in (["false", "true"], ["true", "false"]):
-            labels = [*(label.lower() == "true" for label in labels[:2]), None]
-        return np.array(labels)[np.where(np.isnan(scores), 2, scores > 0)]
+            whole = all(label.lstrip("-").isdecimal() and len(label) < 16 for label in labels)
+            labels, absent = list(map(int, labels)) if whole else numbers, np.nan
+        elif sorted(label.lower() for label in labels) == ["false", "true"]:
+            labels = [label.lower() == "true" for label in labels]
+        # The labels keep their own type unless some row has no prediction.
+        gaps = np.isnan(scores)
+        return np.array([*labels, absent] if gaps.any() else labels)[np.where(gaps, 2, scores > 0)]
 
 
 def _beside(ids: pl.DataFrame, columns: Iterable[tuple[str, pl.Series]]) -> pl.DataFrame:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from certune._data import hashing
+from certune._data import hashing, literal
 from certune._data.roster import Roster
 from certune._errors import InputError, listed
 from certune._tuning.assessment import BASELINES
@@ -55,7 +55,7 @@ def digest(table: pl.DataFrame, record: Mapping[str, Any]) -> str:
     ]
     counts = table.select(pl.col("train_rows", "validation_rows").cast(pl.Int64)).to_numpy().astype("<i8")
     losses = table.select(pl.col(_LOSSES).fill_null(-1)).to_numpy().astype("<f8")
-    texts = "\x1e".join(table.select(pl.col(pl.String).str.join("\x1f")).row(0))
+    texts = "\x1e".join(literal.numbered(table).select(pl.col(pl.String).str.join("\x1f")).row(0))
     content = np.array(numbers, dtype="<f8").tobytes() + counts.tobytes() + losses.tobytes() + texts.encode()
     return hashlib.sha256(content).hexdigest()[:32]
 
@@ -79,7 +79,7 @@ def require_fresh(
         if ids is None or (role == "instance" and numbered):
             continue
         keys = hashing.keys(ids)
-        if len(again := keys.filter(keys.is_in(hashing.keys(used.select(columns[role])).implode()))):
+        if len(again := keys.filter(keys.is_in(hashing.keys(literal.select(used, columns[role])).implode()))):
             names = listed(map(hashing.readable, again.unique(maintain_order=True)))
             raise InputError(
                 f"The result has already used the {role}s {names}. A certificate needs fresh ones."

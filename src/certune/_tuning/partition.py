@@ -9,7 +9,7 @@ from certune._data.roster import Roster
 from certune._errors import InputError
 
 PILOT_DRAWS = 200
-_HELD_OUT_SAMPLE = 1000
+HELD_OUT_SAMPLE = 1000
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Partition:
     @property
     def some_held_out(self) -> Roster:
         """A random sample, for what is shown and not certified."""
-        return self.held_out.take(slice(_HELD_OUT_SAMPLE))
+        return self.held_out.take(slice(HELD_OUT_SAMPLE))
 
     @classmethod
     def of(cls, everything: Roster, holdout: float, seed: int) -> "Partition":

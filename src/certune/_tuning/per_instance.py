@@ -18,7 +18,9 @@ def candidate_values(model: Model, box: Box, shared: float) -> list[float]:
     count, reach = (30, 1e3) if offers(model, "_leave_one_out") else (10, 1e2)
     low, high = box.diagonal
     values = np.geomspace(max(low, shared / reach), min(high, shared * reach), count)
-    return [float(value) for value in values[np.argsort(np.abs(np.log(values / shared)), kind="stable")]]
+    # The grid is symmetric, and rounding must not decide which of a pair comes first.
+    distances = np.abs(np.log(values / shared)).round(6)
+    return [float(value) for value in values[np.argsort(distances, kind="stable")]]
 
 
 def fit(task: Task, values: list[float], data: Dataset, batch: Batch, state: Any) -> Floats:

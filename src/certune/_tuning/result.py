@@ -1,6 +1,7 @@
 """What `tune` returns, and all that can be done with it later."""
 
 import copy
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,13 @@ import polars as pl
 
 from certune import _options
 from certune._certify.statements import not_made
+from certune._certify.wording import counted
 from certune._data import fingerprints
 from certune._data.instances import Instances, read_options
 from certune._data.preprocessing import Preprocessing
 from certune._data.roster import Roster
 from certune._data.table_source import Roles
-from certune._errors import InputError
+from certune._errors import InputError, listed
 from certune._models.catalogue import rebuilt
 from certune._models.model import Model
 from certune._record import Record
@@ -23,8 +25,10 @@ from certune._search.runners import runner_for
 from certune._search.task import Task
 from certune._search.workers import interruptible, thread_count
 from certune._tuning import ledger, storage
-from certune._tuning.assessment import Assessment
+from certune._tuning.alike import require_same_roles, require_same_split
+from certune._tuning.assessment import Assessment, data_warnings
 from certune._tuning.fitted import Fitted
+from certune._tuning.partition import HELD_OUT_SAMPLE
 from certune._tuning.reading import roster
 
 _SPLITTING = ("unit", "validation", "folds", "split", "order")
@@ -72,7 +76,7 @@ class Result:
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write result.json and losses.parquet in the folder `path`. An earlier result stays whole if this fails."""
-        storage.write(path, self._record, self._losses, overwrite)
+        storage.write(path, self._record, self._losses, _options.flag("overwrite", overwrite))
 
     def fit(self, new_data: Any, *, training_only: bool = False, threads: int | None = None) -> Fitted:
         """Fit every instance's model with the saved alpha and preprocessing.
@@ -89,6 +93,12 @@ class Result:
             fitted = fit_instances(
                 task, data, task.vector(self.alpha), thread_count(threads), training_only=training_only
             )
+        notes = data_warnings(task, _spaced(data), "training")
+        if data.dropped_rows:
+            lost = counted(data.dropped_rows, "training row")
+            notes.append(f"{lost} dropped for a value missing in {listed(data.dropped)}.")
+        for note in notes:
+            logging.getLogger("certune").warning("%s", note, extra={"lasting": True})
         settings = instances._source.settings()
         reading = read_options(lasting_options(settings)) if settings["kind"] == "table" else None
         return Fitted(task, data, fitted, instances.columns, reading)
@@ -113,10 +123,7 @@ class Result:
             everything = roster(fresh, task.preprocessing.request(), runner_for(client, threads))
         settings = fresh._source.settings()
         data, before = everything.require_usable(), record["settings"]["data"]
-        if _splitting(settings, data.split.rule) != _splitting(before, record["certificate"]["population"]):
-            raise InputError(
-                "The new data's rows are split in another way than the result's. Describe both alike."
-            )
+        require_same_split(before, settings, record["certificate"]["population"], data.split.rule)
         numbered = not (settings.get("has_ids", True) and before.get("has_ids", True))
         copies = ledger.require_fresh(self._losses, record["losses"], data, numbered)
 
@@ -139,7 +146,7 @@ class Result:
         record["instances"] |= {"held_out": len(data), "skipped": len(skipped)}
         record |= {
             "held_out": assessment.losses(),
-            "warnings": [*copies, *assessment.warnings()],
+            "warnings": [*copies, *assessment.warnings(), *data_warnings(task, _spaced(data), "held-out")],
             "dropped": dropped(everything),
         }
         record["recertified"] = [
@@ -178,11 +185,11 @@ class Result:
         return {**roles, **({} if split else dict.fromkeys(_SPLITTING)), **lasting_options(settings)}
 
     def _described(self, data: Any, *, split: bool) -> Instances:
-        return (
-            data
-            if isinstance(data, Instances)
-            else Instances.from_frame(data, **self._table_options(split=split))
-        )
+        if not isinstance(data, Instances):
+            return Instances.from_frame(data, **self._table_options(split=split))
+        classes = self._task().preprocessing.classes
+        require_same_roles(self._record["settings"]["data"], data._source.settings(), classes)
+        return data
 
 
 def load(path: str | Path, *, model: Model | None = None) -> Result:
@@ -209,7 +216,9 @@ def _check_consistent(result: Result) -> None:
     vectors += [np.array(baselines["pooled"]["coefficients"], dtype=float)[1:]] if baselines["pooled"] else []
     if any(vector is not None and vector.shape != (preprocessing.width,) for vector in vectors):
         raise ValueError(f"a vector is not of the length {preprocessing.width}")
-    if record["settings"]["data"]["kind"] == "table":
+    data = record["settings"]["data"]
+    require_same_roles(data, data, preprocessing.classes)
+    if data["kind"] == "table":
         result._table_options(split=True)
     if baselines["pooled"]:
         for key in (
@@ -225,15 +234,9 @@ def lasting_options(settings: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings["reading"].items() if name in ("na_values", "date_order")}
 
 
-def _splitting(settings: dict[str, Any], population: str) -> list[Any]:
-    """What decides the population and the loss. A column's name does not."""
-    roles = settings.get("roles", {})
-    return [
-        population.removeprefix("instances with "),
-        roles.get("validation"),
-        roles.get("folds"),
-        not roles.get("order"),
-    ]
+def _spaced(data: Roster) -> Roster:
+    """A sample from all through the data, whose first instances may be unlike the rest."""
+    return data.take(slice(None, None, -(-len(data) // HELD_OUT_SAMPLE)))
 
 
 def dropped(data: Roster) -> dict[str, Any]:

@@ -19,14 +19,16 @@ from certune._data.roster import Roster
 from certune._data.spread import Runner, Spread
 from certune._errors import InputError
 from certune._models.catalogue import arguments_of
+from certune._models.group_lasso.model import GroupLasso
 from certune._models.model import Model
+from certune._models.ridge.model import Ridge
 from certune._search.journal import Journal
 from certune._search.runners import runner_for
 from certune._search.search import SAMPLE
 from certune._search.task import Bounds, bind, request_for
 from certune._search.workers import interruptible
 from certune._tuning import ledger, per_instance, pooled, progress, storage
-from certune._tuning.assessment import DEPENDENT, Assessment, unseen_levels
+from certune._tuning.assessment import DEPENDENT, Assessment, data_warnings
 from certune._tuning.candidate import Candidate, Tuner
 from certune._tuning.checkpoint import open_journal
 from certune._tuning.counted import Counted
@@ -88,6 +90,10 @@ def tune(
     progress.stage("Reading the data")
     with interruptible():
         models, everything = _read_for_all(model, data, runner_for(client, settings.threads))
+    if size_limits is not None and all(type(each) in (Ridge, GroupLasso) for each in models):
+        raise InputError(
+            "size_limits (--size-limits) is for the SVM: a regression's statement covers every size."
+        )
     run = _Run(
         settings,
         data._source.settings(),
@@ -219,7 +225,7 @@ class _Run:
             "warnings": [
                 *best.warnings,
                 *assessment.warnings(),
-                *unseen_levels(task, partition.some_held_out),
+                *data_warnings(task, partition.some_held_out, "held-out"),
             ],
             "dropped": dropped(self.everything),
             "bounds": dict(

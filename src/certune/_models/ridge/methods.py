@@ -1,6 +1,5 @@
 """The choice of a ridge solver, from the batch's shape."""
 
-
 from certune._arrays import Floats
 from certune._data.batch import Batch
 from certune._data.shared import SharedBatch

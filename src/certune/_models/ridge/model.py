@@ -160,7 +160,7 @@ class Ridge(Regression):
 
 
 def _named(penalties: Mapping[str, Any] | Iterable[Any] | None) -> dict[str, Penalty]:
-    if isinstance(penalties, Penalty) or (isinstance(penalties, np.ndarray) and penalties.ndim == 2):
+    if isinstance(penalties, Penalty) or len(getattr(penalties, "shape", ())) == 2:
         penalties = [penalties]
     if penalties is None:
         return {}

@@ -9,13 +9,17 @@ from scipy import sparse
 from certune import _options
 from certune._arrays import Flags, Floats, Ints
 from certune._data.array_source import real_numbers
-from certune._data.schema import Columns, as_list
+from certune._data.labelled import column_names
+from certune._data.schema import Column, Columns, as_list
 from certune._data.tables.limits import check_memory
 from certune._errors import InputError
 
 
 class Penalty:
-    """The ridge penalty ‖Dθ‖² on the given columns, in the order given; by default on all features."""
+    """The ridge penalty ‖Dθ‖² on the given columns, in the order given.
+
+    By default they are those that the matrix names, if it is a data frame, and otherwise all features.
+    """
 
     def __init__(self, matrix: Any, columns: Columns | None = None) -> None:
         dense = matrix.toarray() if hasattr(matrix, "toarray") else matrix
@@ -23,7 +27,7 @@ class Penalty:
         if self._matrix.ndim != 2 or not self._matrix.any():
             raise InputError("A penalty matrix must have two dimensions, and an entry that is not zero.")
         self._order = 0
-        self.columns = None if columns is None else as_list(columns)
+        self.columns: Sequence[Column] | None = column_names(matrix) if columns is None else as_list(columns)
 
     @classmethod
     def difference(cls, columns: Columns | None = None, order: int = 1) -> "Penalty":

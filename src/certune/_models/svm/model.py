@@ -50,7 +50,7 @@ class CostSensitiveSVM(Model):
         self.lam = _options.positive_number("lam", lam)
         self.features = None if features is None else as_list(features)
         self.fixed = checked_fixed(fixed)
-        self.intercept, self.scale = bool(intercept), bool(scale)
+        self.intercept, self.scale = _options.flag("intercept", intercept), _options.flag("scale", scale)
 
     def __repr__(self) -> str:
         return f"CostSensitiveSVM(lam={self.lam!r}, features={self.features!r})"

@@ -1,0 +1,26 @@
+"""Work on frames whose columns have users' names. Polars would take ^a$ or * for a pattern."""
+
+from collections.abc import Iterable
+
+import polars as pl
+
+from certune._arrays import Flags
+
+
+def select(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
+    return pl.DataFrame([frame.get_column(name) for name in names])
+
+
+def numbered(frame: pl.DataFrame) -> pl.DataFrame:
+    """With the names 0, 1, …, which are safe in any expression."""
+    return pl.DataFrame([column.alias(str(place)) for place, column in enumerate(frame)])
+
+
+def unnamed(column: pl.Series) -> pl.Series:
+    """Most methods of a Series look it up by its name."""
+    return column.alias("")
+
+
+def complete(frame: pl.DataFrame) -> Flags:
+    """Which rows have no null."""
+    return numbered(frame).select(pl.all_horizontal(pl.all().is_not_null())).to_series().to_numpy()
