@@ -16,6 +16,7 @@ from certune._models import lane_algebra as algebra
 from certune._models.lanes import WIDTH, Lanes, if_greater, largest, load, root, splat, store, total
 
 _ROUNDS = 80
+_BLOCKS_FOR_A_ROUND = 50  # many rows of unequal cost cut the steps short, and the active set is slower still
 _TILE = 32
 _GAP = 1e-2  # over the number of rows: more of them lie near the margin, and each wrong guess costs more
 
@@ -73,7 +74,7 @@ def _follow(
         store(xi, j, load(slack, j) + 1.0)
     tolerance = _GAP / count
     unsettled = relative_gap = splat(1.0)
-    for _ in range(_ROUNDS):
+    for _ in range(_ROUNDS + size // _BLOCKS_FOR_A_ROUND):
         gap = objective = splat(0.0)
         for j in range(size):
             inside, outside = load(s, j), load(t, j)
