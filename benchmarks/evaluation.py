@@ -1,6 +1,7 @@
 """One loss and gradient on 200 instances, at unrelated alphas, against each peer at the same accuracy."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import peers
@@ -56,17 +57,19 @@ def group_lasso(seed):
 
 def svm(seed):
     workload = drawn("svm", seed)
-    alphas = unrelated_alphas(workload, seed, 8)
+    alphas, found = unrelated_alphas(workload, seed, 24), objective("svm", workload)
+    found(alphas[0])
     # Liblinear is at its best where every cost is small.
     ends = np.array([np.full(4, value) for value in itertools.chain(workloads.BOX, (0.1, 3.0))])
     liblinear, clarabel = peers.Liblinear(workload), peers.Clarabel(workload)
     for label, some in (("SVM", alphas), ("SVM on the diagonal", ends)):
-        own, points = ours("svm", workload, some, 3)
-        times = []
-        for alpha, point in zip(some, points, strict=True):
+        own, times = [], []
+        for alpha in some:  # in turns, so that both meet the same noise
+            seconds, point = timed(partial(found, alpha), 3)
+            own.append(seconds)
             interior = clarabel.seconds_to_match(alpha, point.loss)
             times.append(min(interior, liblinear.seconds_to_match(alpha, point.loss, min(interior, 5))))
-        report(label, seed, own, "the faster of liblinear and Clarabel", times)
+        report(label, seed, np.array(own), "the faster of liblinear and Clarabel", times)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -64,11 +65,13 @@ class Peer:
     def seconds_to_match(self, alpha, loss, seconds=np.inf):
         """The time at the loosest tolerance that gives this loss; infinite if none does within `seconds`."""
         for tolerance in self.tolerances:
-            taken, own = timed(lambda tolerance=tolerance: self.loss(alpha, tolerance, seconds))
+            taken, own = timed(partial(self.loss, alpha, tolerance, seconds))
             if np.isnan(own):
                 break
             if abs(own - loss) <= ACCURACY * loss:
-                return taken
+                # Noise matters most to a short run, so that gets as many tries as certune's.
+                again = timed(partial(self.loss, alpha, tolerance), 2)[0] if taken < 0.2 else taken
+                return min(taken, again)
         return np.inf
 
 

@@ -34,6 +34,37 @@ def add_multiple(
 
 
 @leaf
+def products(rows: Floats, count: int, size: int, vector: Floats, into: Floats) -> None:
+    """into ← rows · vector. Four rows share each load of the vector."""
+    for j in range(0, count - 3, 4):
+        a = b = c = d = splat(0.0)
+        for k in range(size):
+            entry, at = load(vector, k), j * size + k
+            a, b = a + entry * load(rows, at), b + entry * load(rows, at + size)
+            c, d = c + entry * load(rows, at + 2 * size), d + entry * load(rows, at + 3 * size)
+        store(into, j, a)
+        store(into, j + 1, b)
+        store(into, j + 2, c)
+        store(into, j + 3, d)
+    for j in range(count - count % 4, count):
+        store(into, j, dot(rows, j * size, vector, 0, size))
+
+
+@leaf
+def combine(rows: Floats, count: int, size: int, weights: Floats, into: Floats) -> None:
+    """into ← rowsᵀ · weights. Four rows share each store."""
+    clear(into, 0, size)
+    for j in range(0, count - 3, 4):
+        a, b, c, d = load(weights, j), load(weights, j + 1), load(weights, j + 2), load(weights, j + 3)
+        for k in range(size):
+            at = j * size + k
+            first = load(into, k) + a * load(rows, at) + b * load(rows, at + size)
+            store(into, k, first + c * load(rows, at + 2 * size) + d * load(rows, at + 3 * size))
+    for j in range(count - count % 4, count):
+        add_multiple(into, 0, load(weights, j), rows, j * size, size)
+
+
+@leaf
 def copy(into: Floats, start: int, source: Floats, source_start: int, size: int) -> None:
     for k in range(size):
         store(into, start + k, load(source, source_start + k))

@@ -17,7 +17,7 @@ from certune._models.lanes import WIDTH, Lanes, if_greater, largest, load, root,
 
 _ROUNDS = 80
 _BLOCKS_FOR_A_ROUND = 50  # many rows of unequal cost cut the steps short, and the active set is slower still
-_TILE = 32
+_TILE = 16  # rows that stay in the fastest cache, beside the normal matrix
 _GAP = 1e-2  # over the number of rows: more of them lie near the margin, and each wrong guess costs more
 
 
@@ -26,7 +26,7 @@ def guess(z: Floats, cost: Floats, s: Floats, alone: Any) -> None:
     """`alone` is a NumPy flag, since a literal one would compile all this twice."""
     size, width = len(z), z.shape[1]
     by_row, by_column = (
-        aligned(10 * size).reshape(10, size * WIDTH),
+        aligned(14 * size).reshape(14, size * WIDTH),
         aligned(2 * width).reshape(2, width * WIDTH),
     )
     normal, tile = aligned(algebra.row_start(width)), aligned(_TILE * width)
@@ -61,6 +61,7 @@ def _follow(
     size, width = len(z), z.shape[1]
     t, u, xi, ease, ds, du, dxi = by_row[0], by_row[1], by_row[2], by_row[3], by_row[4], by_row[5], by_row[6]
     aim_u, aim_xi, slack = by_row[7], by_row[8], by_row[9]
+    per_s, per_t, per_u, per_xi = by_row[10], by_row[11], by_row[12], by_row[13]
     dearest = count = splat(0.0)
     for j in range(size):
         dearest = if_greater(load(cost, j), dearest, load(cost, j), dearest)
@@ -81,6 +82,12 @@ def _follow(
             gap += load(cost, j) * (inside * load(u, j) + outside * load(xi, j))
             objective += load(cost, j) * load(xi, j)
             store(ease, j, inside * outside / (load(xi, j) * inside + load(u, j) * outside))
+            # Division is slow, so each serves two reciprocals, and those serve the whole round.
+            per_st, per_uxi = 1.0 / (inside * outside), 1.0 / (load(u, j) * load(xi, j))
+            store(per_s, j, outside * per_st)
+            store(per_t, j, inside * per_st)
+            store(per_u, j, load(xi, j) * per_uxi)
+            store(per_xi, j, load(u, j) * per_uxi)
             store(aim_u, j, 0.0 - load(u, j))
             store(aim_xi, j, 0.0 - load(xi, j))
         gap = _summed(gap, alone)
@@ -91,14 +98,14 @@ def _follow(
         _factorise_normal(z, cost, ease, alone, normal, tile)
         reach = splat(0.0)
         for corrected in range(2):
-            algebra.clear(dw, 0, width)
-            for j in range(size):
+            for j in range(size):  # ds is free until the direction is found
                 pull = load(s, j) + load(ease, j) * (load(aim_u, j) - load(aim_xi, j))
-                algebra.add_multiple(dw, 0, load(cost, j) * pull, z, j * width, width)
+                store(ds, j, load(cost, j) * pull)
+            algebra.combine(z, size, width, ds, dw)
             for k in range(width):
                 store(dw, k, _summed(load(dw, k), alone) - load(w, k))
             algebra.solve(normal, width, dw, 0)
-            reach = _direction(z, s, dw, alone, by_row)
+            reach = _direction(z, dw, alone, by_row)
             if not corrected:
                 left = splat(0.0)
                 for j in range(size):
@@ -111,8 +118,8 @@ def _follow(
                 centre = kept * kept * kept * gap / (count * dearest * 2.0)
                 for j in range(size):
                     mu = centre * load(slack, j)
-                    store(aim_u, j, load(aim_u, j) + (mu - load(ds, j) * load(du, j)) / load(s, j))
-                    store(aim_xi, j, load(aim_xi, j) + (mu + load(ds, j) * load(dxi, j)) / load(t, j))
+                    store(aim_u, j, load(aim_u, j) + (mu - load(ds, j) * load(du, j)) * load(per_s, j))
+                    store(aim_xi, j, load(aim_xi, j) + (mu + load(ds, j) * load(dxi, j)) * load(per_t, j))
         reach = if_greater(moving, 0.0, reach * 0.99, 0.0)
         unsettled *= 1.0 - reach
         algebra.add_multiple(w, 0, reach, dw, 0, width)
@@ -150,18 +157,20 @@ def _factorise_normal(
 
 
 @leaf
-def _direction(z: Floats, s: Floats, dw: Floats, alone: bool, by_row: Floats) -> Lanes:
+def _direction(z: Floats, dw: Floats, alone: bool, by_row: Floats) -> Lanes:
     """Fill in ds, du and dξ. Returns the longest step, up to 1, that stays inside."""
-    t, u, xi, ease, ds, du, dxi = by_row[0], by_row[1], by_row[2], by_row[3], by_row[4], by_row[5], by_row[6]
-    aim_u, aim_xi, width = by_row[7], by_row[8], z.shape[1]
+    u, xi, ease, ds, du, dxi = by_row[1], by_row[2], by_row[3], by_row[4], by_row[5], by_row[6]
+    aim_u, aim_xi = by_row[7], by_row[8]
+    per_s, per_t, per_u, per_xi = by_row[10], by_row[11], by_row[12], by_row[13]
+    algebra.products(z, len(z), z.shape[1], dw, ds)
     fastest = splat(1.0)
     for j in range(len(z)):
-        change = load(ease, j) * (load(aim_u, j) - load(aim_xi, j) - algebra.dot(z, j * width, dw, 0, width))
-        rise, fall = change / load(s, j), change / load(t, j)
+        change = load(ease, j) * (load(aim_u, j) - load(aim_xi, j) - load(ds, j))
+        rise, fall = change * load(per_s, j), change * load(per_t, j)
         change_u, change_xi = load(aim_u, j) - load(u, j) * rise, load(aim_xi, j) + load(xi, j) * fall
         store(ds, j, change)
         store(du, j, change_u)
         store(dxi, j, change_xi)
-        for rate in (0.0 - rise, fall, 0.0 - change_u / load(u, j), 0.0 - change_xi / load(xi, j)):
+        for rate in (0.0 - rise, fall, 0.0 - change_u * load(per_u, j), 0.0 - change_xi * load(per_xi, j)):
             fastest = if_greater(rate, fastest, rate, fastest)
     return 1.0 / (splat(largest(fastest)) if alone else fastest)
