@@ -10,7 +10,7 @@ from certune._compile import kernel, leaf, routine
 from certune._data.batch import Rows, places, starts_of
 from certune._models import dense, lanes
 from certune._models.lanes import WIDTH
-from certune._models.svm import active_set, interior, rows
+from certune._models.svm import active_set, interior, rows, sweeps
 
 _GAP = 1e-9  # a share of the objective at w = 0
 _ROUNDING = 1e-12  # of Zᵀβ, as a share of the lengths of its terms
@@ -139,7 +139,8 @@ def _guess_together(train: Signed, first: int, row_costs: Floats, multipliers: F
                     z[row + j, k, lane] = train.z[block, k, j]
             for j in range(WIDTH):
                 cost[(row + j) * WIDTH + lane] = row_costs[block * WIDTH + j]
-    interior.guess(z, cost, s, np.bool_(False))
+    if not sweeps.guess(z, cost, s):
+        interior.guess(z, cost, s, np.bool_(False))
     for lane in range(last - first):
         start = train.starts[first + lane] * WIDTH
         for j in range(train.starts[first + lane + 1] * WIDTH - start):
