@@ -7,6 +7,7 @@ import subprocess
 import sys
 from datetime import date, datetime, time
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -279,3 +280,12 @@ print(frame_table(frame).load(features=["s", "n", "c"]).rows(), sheet.rows())
         [sys.executable, "-c", program, workbook(Data=[["a"], [7]])], capture_output=True, text=True
     )
     assert ran.stdout.strip() == "[('a', 1.0, 'u'), (None, None, 'v')] [('7',)]", ran.stderr
+
+
+@pytest.mark.parametrize("name", ["sales.xls", "sales.ods"])
+def test_older_and_open_workbooks(name):
+    table = open_table(Path(__file__).with_name(name))
+    frame = table.load(ids=["store"], numbers=["price"], order=["day"])
+    assert frame["store"].to_list() == ["007", "7", "NA"]
+    assert frame["price"].to_list() == [0.123456789012, None, -2500]
+    assert frame["day"].arg_sort().to_list() == [2, 0, 1]

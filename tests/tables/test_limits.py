@@ -1,7 +1,9 @@
 """Input past a limit is refused with the figure and a remedy, before it takes the memory."""
 
+import errno
 import gzip
 import io
+import os
 import re
 import subprocess
 import sys
@@ -74,3 +76,13 @@ open_table(sys.argv[1])
 """
     ran = subprocess.run([sys.executable, "-c", program, bomb], capture_output=True, text=True)
     assert re.search("InputError: .* memory.*Parquet", ran.stderr.splitlines()[-1])
+
+
+def test_a_lack_of_memory_is_not_blamed_on_the_file(tmp_path, monkeypatch):
+    def fail(*_, **__):
+        raise OSError(f"{os.strerror(errno.ENOMEM)} (os error 12)")
+
+    pl.select(x=1.0).write_parquet(tmp_path / "t.parquet")
+    monkeypatch.setattr(pl, "scan_parquet", fail)
+    with pytest.raises(MemoryError, match=r"t\.parquet"):
+        open_table(tmp_path / "t.parquet")

@@ -135,7 +135,7 @@ def tune(
     """Tune a model's hyperparameters across instances, and certify them."""
     from certune._cli.models import ModelFlags
     from certune._data.instances import Instances
-    from certune._tuning import storage
+    from certune._tuning import progress, storage
     from certune._tuning.tune import Interrupted
     from certune._tuning.tune import tune as run
 
@@ -150,6 +150,7 @@ def tune(
         checkpoint = storage.files(out)[0].with_suffix(".checkpoint")
     try:
         with showing_progress(quiet), connected(scheduler) as client:
+            progress.stage("Opening the table")
             instances = Instances.from_files(
                 data,
                 instance=parsing.columns("--instance", instance),

@@ -4,13 +4,14 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, cached_property
 from typing import Any, TypeVar
 
 from certune import _options
+from certune._waiting import outcome_of
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -100,10 +101,7 @@ def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item], threads:
                 serve()
             for helper in helpers:
                 if not (takes_part and helper.cancel()):
-                    # Ctrl-C may reach another thread, and this one then notices only when it wakes.
-                    while not wait([helper], timeout=0.1).done:
-                        pass
-                    helper.result()
+                    outcome_of(helper)
         finally:
             waiting.clear()
     if failures:

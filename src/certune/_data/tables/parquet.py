@@ -2,6 +2,8 @@
 
 import contextlib
 import copy
+import errno
+import os
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -126,6 +128,8 @@ def _reading(name: str) -> Iterator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        if os.strerror(errno.ENOMEM) in str(error):  # Polars gives no errno, and the file is not at fault
+            raise MemoryError(f"There is too little memory to read {name}.") from None
         raise InputError(
             f"Cannot read {name} as Parquet ({first_line(error)}). Write or copy it again."
         ) from None

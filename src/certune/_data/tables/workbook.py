@@ -15,18 +15,22 @@ from certune._data.tables.options import ReadOptions
 from certune._data.tables.parts import MemoryPart, Origin
 from certune._data.tables.unpacking import DAMAGE, first_line
 from certune._errors import InputError, listed, unknown_name
+from certune._waiting import on_another_thread
 
 _CELL_BYTES = 120  # fastexcel's dense grid, and the three readings taken of it
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s(?:[^<>]*?\s)??r=["']([A-Za-z]+)([0-9]+)["'][^<>]*+(?<!/)>""")
 
 
 def read_workbook(content: bytes, name: str, options: ReadOptions) -> MemoryPart:
+    def read() -> tuple[str, list[str], list[Cells]]:
+        book = fastexcel.read_excel(content)
+        sheet, notes = _choose_sheet(book, name, options.sheet)
+        return sheet.name, notes, _cells(book, sheet)
+
     try:
         if content.startswith(b"PK"):
             _check_size(content, name)
-        book = fastexcel.read_excel(content)
-        sheet, notes = _choose_sheet(book, name, options.sheet)
-        grid = _cells(book, sheet)
+        sheet, notes, grid = on_another_thread(read)
     except InputError:
         raise
     except BaseException as error:
@@ -41,7 +45,7 @@ def read_workbook(content: bytes, name: str, options: ReadOptions) -> MemoryPart
             "save it again without one."
         ) from None
 
-    where = f"sheet {sheet.name!r} in {name}"
+    where = f"sheet {sheet!r} in {name}"
     header_row, header, skipped_text = _header(grid, where, options.header_line)
     if skipped_text:
         notes.append(f"Took row {header_row} of {where} as the header, and left out what is above.")
