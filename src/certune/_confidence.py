@@ -18,7 +18,7 @@ _LOG_ALLOWANCE = 1e-13
 def bets(draws: int, delta: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The fractions staked, and their weights, which sum to 1."""
     # The best fraction is near sqrt(2 ln(1/delta) / N) · (mean − floor) / spread.
-    fraction = math.sqrt(2 * math.log(1 / delta) / draws) / 2
+    fraction = math.sqrt(-2 * math.log(delta) / draws) / 2
     small = []
     while fraction < 0.4:
         small.append(fraction)
@@ -37,7 +37,7 @@ def lower_confidence_bound(values: NDArray[np.float64], floor: float, delta: flo
     mean = float(excess.mean())
     excess = excess / mean
     fractions, weights = bets(len(excess), delta)
-    needed = math.log(1 / delta) + _LOG_ALLOWANCE * len(excess)
+    needed = -math.log(delta) + _LOG_ALLOWANCE * len(excess)
 
     def rejected(candidate: float) -> bool:
         returns = excess / candidate - 1

@@ -59,3 +59,13 @@ def test_a_labeling_that_only_an_irrational_point_gives():
     found = problem.labelings([{"s": 1}, {"s": -1}], [0, Fraction(0)])
     assert (list(found.witnesses), found.shattered) == ([(0, 1), (1, 0), (1, 1)], False)
     assert found.witnesses[1, 1]["a"] ** 2 == 2
+
+
+def test_thresholds_that_could_be_misread_are_refused():
+    problem = exact.Problem(
+        train="(t - y)**2 + a*t*t", hyperparameters={"a": (0, 4)}, parameters={"t": (-2, 2)}
+    )
+    with pytest.raises(ValueError, match="as a list"):
+        problem.labelings([{"y": 1}, {"y": 2}], {0: "1/4", 1: "1/2"})
+    with pytest.raises(ValueError, match="'y' is also instance data"):
+        problem.region({"y": 1}, "y")

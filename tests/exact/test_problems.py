@@ -265,3 +265,14 @@ def test_the_plot_marks_a_jump():
         (*line.get_xydata()[0], line.get_mfc() == "white") for line in axes.lines if line.get_marker() == "o"
     }
     assert markers == {(0, 0, False), (0, 1, True), (4, 1, False)}
+
+
+def test_one_boundary_of_high_degree_is_not_decomposed_for_a_bound():
+    def problem(constant):
+        return exact.Problem(
+            train=f"abs((r*s*t*u - {constant})**3 + (r + s + t + u)**4 + a*r**2*s - b*t*u**3)",
+            hyperparameters={"a": (0, 4), "b": (0, 1)},
+            parameters=dict.fromkeys("rstu", (-1, 1)),
+        )
+
+    assert str(problem(1).guarantee) == str(problem("x").guarantee)

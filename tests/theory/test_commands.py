@@ -150,3 +150,7 @@ def test_bad_input_has_status_two_and_one_line(command, line, message):
     outcome = command(line)
     assert (outcome.status, outcome.out, outcome.err.count("\n")) == (2, "", 1)
     assert message in outcome.err
+
+
+def test_the_smallest_delta_does_not_overflow(run):
+    assert run("plan", "--hyperparameters", 3, "--features", 7, "--delta", "1e-320").status == 0

@@ -182,3 +182,12 @@ def test_the_best_construction_is_the_larger_one():
     assert best(4, 80, 2) == ("Lemma 5.3", 6)
     assert best(40, 81, 2) == best(40, 81, 1) == ("Lemma 5.2", 10)
     assert best(0, 1, 3) is None
+
+
+def test_a_threshold_or_point_of_the_wrong_kind_is_refused(run):
+    with pytest.raises(InputError, match="int or a Fraction"):
+        replace(BY_PIECES, threshold="1/4")
+    with pytest.raises(InputError, match="too short"):
+        BY_PIECES.objectives[-1]([1])
+    outcome = run("shatter", "--pieces", 7, "--threshold", "1e999999999")
+    assert (outcome.status, "digits" in outcome.err) == (2, True)

@@ -110,7 +110,7 @@ def confidence_bounds(values: Floats, losses: Floats, clip: float, delta: float)
     `values` (B, draws, corners) are the draws' clipped minorants.
     """
     fractions, weights = bets(len(losses), delta)
-    needed = math.log(1 / delta) + _LOG_ALLOWANCE * len(losses)
+    needed = -math.log(delta) + _LOG_ALLOWANCE * len(losses)
     means = np.empty(len(values))
     _largest_rejected(values / clip, 1 - losses / clip, fractions, weights, needed, means)
     # The subtraction covers the rounding of each Y + H, of their shares of H, and of this line.

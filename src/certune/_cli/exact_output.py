@@ -171,7 +171,11 @@ class Report:
         if not found.exact:
             self._say(f"gap         no α has a mean loss below {_rounded(lower, ROUND_FLOOR, 7)}")
             if not found.closed:
-                self._say("The gap asked for was not reached; more --seconds may narrow it.", 12)
+                self._say(
+                    "The gap asked for was not reached: time ran out, or a jump in the loss holds it open.",
+                    12,
+                )
+                self._say("Try more --seconds or, with one hyperparameter, leave out --gap.", 12)
         elif found.attained:
             self._say("This is the exact minimum.", 12)
         else:

@@ -52,7 +52,9 @@ def plan(
             *(name for name, value in (("mean", mean), ("spread", spread)) if value is not None),
         ]
         if given:
-            raise InputError(f"A saved result sets its own sizes. Drop {', '.join(map(flag, given))}.")
+            raise InputError(
+                f"A saved result sets its own sizes, mean and spread. Drop {', '.join(map(flag, given))}."
+            )
         structure, clip, mean, spread = _read(result)
     if epsilon is None and instances is None:
         epsilon = _DEFAULT_EPSILON
@@ -107,7 +109,7 @@ def _show(answer: dict[str, Any], structure: "Structure | None", by_instances: b
     else:
         standing = "a proved bound"
         if answer["status"] == "vacuous":
-            standing = f"vacuous: it allows H or more below {count(answer['not_vacuous_from'])} instances"
+            standing = f"vacuous: an ε below H takes {count(answer['not_vacuous_from'])} instances"
         uniform = [
             f"{count(answer['instances'])} for tuning",
             accuracy(answer["epsilon"]),

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import asdict, replace
-from fractions import Fraction
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -42,10 +41,9 @@ def shatter(
     else:
         raise InputError("Give either --pieces, for Lemma 5.2, or --boundaries, for Lemma 5.3.")
     if threshold is not None:
-        try:
-            construction = replace(construction, threshold=Fraction(threshold))
-        except (ValueError, ZeroDivisionError):
-            raise InputError(f"--threshold is {threshold!r}. Give a number, such as 0.25 or 1/4.") from None
+        from certune.exact._real import as_fraction, read_rational
+
+        construction = replace(construction, threshold=as_fraction(read_rational(threshold, "--threshold")))
     outcome = theory.shatter(construction, samples=samples, seed=seed)
     if as_json:
         record: dict[str, Any] = {"format": 1, "source": construction.source}

@@ -1,7 +1,7 @@
 """A user's bi-level problem, and every question that can be put to it."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
@@ -142,6 +142,10 @@ class Problem:
             and threshold.isidentifier()
             and threshold.lower() not in ("inf", "nan")
         ):
+            if threshold in self.data:
+                raise InputError(
+                    f"The threshold {threshold!r} is also instance data. Give its value, or a new name."
+                )
             read_names([*self.hyperparameters, *self.parameters, threshold], "variables and the threshold")
             return self._layout.ring.gen(self._layout.threshold), threshold
         return self._layout.ring.constant(read_rational(threshold, "The threshold")), None
@@ -240,6 +244,8 @@ class Problem:
         Failing to shatter at one choice of thresholds does not rule out another.
         """
         rows = read_rows(instances, "instances")
+        if isinstance(thresholds, Mapping | Set):
+            raise InputError("Give the thresholds as a list, in the order of the instances.")
         given = (
             list(thresholds)
             if isinstance(thresholds, Iterable) and not isinstance(thresholds, str)

@@ -80,7 +80,8 @@ def _most_sign_vectors(boundaries: Sequence[Monic], variables: Sequence[int]) ->
     degrees = [degree_in(boundary.poly, variables) for boundary in boundaries]
     most, widest = _MOST_COUNTED["affine" if max(degrees) == 1 else "curved"]
     has_data = any(set(boundary.variables) - set(variables) for boundary in boundaries)
-    if not has_data and (dimension == 1 or count == 1 or (count <= most and dimension <= widest)):
+    one_quadric = count == 1 and degrees[0] <= 2
+    if not has_data and (dimension == 1 or one_quadric or (count <= most and dimension <= widest)):
         return len(sign_vectors(boundaries, Projector()))
     if max(degrees) == 1:
         # The faces of an arrangement of hyperplanes in general position.

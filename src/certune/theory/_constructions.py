@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
+from numbers import Rational
 
 from certune._errors import InputError
 from certune.theory._bounds import first_true
@@ -33,6 +34,12 @@ class Construction:
     objectives: Sequence[PiecewisePolynomial]
     threshold: Exact
     witness: Callable[[Sequence[int]], Sequence[Exact]]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.threshold, Rational):
+            raise InputError(
+                f"The threshold is {self.threshold!r}. Give an int or a Fraction, which are exact."
+            )
 
     @property
     def instances(self) -> int:

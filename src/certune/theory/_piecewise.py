@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeVar
 
+from certune._errors import InputError
+
 Exact = int | Fraction
 _Item = TypeVar("_Item")
 
@@ -24,9 +26,12 @@ class Polynomial:
         return max((len(variables) for coefficient, variables in self.terms if coefficient), default=0)
 
     def __call__(self, point: Sequence[Exact]) -> Exact:
-        return sum(
-            coefficient * math.prod(point[v] for v in variables) for coefficient, variables in self.terms
-        )
+        try:
+            return sum(factor * math.prod(point[v] for v in variables) for factor, variables in self.terms)
+        except IndexError:
+            raise InputError(
+                f"A point of {len(point)} coordinates is too short. Give all of α, then θ."
+            ) from None
 
 
 class Piece(NamedTuple):

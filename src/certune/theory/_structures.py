@@ -58,6 +58,8 @@ class Structure:
     @staticmethod
     def from_dict(record: Mapping[str, Any]) -> "Structure":
         """The inverse of `to_dict`. Unknown keys are ignored."""
+        if not isinstance(record, Mapping):
+            raise InputError(f"A structure's record is a dict, not {type(record).__name__}.")
         kind = str(record.get("kind"))
         if kind not in KINDS:
             raise unknown_name("structure", kind, KINDS)
