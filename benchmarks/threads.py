@@ -1,7 +1,6 @@
 """Two threads against one, for a loss and gradient at unrelated alphas."""
 
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import numpy as np
 from measuring import drawn, objective, timed, unrelated_alphas
@@ -27,10 +26,10 @@ def ceiling():
     """Matrix products, which share nothing and hold no lock."""
     matrices = np.ones((2, 800, 800))
     with ThreadPoolExecutor(2) as pool:
-        runs = (
-            partial(lambda each: list(each(np.matmul, matrices, matrices)), each) for each in (map, pool.map)
+        return speed_up(
+            lambda: list(map(np.matmul, matrices, matrices)),
+            lambda: list(pool.map(np.matmul, matrices, matrices)),
         )
-        return speed_up(*runs)
 
 
 if __name__ == "__main__":

@@ -39,10 +39,8 @@ class ArraySource:
 
     def settings(self) -> dict[str, Any]:
         kind = "targets" if self.dataset.shares_design else "arrays"
-        split = self.dataset.split
         roles = {
-            "validation": split.validation if split.kind == "random" else None,
-            "folds": split.folds if split.folds > 1 else None,
+            **self.dataset.split.options(),
             "weight": self.weighted or None,
             "cost_group": self.dataset.cost_group is not None or None,
             "positive": None if self.positive is None else label_text(self.positive),

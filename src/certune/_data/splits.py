@@ -1,6 +1,7 @@
 """Which of an instance's rows train, and which validate."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -53,6 +54,13 @@ class Split:
         if self.kind == "given":
             return "at least 1 training row and 1 validation row"
         return f"at least {max(self.folds, 2)} rows"
+
+    def options(self) -> dict[str, Any]:
+        """The `validation` and `folds` that choose this split again."""
+        return {
+            "validation": self.validation if self.kind in ("random", "order") else None,
+            "folds": self.folds if self.folds > 1 else None,
+        }
 
     def assign(self, counts: Ints, hashes: Hashes | None) -> Folds:
         """The folds of rows that are grouped by instance, and shuffled by `hashes` if they are given."""

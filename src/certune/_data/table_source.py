@@ -108,13 +108,12 @@ class TableSource:
             self._weight,
             self._cost,
             None if roles.positive is None else label_text(roles.positive),
-            split.validation if split.kind in ("random", "order") else None,
-            split.folds if split.folds > 1 else None,
-            self._given,
-            self._order,
-            roles.missing,
-            float(roles.max_dropped),
-            split.seed,
+            **split.options(),
+            split=self._given,
+            order=self._order,
+            missing=roles.missing,
+            max_dropped=float(roles.max_dropped),
+            seed=split.seed,
         )
         reading = {
             name: value
@@ -159,8 +158,7 @@ class TableSource:
         table = self.table
         features, feature_frame = read_features(table, request.features, request.text)
         ids = table.load(ids=list(dict.fromkeys((*self._instance, *self._unit))))
-        by_label = request.classify and not self._compares(request)
-        target = self._target_column(by_label, request.classify)
+        target = self._target_column(request)
         weight, cost = self._column("numbers", self._weight), self._column("labels", self._cost)
         given, order = self._column("labels", self._given), self._column("order", self._order)
         complete, dropped = self._complete([*ids, target, *feature_frame, weight, cost, given, order])
@@ -212,11 +210,13 @@ class TableSource:
             literal.unnamed(self.table.load(labels=[self._target]).to_series()).drop_nulls().unique()
         )
 
-    def _target_column(self, by_label: bool, classify: bool) -> pl.Series:
+    def _target_column(self, request: Request) -> pl.Series:
+        if request.classify and not self._compares(request):
+            return self.table.load(labels=[self._target]).to_series()
         try:
-            return self.table.load(**{"labels" if by_label else "numbers": [self._target]}).to_series()
+            return self.table.load(numbers=[self._target]).to_series()
         except InputError:
-            if by_label or classify:
+            if request.classify:
                 raise
             labels = self._target_labels()
             if len(labels) != 2 or any(as_number(label) is not None for label in labels):

@@ -1,7 +1,6 @@
 """What `tune` returns, and all that can be done with it later."""
 
 import copy
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +23,7 @@ from certune._search.objective import fit_instances
 from certune._search.runners import runner_for
 from certune._search.task import Task
 from certune._search.workers import interruptible, thread_count
-from certune._tuning import ledger, storage
+from certune._tuning import ledger, progress, storage
 from certune._tuning.alike import require_same_roles, require_same_split
 from certune._tuning.assessment import Assessment, data_warnings
 from certune._tuning.fitted import Fitted
@@ -98,7 +97,7 @@ class Result:
             lost = counted(data.dropped_rows, "training row")
             notes.append(f"{lost} dropped for a value missing in {listed(data.dropped)}.")
         for note in notes:
-            logging.getLogger("certune").warning("%s", note, extra={"lasting": True})
+            progress.warn(note)
         settings = instances._source.settings()
         reading = read_options(lasting_options(settings)) if settings["kind"] == "table" else None
         return Fitted(task, data, fitted, instances.columns, reading)
@@ -137,6 +136,7 @@ class Result:
         )
         with interruptible():
             assessment.run(threads, missing_baseline)
+            unlike = data_warnings(task, _spaced(data), "held-out")
         skipped = everything.take(~everything.usable())
         statements = assessment.statements(delta, settings.get("independent", True))
         statements["regret"] = not_made(
@@ -146,7 +146,7 @@ class Result:
         record["instances"] |= {"held_out": len(data), "skipped": len(skipped)}
         record |= {
             "held_out": assessment.losses(),
-            "warnings": [*copies, *assessment.warnings(), *data_warnings(task, _spaced(data), "held-out")],
+            "warnings": [*copies, *assessment.warnings(), *unlike],
             "dropped": dropped(everything),
         }
         record["recertified"] = [

@@ -87,13 +87,14 @@ def tune(
         checkpoint: A file that keeps the search's progress, so that the same call goes on after a kill.
     """
     settings = Settings.checked(bounds, clip, loss, holdout, delta, seed, prove, size_limits, threads)
-    progress.stage("Reading the data")
-    with interruptible():
-        models, everything = _read_for_all(model, data, runner_for(client, settings.threads))
-    if size_limits is not None and all(type(each) in (Ridge, GroupLasso) for each in models):
+    given = list(model) if isinstance(model, list | tuple) and model else [model]
+    if size_limits is not None and all(type(each) in (Ridge, GroupLasso) for each in given):
         raise InputError(
             "size_limits (--size-limits) is for the SVM: a regression's statement covers every size."
         )
+    progress.stage("Reading the data")
+    with interruptible():
+        models, everything = _read_for_all(given, data, runner_for(client, settings.threads))
     run = _Run(
         settings,
         data._source.settings(),
@@ -144,10 +145,7 @@ def tune(
         raise Interrupted(partial.alpha, partial) from None
 
 
-def _read_for_all(
-    model: Model | Sequence[Model], data: Instances, runner: Runner
-) -> tuple[list[Model], Roster]:
-    given = list(model) if isinstance(model, list | tuple) and model else [model]
+def _read_for_all(given: Sequence[object], data: Instances, runner: Runner) -> tuple[list[Model], Roster]:
     bound = [bind(each, data) for each in given]
     first, columns = bound[0]
     if any(each.classifier != first.classifier or used != columns for each, used in bound):
