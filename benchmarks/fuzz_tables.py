@@ -25,9 +25,9 @@ from unittest.mock import patch
 import polars as pl
 import xlsxwriter
 
-from certune._data.tables import ReadOptions, Table, delimited, frame_table
-from certune._data.tables.opening import read_content
 from certune._errors import InputError
+from certune._io import ReadOptions, Table, delimited, frame_table
+from certune._io.opening import read_content
 
 ROLES = ("ids", "numbers", "labels", "order", "features", "decimals")
 TOKENS = [

@@ -4,10 +4,10 @@ import numba
 import numpy as np
 from measuring import drawn, objective, timed
 
-from certune._models import lanes
-from certune._models.lane_algebra import triangle
-from certune._models.lanes import load, splat, total
-from certune._models.ridge import kernels
+from certune._linear import lanes
+from certune._linear.lane_algebra import triangle
+from certune._linear.lanes import load, splat, total
+from certune._linear.ridge import kernels
 
 
 @numba.njit

@@ -10,12 +10,12 @@ if TYPE_CHECKING:
     from certune._certify.standalone import certify
     from certune._data.batch import Batch, Layout, Rows
     from certune._data.instances import Instances
-    from certune._models.group_lasso.model import GroupLasso
-    from certune._models.minorant import Minorant
-    from certune._models.model import Model
-    from certune._models.ridge.model import Ridge
-    from certune._models.ridge.penalties import Penalty
-    from certune._models.svm.model import CostSensitiveSVM
+    from certune._linear.group_lasso.model import GroupLasso
+    from certune._linear.model import Model
+    from certune._linear.ridge.model import Ridge
+    from certune._linear.ridge.penalties import Penalty
+    from certune._linear.svm.model import CostSensitiveSVM
+    from certune._search.minorant import Minorant
     from certune._search.objective import Objective
     from certune._search.proving.lower_bound import lower_bound
     from certune._search.search import minimize
@@ -25,17 +25,17 @@ if TYPE_CHECKING:
 # Each name's module is imported on first use, so that `certune --help` does not wait for NumPy and Numba.
 _HOMES = {
     "Batch": "_data.batch",
-    "CostSensitiveSVM": "_models.svm.model",
-    "GroupLasso": "_models.group_lasso.model",
+    "CostSensitiveSVM": "_linear.svm.model",
+    "GroupLasso": "_linear.group_lasso.model",
     "Instances": "_data.instances",
     "Interrupted": "_tuning.tune",
     "Layout": "_data.batch",
-    "Minorant": "_models.minorant",
-    "Model": "_models.model",
+    "Minorant": "_search.minorant",
+    "Model": "_linear.model",
     "Objective": "_search.objective",
-    "Penalty": "_models.ridge.penalties",
+    "Penalty": "_linear.ridge.penalties",
     "Result": "_tuning.result",
-    "Ridge": "_models.ridge.model",
+    "Ridge": "_linear.ridge.model",
     "Rows": "_data.batch",
     "certify": "_certify.standalone",
     "load": "_tuning.result",

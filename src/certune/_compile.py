@@ -19,19 +19,20 @@ _UNCOUNTED: dict[str, Any] = {"_nrt": False, "forceinline": True}
 
 
 @cache
-def _stamp() -> str:
-    """A digest of the models' compiled source. Numba's cache would notice a change in a kernel's own file only."""
-    sources = (
-        file.read_bytes()
-        for file in (Path(__file__), *sorted(Path(__file__).with_name("_models").rglob("*.py")))
-    )
+def _stamp(folder: Path) -> str:
+    """A digest of the compiled source that a folder's kernels may call: its own, and that of the folders above it.
+
+    Numba's cache would notice a change in a kernel's own file only.
+    """
+    folders = [each for each in (folder, *folder.parents) if each.is_relative_to(Path(__file__).parent)]
+    sources = (file.read_bytes() for each in folders for file in sorted(each.glob("*.py")))
     compiled = b"".join(source for source in sources if b"_compile import" in source or b"numba" in source)
     return hashlib.sha256(compiled).hexdigest()[:10]
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
-    function.__qualname__ += f"_{_stamp()}"  # which names its cache files
+    function.__qualname__ += f"_{_stamp(Path(function.__code__.co_filename).parent)}"  # names its cache files
     try:
         return cast(Function, numba.jit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # no writable folder for the cache

@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 import certune as ct
-from certune._certify.wording import at_least, at_most, confidence
 from certune._confidence import bets, lower_confidence_bound
+from certune._wording import at_least, at_most, confidence
 
 DELTA = 0.1
 POPULATIONS = {  # values in [0, 1], and their chances

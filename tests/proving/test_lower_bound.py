@@ -10,7 +10,7 @@ import pytest
 import workloads
 
 import certune as ct
-from certune._models.minorant import Minorant, corners
+from certune._search.minorant import Minorant, corners
 from certune._search.proving import branching, frontier, terrain
 
 BOX = (1e-2, 1e3)

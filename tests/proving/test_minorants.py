@@ -9,8 +9,8 @@ from flint import fmpq, fmpq_mat
 
 import certune as ct
 from certune._data.batch import Batch, Layout, Rows, starts_of
-from certune._models.minorant import corners
-from certune._models.model import validation_losses
+from certune._linear.model import validation_losses
+from certune._search.minorant import corners
 
 COLUMNS = tuple("abcdef")
 GROUPS = {"one": ["a"], "two": ["b", "c"], "three": ["d", "e", "f"]}

@@ -3,8 +3,8 @@ import datetime
 import pytest
 import xlsxwriter
 
-from certune._data.tables import ReadOptions, open_table
 from certune._errors import InputError
+from certune._io import ReadOptions, open_table
 
 
 @pytest.fixture

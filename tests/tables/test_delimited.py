@@ -10,7 +10,7 @@ import zipfile
 
 import pytest
 
-from certune._data.tables import delimited
+from certune._io import delimited
 
 CLEAN = "store,price,sales\n007,1.5,1200\n7,-2.25,3400.5\nNA,,5\nZürich Süd,4,6\n"
 EXPECTED = {

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pytest
 from polars.testing import assert_frame_equal
 
-from certune._data.tables import ReadOptions, frame_table, open_table
+from certune._io import ReadOptions, frame_table, open_table
 
 TYPED = pl.DataFrame(
     {
@@ -271,7 +271,7 @@ def test_pandas_and_workbooks_without_pyarrow(workbook):
 import sys
 sys.modules["pyarrow"] = None
 import pandas as pd
-from certune._data.tables import frame_table, open_table
+from certune._io import frame_table, open_table
 frame = pd.DataFrame({"s": ["a", None], "n": pd.array([1, None]), "c": pd.Categorical(["u", "v"])})
 sheet = open_table(sys.argv[1]).load(ids=["a"])
 print(frame_table(frame).load(features=["s", "n", "c"]).rows(), sheet.rows())

@@ -13,12 +13,13 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from certune._data.tables import ReadOptions, frame_table, limits, open_table
+from certune import _memory
+from certune._io import ReadOptions, frame_table, limits, open_table
 
 
 @pytest.fixture
 def little_memory(monkeypatch):
-    monkeypatch.setattr(limits, "free_memory", lambda: 20 * 2**20)
+    monkeypatch.setattr(_memory, "free_memory", lambda: 20 * 2**20)
 
 
 @pytest.mark.parametrize("name", ["c{}", '"c{}"'])
@@ -68,9 +69,10 @@ def test_a_compression_bomb_under_a_memory_cap(file):
     bomb = file(gzip.compress(b"1,2\n" * 2**20) * 2500)  # 10 GiB
     program = """
 import resource, sys
-from certune._data.tables import limits, open_table
-limits.free_memory()
-cap = limits._kibibyte_fields("/proc/self/status")["VmSize"] + 200 * 2**20
+from certune import _memory
+from certune._io import open_table
+_memory.free_memory()
+cap = _memory._kibibyte_fields("/proc/self/status")["VmSize"] + 200 * 2**20
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 open_table(sys.argv[1])
 """

@@ -9,8 +9,8 @@ from fuzz_tables import TARGETS, attempt, opened
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from certune._data.tables import ReadOptions, frame_table
-from certune._data.tables.cells import tidy
+from certune._io import ReadOptions, frame_table
+from certune._io.cells import tidy
 
 quick = settings(max_examples=50, derandomize=True, deadline=None, database=None)
 finite = st.floats(allow_nan=False, allow_infinity=False)

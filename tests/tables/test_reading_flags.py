@@ -6,7 +6,7 @@ import typer
 from typer.testing import CliRunner
 
 from certune._cli.reading import with_reading_flags
-from certune._data.tables import ReadOptions
+from certune._io import ReadOptions
 
 
 def received(*arguments):

@@ -5,7 +5,7 @@ import pickle
 import polars as pl
 import pytest
 
-from certune._data.tables import ReadOptions
+from certune._io import ReadOptions
 
 
 def test_ids_stay_as_written(column):

@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from certune._data.tables import open_table
+from certune._io import open_table
 
 
 def test_a_folder_is_read_in_natural_order(file, tmp_path):

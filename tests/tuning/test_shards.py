@@ -12,7 +12,7 @@ from distributed import Client, LocalCluster
 from samples import GROUPS, classifier, described, every_model, stores
 
 import certune as ct
-from certune._data import shards
+from certune._data import parquet_shards
 from certune._tuning import reading
 
 
@@ -41,7 +41,7 @@ def in_files(frame, folder, **options):
 @pytest.fixture
 def small_shards(monkeypatch):
     monkeypatch.setattr(reading, "_MOST_CELLS_READ_WHOLE", 0)
-    monkeypatch.setattr(shards, "CELLS_IN_A_SHARD", 3000)
+    monkeypatch.setattr(parquet_shards, "CELLS_IN_A_SHARD", 3000)
 
 
 @pytest.mark.parametrize("shuffled", [False, True])

@@ -7,7 +7,6 @@ import numpy as np
 
 from certune._arrays import Floats
 from certune._certify.statements import Statement, draw_means, statement
-from certune._certify.wording import at_most, counted
 from certune._compile import kernel, routine
 from certune._confidence import bets
 from certune._data.dataset import Dataset
@@ -17,6 +16,7 @@ from certune._search.proving.branching import BranchAndBound, Goal
 from certune._search.proving.clock import Clock
 from certune._search.proving.terrain import Terrain
 from certune._search.task import Box, Task
+from certune._wording import at_most, counted
 
 _LEAST_MEAN = 1e-4  # of Y + H, as a share of H: with it, a product of _RUN factors cannot overflow
 _RUN = 64

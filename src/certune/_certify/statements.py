@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from certune._arrays import Floats, Ints
-from certune._certify.wording import at_least, at_most, counted
 from certune._confidence import lower_confidence_bound
+from certune._wording import at_least, at_most, counted
 
 Statement = dict[str, Any]
 

@@ -6,7 +6,7 @@ from typing import Literal
 from certune import theory
 from certune._arrays import Floats
 from certune._certify.statements import Statement, not_made, statement
-from certune._certify.wording import at_most
+from certune._wording import at_most
 
 _ROUNDING = 1e-9  # a share of H that covers the solvers' tolerances and the mean's rounding
 

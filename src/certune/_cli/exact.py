@@ -153,7 +153,7 @@ def _answer(
 
 
 def _check_plot(path: Path, problem: "Problem", force: bool) -> None:
-    from certune._data.tables.atomic import check_writable
+    from certune._atomic import check_writable
 
     if path.suffix.lower() not in _PICTURES:
         raise InputError(f"Cannot draw to {path}. End its name in .png, .svg or .pdf.")
@@ -165,7 +165,7 @@ def _check_plot(path: Path, problem: "Problem", force: bool) -> None:
 
 
 def _draw(path: Path, problem: "Problem", instances: "Instances", minimum: "Minimum | None") -> None:
-    from certune._data.tables.atomic import atomic_path
+    from certune._atomic import atomic_path
     from certune.exact._plot import new_axes
 
     axes = problem.plot(

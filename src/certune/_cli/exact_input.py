@@ -134,7 +134,7 @@ def _from_table(
     thresholds: str | None,
     reading: Mapping[str, Any],
 ) -> Instances:
-    from certune._data.tables import ReadOptions, open_table
+    from certune._io import ReadOptions, open_table
 
     names = list(dict.fromkeys([*problem.data, *filter(None, [thresholds])]))
     if not names:

@@ -7,14 +7,14 @@ import numpy as np
 
 from certune import _options
 from certune._cli import parsing
-from certune._data.tables import open_table
 from certune._errors import InputError
-from certune._models.catalogue import BUILT_IN
-from certune._models.group_lasso.model import GroupLasso
-from certune._models.model import Model
-from certune._models.ridge.model import Ridge
-from certune._models.ridge.penalties import Penalty
-from certune._models.svm.model import CostSensitiveSVM
+from certune._io import open_table
+from certune._linear.catalogue import BUILT_IN
+from certune._linear.group_lasso.model import GroupLasso
+from certune._linear.model import Model
+from certune._linear.ridge.model import Ridge
+from certune._linear.ridge.penalties import Penalty
+from certune._linear.svm.model import CostSensitiveSVM
 
 
 @dataclass(frozen=True)

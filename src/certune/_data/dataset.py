@@ -13,8 +13,8 @@ from certune._arrays import Flags, Floats, Hashes, Ints
 from certune._data import fingerprints
 from certune._data.batch import places, starts_of
 from certune._data.classes import Classes
+from certune._data.instance_set import InstanceSet, Outcome
 from certune._data.labels import Labels
-from certune._data.roster import Outcome, Roster
 from certune._data.splits import ALWAYS_TRAINS, Folds
 from certune._errors import InputError
 
@@ -49,7 +49,7 @@ class Selection(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dataset(Roster):
+class Dataset(InstanceSet):
     # By source row. Targets that share one design have the shape (targets, rows).
     features: Features
     target: Floats
@@ -64,7 +64,7 @@ class Dataset(Roster):
     designs: dict[Any, Any] = field(default_factory=dict, compare=False)
     """What has been derived from a shared design, for all chunks to use."""
 
-    _BY_INSTANCE: ClassVar[tuple[str, ...]] = (*Roster._BY_INSTANCE, "starts")
+    _BY_INSTANCE: ClassVar[tuple[str, ...]] = (*InstanceSet._BY_INSTANCE, "starts")
 
     @property
     def shares_design(self) -> bool:

@@ -14,16 +14,16 @@ from certune._data.splits import Folds
 
 if TYPE_CHECKING:
     from certune._data.dataset import Dataset
-    from certune._data.roster import Roster
+    from certune._data.instance_set import InstanceSet
 
 
-def whole(data: "Roster") -> str:
+def whole(data: "InstanceSet") -> str:
     """One for everything in the data that a result depends on."""
     return hashlib.sha256(np.sort(data.fingerprints()[1]).astype("<u8").tobytes()).hexdigest()[:32]
 
 
 def of_instances(data: "Dataset") -> tuple[Hashes, Hashes]:
-    """See `Roster.fingerprints`. The first does not depend on the rows' order or split."""
+    """See `InstanceSet.fingerprints`. The first does not depend on the rows' order or split."""
     features, numbers = data.features, data.features.numbers
     by_row, extras = np.zeros((2, numbers.shape[0]), dtype=np.uint64)
     if features.is_sparse:

@@ -10,8 +10,8 @@ from certune._data.schema import Columns
 from certune._data.source import Source
 from certune._data.splits import Split
 from certune._data.table_source import Roles, TableSource
-from certune._data.tables import ReadOptions, frame_table, open_table
 from certune._errors import InputError, unknown_name
+from certune._io import ReadOptions, frame_table, open_table
 
 
 class Instances:

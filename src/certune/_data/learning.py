@@ -11,7 +11,7 @@ from certune._arrays import Floats
 from certune._data.batch import Rows, centred
 from certune._data.dataset import Dataset, Features
 from certune._data.preprocessing import Preprocessing, target_variances
-from certune._data.tables.limits import check_memory
+from certune._memory import check_memory
 
 _FLOOR_PERCENTILE = 5
 _ROUNDING = 1e-13

@@ -12,7 +12,7 @@ import numpy as np
 
 from certune._arrays import Floats, Ints
 from certune._data.batch import Batch, Layout, Rows, places, starts_of
-from certune._data.tables.limits import check_memory
+from certune._memory import check_memory
 
 _FEWER = "Use fewer columns, or fewer rows in an instance."
 

@@ -13,8 +13,8 @@ from certune._data.batch import Batch, Layout, Rows, centred
 from certune._data.classes import Classes
 from certune._data.dataset import Dataset, Features, Selection
 from certune._data.source import Request
-from certune._data.tables.limits import check_memory
 from certune._errors import InputError
+from certune._memory import check_memory
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,9 @@ from certune._data.dataset import Dataset, Features, require_moderate
 from certune._data.labels import Labels, as_number, label_text
 from certune._data.schema import Columns, Schema, as_list
 from certune._data.source import Request, classifier_role
-from certune._data.tables import ReadOptions, Table
-from certune._data.tables.limits import USE_LESS, check_memory
 from certune._errors import InputError, listed
+from certune._io import ReadOptions, Table
+from certune._memory import USE_LESS, check_memory
 
 
 @dataclass(frozen=True)

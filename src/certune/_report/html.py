@@ -8,8 +8,8 @@ import jinja2
 import polars as pl
 from markupsafe import Markup
 
-from certune._certify import wording
-from certune._data.tables.atomic import atomic_path
+from certune import _wording as wording
+from certune._atomic import atomic_path
 from certune._report import outlook, panels, recipe, sentences
 from certune._report.sentences import Saved
 from certune._report.terminal import plain

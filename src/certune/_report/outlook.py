@@ -4,10 +4,10 @@ import polars as pl
 
 from certune import theory
 from certune._certify.statements import FEWEST_DRAWS
-from certune._certify.wording import about
 from certune._data import hashing, literal
 from certune._report.sentences import Saved
 from certune._tuning.assessment import BASELINES
+from certune._wording import about
 
 _MULTIPLES = (2, 4, 10)
 _SMALLEST_SHARE = 1e-6  # of H; below it a forecast would be mostly rounding

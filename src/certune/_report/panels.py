@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from certune._certify.wording import about, at_least, at_most
 from certune._report import figures, sentences
 from certune._report.sentences import Saved
 from certune._tuning.assessment import BASELINES
+from certune._wording import about, at_least, at_most
 
 Row = dict[str, Any]
 

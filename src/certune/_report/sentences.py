@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from certune._certify.wording import about, at_least, at_most, confidence, counted
 from certune._tuning.assessment import BASELINES, rounding
+from certune._wording import about, at_least, at_most, confidence, counted
 
 Saved = dict[str, Any]
 

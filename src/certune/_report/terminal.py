@@ -8,9 +8,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from certune._certify.wording import about
 from certune._report import sentences
 from certune._report.sentences import Saved
+from certune._wording import about
 
 WIDTH = 100
 _MOST_HYPERPARAMETERS = 24

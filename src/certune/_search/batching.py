@@ -12,7 +12,7 @@ from certune._data.batch import Batch
 from certune._data.dataset import Dataset
 from certune._data.preprocessing import Preprocessing
 from certune._data.shared import shared_batch
-from certune._models.model import Model
+from certune._linear.model import Model
 
 _TARGET_CELLS_IN_A_CHUNK = 2**21
 _NARROW = 64  # columns, below which nothing is gained by narrowing

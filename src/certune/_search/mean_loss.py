@@ -13,12 +13,12 @@ import polars as pl
 from certune._arrays import Floats, Ints
 from certune._data.batch import Batch, Rows
 from certune._data.dataset import Dataset
-from certune._data.roster import draw_shares
-from certune._data.tables.limits import check_memory
+from certune._data.instance_set import draw_shares
 from certune._errors import InputError
-from certune._models.model import offers, validation_losses
+from certune._linear.model import offers, validation_losses
+from certune._memory import check_memory
 from certune._search.task import Task
-from certune._search.workers import in_parallel
+from certune._threads import in_parallel
 
 Memory = dict[int, dict[str, Any]]
 """Each part's warm starts, during one search."""

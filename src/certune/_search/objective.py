@@ -8,14 +8,14 @@ from certune import _options
 from certune._arrays import Floats
 from certune._data import narrowing
 from certune._data.dataset import Dataset
+from certune._data.instance_set import draw_shares
 from certune._data.instances import Instances
-from certune._data.roster import draw_shares
-from certune._data.tables.limits import check_memory
 from certune._errors import InputError
-from certune._models.model import Model, offers
+from certune._linear.model import Model, offers
+from certune._memory import check_memory
 from certune._search.mean_loss import MeanLoss, instance_losses
 from certune._search.task import Alpha, Task, bind, request_for
-from certune._search.workers import in_parallel, thread_count
+from certune._threads import in_parallel, thread_count
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from certune._data.roster import Outcome
-from certune._data.spread import Runner
+from certune._data.instance_set import Outcome
+from certune._data.sharded import Runner
 from certune._errors import CertuneError, InputError
-from certune._search.workers import in_parallel
+from certune._threads import in_parallel
 
 
 @dataclass(frozen=True)

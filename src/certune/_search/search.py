@@ -16,7 +16,7 @@ from certune._search.local import Spot, Surface, Watcher
 from certune._search.mean_loss import MeanLoss
 from certune._search.objective import Objective
 from certune._search.task import Bounds, Box, Task
-from certune._search.workers import one_blas_thread
+from certune._threads import one_blas_thread
 
 SAMPLE = 600  # instances that are enough to find the basin
 _MOST_ESCAPES = 8

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from certune._arrays import Floats, Ints
-from certune._data.roster import Roster, draw_shares
-from certune._data.spread import Runner, Shard, Spread
+from certune._data.instance_set import InstanceSet, draw_shares
+from certune._data.sharded import Runner, Shard, ShardedSet
 from certune._search.mean_loss import Evaluation, MeanLoss, Memory, summed
 from certune._search.task import Task
 
 
-def mean_loss(task: Task, data: Roster, threads: int) -> MeanLoss:
-    if not isinstance(data, Spread):
+def mean_loss(task: Task, data: InstanceSet, threads: int) -> MeanLoss:
+    if not isinstance(data, ShardedSet):
         return MeanLoss.of(task, data.gather(), threads)
     shards, members, order = data.by_shard()
     shares = np.empty(len(data))

@@ -18,7 +18,7 @@ from certune._data.labelled import by_name
 from certune._data.preprocessing import Preprocessing
 from certune._data.source import Request
 from certune._errors import ConvergenceError, InputError, listed, unknown_name
-from certune._models.model import Model
+from certune._linear.model import Model
 from certune._search.batching import Batching
 
 Alpha = Mapping[str, float] | Sequence[float] | Floats

@@ -7,13 +7,13 @@ from typing import Any
 
 from certune._arrays import Floats
 from certune._certify.statements import draw_means, held_out_statements
-from certune._certify.wording import counted
 from certune._data.dataset import Dataset
+from certune._data.instance_set import InstanceSet
 from certune._data.preprocessing import Preprocessing
-from certune._data.roster import Roster
 from certune._search.task import Task
 from certune._tuning import per_instance, pooled, progress
 from certune._tuning.scores import Method, Scores, score
+from certune._wording import counted
 
 BASELINES = {
     "shared": "one shared value",
@@ -36,7 +36,7 @@ class Assessment:
     clip: float
     baselines: dict[str, Any]
     """All that the baselines learned from the tuning draws."""
-    data: Roster
+    data: InstanceSet
     scores: dict[str, Scores] = field(default_factory=dict)
 
     def run(self, threads: int, learn_pooled: Callable[[], dict[str, Any]]) -> None:
@@ -112,7 +112,7 @@ def rounding(loss: float, clip: float) -> float:
     return 1e-9 * loss + 1e-15 * clip
 
 
-def data_warnings(task: Task, sample: Roster, rows: str) -> list[str]:
+def data_warnings(task: Task, sample: InstanceSet, rows: str) -> list[str]:
     """Where new `rows` are unlike the pilot's: they have one class only, or levels that it never saw."""
     preprocessing = task.preprocessing
     if not len(sample) or not (preprocessing.levels or preprocessing.classes):

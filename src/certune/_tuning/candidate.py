@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 
 from certune._arrays import Floats
-from certune._certify.wording import counted
 from certune._data.dataset import Dataset
 from certune._errors import InputError
-from certune._models.model import Model
+from certune._linear.model import Model
 from certune._search.journal import Journal
 from certune._search.mean_loss import MeanLoss
 from certune._search.search import SAMPLE, Search, edges
 from certune._search.spread_loss import mean_loss
 from certune._search.task import Box, Task
-from certune._search.workers import in_parallel
+from certune._threads import in_parallel
 from certune._tuning import progress
 from certune._tuning.partition import Partition
 from certune._tuning.scores import Method, Scores, score
 from certune._tuning.settings import Settings
+from certune._wording import counted
 
 _CLIP_PERCENTILE = 99
 

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from certune._data.tables.atomic import atomic_path
+from certune._atomic import atomic_path
 from certune._errors import InputError
 from certune._search.journal import Journal
 from certune._tuning import progress

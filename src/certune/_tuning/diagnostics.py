@@ -8,11 +8,11 @@ from certune._arrays import Flags, Floats
 from certune._data import narrowing
 from certune._data.dataset import Dataset
 from certune._errors import ConvergenceError
-from certune._models.group_lasso.model import GroupLasso
-from certune._models.ridge.model import Ridge
+from certune._linear.group_lasso.model import GroupLasso
+from certune._linear.ridge.model import Ridge
 from certune._search.mean_loss import MeanLoss, Memory
 from certune._search.task import Box, Task
-from certune._search.workers import in_parallel
+from certune._threads import in_parallel
 
 _FACTORS = (3.0, 15.0, 200.0)  # from the tuned value, each way; then comes the box's edge
 _LEVEL, _STEEP = 1e-4, 1.25

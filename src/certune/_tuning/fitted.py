@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from certune._arrays import Floats, Ints
-from certune._certify.wording import counted
 from certune._data import hashing, literal
 from certune._data.array_source import listed_entries, real_numbers, stacked
 from certune._data.batch import Rows, starts_of
@@ -19,9 +18,10 @@ from certune._data.instances import Instances
 from certune._data.labelled import column_names, common_names
 from certune._data.labels import as_number
 from certune._data.table_source import read_features
-from certune._data.tables import ReadOptions, Table, frame_table
 from certune._errors import InputError, listed
+from certune._io import ReadOptions, Table, frame_table
 from certune._search.task import Task
+from certune._wording import counted
 
 _CELLS_AT_A_TIME = 2**20
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from certune._data import hashing, literal
-from certune._data.roster import Roster
+from certune._data.instance_set import InstanceSet
 from certune._errors import InputError, listed
 from certune._tuning.assessment import BASELINES
 from certune._tuning.scores import Scores
@@ -17,7 +17,7 @@ _LOSSES = [f"{name}{suffix}" for name in ("tuned", *BASELINES) for suffix in (""
 _OWN = ("role", "train_rows", "validation_rows", "fingerprint", *_LOSSES)
 
 
-def id_columns(data: Roster) -> dict[str, list[str]]:
+def id_columns(data: InstanceSet) -> dict[str, list[str]]:
     """The data's id and unit columns, renamed where the table has a column of that name."""
     given = {"instance": data.ids.columns, "unit": [] if data.units is None else data.units.columns}
     taken = {*given["instance"], *given["unit"]}
@@ -32,7 +32,7 @@ def id_columns(data: Roster) -> dict[str, list[str]]:
 
 
 def entries(
-    data: Roster, role: Any, scores: Mapping[str, Scores], columns: Mapping[str, list[str]]
+    data: InstanceSet, role: Any, scores: Mapping[str, Scores], columns: Mapping[str, list[str]]
 ) -> pl.DataFrame:
     table: dict[str, Any] = dict(zip(columns["instance"], data.ids, strict=True))
     table |= {} if data.units is None else dict(zip(columns["unit"], data.units, strict=True))
@@ -61,7 +61,7 @@ def digest(table: pl.DataFrame, record: Mapping[str, Any]) -> str:
 
 
 def require_fresh(
-    table: pl.DataFrame, columns: Mapping[str, list[str]], data: Roster, numbered: bool
+    table: pl.DataFrame, columns: Mapping[str, list[str]], data: InstanceSet, numbered: bool
 ) -> list[str]:
     """Refuse draws that the result has seen: a second look would void the certificate. Returns warnings.
 

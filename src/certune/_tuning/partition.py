@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from certune._data import hashing
-from certune._data.roster import Roster
+from certune._data.instance_set import InstanceSet
 from certune._errors import InputError
 
 PILOT_DRAWS = 200
@@ -16,22 +16,22 @@ HELD_OUT_SAMPLE = 1000
 class Partition:
     """Each set is in the order of the hash, so any first part of it is a random sample."""
 
-    tuning: Roster
-    held_out: Roster
-    skipped: Roster
+    tuning: InstanceSet
+    held_out: InstanceSet
+    skipped: InstanceSet
     pilot_size: int  # the pilot is this many of the first tuning instances
 
     @property
-    def pilot(self) -> Roster:
+    def pilot(self) -> InstanceSet:
         return self.tuning.take(slice(self.pilot_size))
 
     @property
-    def some_held_out(self) -> Roster:
+    def some_held_out(self) -> InstanceSet:
         """A random sample, for what is shown and not certified."""
         return self.held_out.take(slice(HELD_OUT_SAMPLE))
 
     @classmethod
-    def of(cls, everything: Roster, holdout: float, seed: int) -> "Partition":
+    def of(cls, everything: InstanceSet, holdout: float, seed: int) -> "Partition":
         if len(everything) == 1:
             raise InputError(
                 "The data has one instance only, and tuning is across many. Check the instance columns."

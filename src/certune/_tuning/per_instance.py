@@ -7,7 +7,7 @@ import numpy as np
 from certune._arrays import Floats
 from certune._data.batch import Batch, places, subset
 from certune._data.dataset import Dataset
-from certune._models.model import Model, offers
+from certune._linear.model import Model, offers
 from certune._search.task import Box, Task
 
 _FOLDS = 3

@@ -10,12 +10,12 @@ from certune._arrays import Floats, Ints
 from certune._data import narrowing
 from certune._data.batch import Batch, Layout, Rows, centred, no_rows, subset
 from certune._data.dataset import Dataset, Selection
-from certune._data.roster import Roster, draw_shares
+from certune._data.instance_set import InstanceSet, draw_shares
 from certune._errors import ConvergenceError
 from certune._search.mean_loss import MeanLoss, Part
 from certune._search.search import Search
 from certune._search.task import Task
-from certune._search.workers import in_parallel
+from certune._threads import in_parallel
 
 MOST_CELLS = 12_000_000  # rows × features; past this, more rows hardly move one small model
 MOST_COLUMNS = 256
@@ -25,7 +25,7 @@ _OFFSETS = np.linspace(-2, 2, 41)
 _OFFSET_PENALTIES = (1e6, *np.geomspace(10, 1e-3, 9))
 
 
-def learn(task: Task, tuning: Roster, seed: int, threads: int) -> dict[str, Any]:
+def learn(task: Task, tuning: InstanceSet, seed: int, threads: int) -> dict[str, Any]:
     """Tune on the tuning instances' first fold, and then fit on all their rows."""
 
     def prepare(_: None) -> tuple[Part, tuple[float, float]]:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from certune._arrays import Floats
 from certune._certify.regret import Regret, regret_statement
 from certune._certify.statements import Statement, not_made, too_few
-from certune._certify.wording import at_most
 from certune._data.dataset import Dataset
 from certune._errors import CertuneError
 from certune._search import local
@@ -17,6 +16,7 @@ from certune._search.proving.clock import Clock
 from certune._search.proving.least_loss import LeastLoss
 from certune._search.task import Box, Task
 from certune._tuning import progress
+from certune._wording import at_most
 
 _GAP = 1e-3  # a share of the loss, within which a proof is finished
 _EXPLORED_GAP = 1e-2

@@ -9,26 +9,26 @@ import polars as pl
 
 from certune import _options
 from certune._certify.statements import not_made
-from certune._certify.wording import counted
 from certune._data import fingerprints
+from certune._data.instance_set import InstanceSet
 from certune._data.instances import Instances, read_options
 from certune._data.preprocessing import Preprocessing
-from certune._data.roster import Roster
 from certune._data.table_source import Roles
 from certune._errors import InputError, listed
-from certune._models.catalogue import rebuilt
-from certune._models.model import Model
+from certune._linear.catalogue import rebuilt
+from certune._linear.model import Model
 from certune._record import Record
 from certune._search.objective import fit_instances
 from certune._search.runners import runner_for
 from certune._search.task import Task
-from certune._search.workers import interruptible, thread_count
+from certune._threads import interruptible, thread_count
 from certune._tuning import ledger, progress, storage
 from certune._tuning.alike import require_same_roles, require_same_split
 from certune._tuning.assessment import Assessment, data_warnings
 from certune._tuning.fitted import Fitted
 from certune._tuning.partition import HELD_OUT_SAMPLE
 from certune._tuning.reading import roster
+from certune._wording import counted
 
 _SPLITTING = ("unit", "validation", "folds", "split", "order")
 
@@ -234,10 +234,10 @@ def lasting_options(settings: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings["reading"].items() if name in ("na_values", "date_order")}
 
 
-def _spaced(data: Roster) -> Roster:
+def _spaced(data: InstanceSet) -> InstanceSet:
     """A sample from all through the data, whose first instances may be unlike the rest."""
     return data.take(slice(None, None, -(-len(data) // HELD_OUT_SAMPLE)))
 
 
-def dropped(data: Roster) -> dict[str, Any]:
+def dropped(data: InstanceSet) -> dict[str, Any]:
     return {"rows": data.dropped_rows, "columns": dict(data.dropped)}

@@ -11,11 +11,11 @@ from certune._arrays import Flags, Floats
 from certune._certify.statements import draw_means
 from certune._data.batch import Batch
 from certune._data.dataset import Dataset
-from certune._data.roster import Roster, draw_shares
+from certune._data.instance_set import InstanceSet, draw_shares
 from certune._errors import InputError
 from certune._search.mean_loss import instance_losses
 from certune._search.task import Task
-from certune._search.workers import in_parallel
+from certune._threads import in_parallel
 
 Method = Callable[[Dataset, Batch, Any], Floats]
 """From a chunk, its batch and its prepared state to each problem's coefficients."""
@@ -40,7 +40,7 @@ class Scores:
             **details,
         )
 
-    def summary(self, data: Roster, clip: float) -> dict[str, Any]:
+    def summary(self, data: InstanceSet, clip: float) -> dict[str, Any]:
         draws = data.draws()
         by_draw, shares = draw_means(self.clipped, draws, clip), draw_shares(draws)
         summary = {
@@ -58,7 +58,7 @@ class Scores:
 
 
 def score(
-    task: Task, data: Roster, methods: Mapping[str, Method], clip: float, threads: int
+    task: Task, data: InstanceSet, methods: Mapping[str, Method], clip: float, threads: int
 ) -> dict[str, Scores]:
     outcomes, order = data.each(partial(_score_chunks, task, methods), threads)
     chunks, scores = [chunk for each in outcomes for chunk in each], {}

@@ -7,7 +7,7 @@ from typing import Any
 from certune import _options
 from certune._errors import InputError
 from certune._search.task import Bounds, checked_pair
-from certune._search.workers import thread_count
+from certune._threads import thread_count
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ def require_writable(path: str | Path, overwrite: bool) -> None:
 
 
 def write(path: str | Path, record: dict[str, Any], table: "pl.DataFrame", overwrite: bool) -> None:
-    from certune._data.tables.atomic import atomic_path
+    from certune._atomic import atomic_path
 
     require_writable(path, overwrite)
     record_file, table_file = files(path)

@@ -14,19 +14,19 @@ import polars as pl
 from certune._certify.statements import not_made
 from certune._certify.uniform import no_uniform_statements
 from certune._data import fingerprints
+from certune._data.instance_set import InstanceSet
 from certune._data.instances import Instances
-from certune._data.roster import Roster
-from certune._data.spread import Runner, Spread
+from certune._data.sharded import Runner, ShardedSet
 from certune._errors import InputError
-from certune._models.catalogue import arguments_of
-from certune._models.group_lasso.model import GroupLasso
-from certune._models.model import Model
-from certune._models.ridge.model import Ridge
+from certune._linear.catalogue import arguments_of
+from certune._linear.group_lasso.model import GroupLasso
+from certune._linear.model import Model
+from certune._linear.ridge.model import Ridge
 from certune._search.journal import Journal
 from certune._search.runners import runner_for
 from certune._search.search import SAMPLE
 from certune._search.task import Bounds, bind, request_for
-from certune._search.workers import interruptible
+from certune._threads import interruptible
 from certune._tuning import ledger, per_instance, pooled, progress, storage
 from certune._tuning.assessment import DEPENDENT, Assessment, data_warnings
 from certune._tuning.candidate import Candidate, Tuner
@@ -145,7 +145,9 @@ def tune(
         raise Interrupted(partial.alpha, partial) from None
 
 
-def _read_for_all(given: Sequence[object], data: Instances, runner: Runner) -> tuple[list[Model], Roster]:
+def _read_for_all(
+    given: Sequence[object], data: Instances, runner: Runner
+) -> tuple[list[Model], InstanceSet]:
     bound = [bind(each, data) for each in given]
     first, columns = bound[0]
     if any(each.classifier != first.classifier or used != columns for each, used in bound):
@@ -165,14 +167,14 @@ def _identity(model: Model) -> Any:
 class _Run:
     settings: Settings
     data: dict[str, Any]
-    everything: Roster
+    everything: InstanceSet
     partition: Partition
     diagnostics: dict[str, Any] | None = None
     proof: "Proof | None" = None
 
     def prefetch(self) -> None:
         """Bring, in one pass over the shards, the samples that are worked on in this process."""
-        if isinstance(self.everything, Spread):
+        if isinstance(self.everything, ShardedSet):
             partition, width = self.partition, min(self.everything.width, pooled.MOST_COLUMNS)
             tuning = partition.tuning
             samples = (

@@ -11,7 +11,7 @@ from certune._data.instances import Instances
 from certune._data.preprocessing import Preprocessing
 from certune._data.schema import Schema
 from certune._errors import InputError
-from certune._models.regression import Regression, source_places
+from certune._linear.regression import Regression, source_places
 from certune._search.objective import fit_instances
 from certune._search.task import Task
 from certune.estimators._folds import dataset

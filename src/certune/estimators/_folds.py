@@ -14,7 +14,7 @@ from certune._errors import InputError
 from certune._search.mean_loss import MeanLoss
 from certune._search.search import Search
 from certune._search.task import Bounds, Task
-from certune._search.workers import thread_count
+from certune._threads import thread_count
 from certune.estimators._linear import Matrix
 
 _EXACT = 1e-8  # a share of the largest loss in the box

@@ -16,9 +16,9 @@ from certune._arrays import Floats
 from certune._data.array_source import real_numbers
 from certune._data.preprocessing import Preprocessing
 from certune._data.table_source import read_features
-from certune._data.tables import ReadOptions, frame_table
-from certune._data.tables.limits import check_memory
 from certune._errors import InputError, listed
+from certune._io import ReadOptions, frame_table
+from certune._memory import check_memory
 from certune._search.task import Task
 
 Matrix = Any  # a NumPy array or a SciPy CSR matrix, of float64

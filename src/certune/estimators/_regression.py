@@ -9,11 +9,11 @@ from sklearn.base import RegressorMixin
 
 from certune._arrays import Floats
 from certune._data.schema import Columns
-from certune._models.group_lasso.model import GroupLasso
-from certune._models.regression import Groups, Regression
-from certune._models.ridge.model import Ridge
+from certune._linear.group_lasso.model import GroupLasso
+from certune._linear.regression import Groups, Regression
+from certune._linear.ridge.model import Ridge
 from certune._search.task import Alpha, Bounds
-from certune._search.workers import thread_count
+from certune._threads import thread_count
 from certune.estimators import _folds
 from certune.estimators._design import Design
 from certune.estimators._linear import Linear, alpha_vector, dense

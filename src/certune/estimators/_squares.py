@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from certune._arrays import Floats
-from certune._data.tables.limits import check_memory
+from certune._memory import check_memory
 from certune.estimators._linear import FEWER, Matrix, dense
 
 _EPSILON = float(np.finfo(np.float64).eps)

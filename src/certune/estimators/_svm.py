@@ -17,7 +17,7 @@ from certune._data.instances import Instances
 from certune._data.labels import label_text
 from certune._data.preprocessing import Preprocessing
 from certune._errors import InputError
-from certune._models.svm.model import CostSensitiveSVM
+from certune._linear.svm.model import CostSensitiveSVM
 from certune._search.objective import fit_instances
 from certune._search.task import Alpha, Bounds, Task
 from certune.estimators import _folds

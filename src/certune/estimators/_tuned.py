@@ -4,9 +4,9 @@ import copy
 from typing import Any
 
 from certune._errors import InputError
-from certune._models.group_lasso.model import GroupLasso
-from certune._models.ridge.model import Ridge
-from certune._models.svm.model import CostSensitiveSVM
+from certune._linear.group_lasso.model import GroupLasso
+from certune._linear.ridge.model import Ridge
+from certune._linear.svm.model import CostSensitiveSVM
 from certune._search.task import Task
 from certune.estimators._regression import MultiRidge, WeightedGroupLasso
 from certune.estimators._svm import CostSensitiveSVC

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from certune._arrays import Floats, Ints
-from certune._certify.wording import counted
 from certune._errors import CertuneError
 from certune._search.proving.clock import Clock, OutOfTime
 from certune._search.proving.frontier import MOST_BOXES, Frontier, Open
 from certune._search.proving.terrain import Terrain
-from certune._search.workers import in_parallel
+from certune._threads import in_parallel
+from certune._wording import counted
 
 _MOST_SPLITS = 128  # in one round
 _NARROWEST = 1e-9  # in log alpha

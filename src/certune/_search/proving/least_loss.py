@@ -7,7 +7,7 @@ import numpy as np
 
 from certune._arrays import Floats
 from certune._data.dataset import Dataset
-from certune._data.roster import draw_shares
+from certune._data.instance_set import draw_shares
 from certune._errors import ConvergenceError
 from certune._search import local
 from certune._search.mean_loss import MeanLoss

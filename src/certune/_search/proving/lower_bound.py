@@ -7,14 +7,14 @@ import numpy as np
 
 from certune import _options
 from certune._errors import ConvergenceError, InputError
-from certune._models.minorant import log_middle
+from certune._search.minorant import log_middle
 from certune._search.objective import Objective
 from certune._search.proving.branching import BranchAndBound, require_consistent
 from certune._search.proving.clock import Clock, OutOfTime
 from certune._search.proving.least_loss import LeastLoss
 from certune._search.search import Search
 from certune._search.task import Bounds
-from certune._search.workers import interruptible
+from certune._threads import interruptible
 
 
 @dataclass(frozen=True)

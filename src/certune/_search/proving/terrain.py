@@ -11,11 +11,11 @@ from certune._arrays import Floats, Ints
 from certune._compile import kernel
 from certune._data.dataset import Dataset
 from certune._errors import InputError
-from certune._models.minorant import UNIT_ROUNDOFF, Minorant
-from certune._models.model import offers
+from certune._linear.model import offers
+from certune._search.minorant import UNIT_ROUNDOFF, Minorant
 from certune._search.proving.clock import Clock
 from certune._search.task import Box, Task
-from certune._search.workers import in_parallel
+from certune._threads import in_parallel
 
 MOST_BYTES = 2**31  # of the minorants' own states
 _CELLS_IN_A_PART = 2**22

@@ -1,0 +1,104 @@
+"""Which instances there are, and how large each is, wherever their rows are kept."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+
+import numpy as np
+import polars as pl
+
+from certune._arrays import Flags, Floats, Hashes, Ints
+from certune._data import hashing
+from certune._data.splits import Split
+from certune._errors import InputError
+
+if TYPE_CHECKING:
+    from certune._data.dataset import Dataset
+
+Outcome = TypeVar("Outcome")
+
+
+@dataclass(frozen=True, kw_only=True)
+class InstanceSet(ABC):
+    ids: pl.DataFrame
+    units: pl.DataFrame | None
+    counts: Ints  # of rows
+    position: Ints  # in the source
+    split: Split
+    dropped: Mapping[str, int] = field(default_factory=dict)
+    """For each column, the rows left out because it was missing."""
+    dropped_rows: int = 0
+
+    _BY_INSTANCE: ClassVar[tuple[str, ...]] = ("ids", "units", "counts", "position")
+
+    @abstractmethod
+    def sizes(self) -> tuple[Ints, Ints]:
+        """Each instance's most training rows and most validation rows in any fold."""
+
+    @abstractmethod
+    def gather(self) -> "Dataset":
+        """These instances with their rows, in this process."""
+
+    @abstractmethod
+    def each(self, work: "Callable[[Dataset, int], Outcome]", threads: int) -> tuple[list[Outcome], Ints]:
+        """Call `work(some instances, threads)` where their rows are, until all have had their turn.
+
+        Returns the outcomes, and the index that puts their instances, end to end, in this set's order.
+        """
+
+    @abstractmethod
+    def fingerprints(self) -> tuple[Hashes, Hashes]:
+        """For each instance: one of its features and targets, and one of all that a result depends on."""
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def take(self, instances: Ints | Flags | slice) -> Self:
+        chosen = np.arange(*instances.indices(len(self))) if isinstance(instances, slice) else instances
+        chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+        columns: dict[str, Any] = {name: getattr(self, name) for name in self._BY_INSTANCE}
+        return replace(self, **{name: each[chosen] for name, each in columns.items() if each is not None})
+
+    def first(self, rows: int) -> Self:
+        """The first instances that have about this many rows in all, and at least two."""
+        return self.take(slice(max(int(np.searchsorted(np.cumsum(self.counts), rows, side="right")), 2)))
+
+    def draw_keys(self) -> pl.Series:
+        """The draw that each instance belongs to: its unit, or itself."""
+        return hashing.keys(self.ids if self.units is None else self.units)
+
+    def draws(self) -> Ints:
+        """Each instance's draw, numbered from 0."""
+        return np.arange(len(self)) if self.units is None else hashing.first_seen(self.units)[0]
+
+    def names(self, instances: Ints) -> list[str]:
+        return hashing.names(self.ids[instances])
+
+    def usable(self) -> Flags:
+        """Which instances meet the split's rule. Only row counts decide."""
+        train, validation = self.sizes()
+        return (train > 0) & (validation > 0) & (self.counts >= self.split.folds)
+
+    def require_usable(self) -> Self:
+        usable = self.usable()
+        if not usable.any():
+            most = int(self.counts.max(initial=0))
+            if not most:
+                cause = "Every row has a weight of 0 or a missing value."
+            elif most == 1:
+                cause = "Check that the instance columns name groups of rows."
+            elif self.split.folds > 1:
+                cause = f"The largest has {most:,}, so use fewer folds."
+            else:
+                cause = "Check that the split labels rows within each instance, not whole instances."
+            raise InputError(
+                f"None of the {len(self):,} instances can be split: each needs {self.split.rule}. {cause}"
+            )
+        return self if usable.all() else self.take(usable)
+
+
+def draw_shares(draws: Ints) -> Floats:
+    """Each instance's share of the one mean: over a draw's instances, then over draws."""
+    sizes = np.bincount(draws)
+    return 1 / (sizes[draws] * np.count_nonzero(sizes))

@@ -1,0 +1,158 @@
+"""Instances whose rows are kept in shards, which are read one at a time or held by a cluster's workers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+import polars as pl
+
+from certune._arrays import Hashes, Ints
+from certune._data.dataset import Dataset, joined
+from certune._data.instance_set import InstanceSet, Outcome
+from certune._memory import check_memory
+
+
+class Runner(Protocol):
+    """Where work on shards is done. A handle from `keep` may be an argument of later work."""
+
+    @property
+    def is_remote(self) -> bool: ...
+
+    @property
+    def slots(self) -> int:
+        """How many pieces of work run at once."""
+
+    def map(self, work: Callable[..., Outcome], *arguments: Sequence[Any]) -> list[Outcome]: ...
+
+    def keep(self, work: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
+        """As `map`, but the outcomes stay where they were made, and handles come back."""
+
+
+class Shard(Protocol):
+    def load(self) -> Dataset: ...
+
+
+@dataclass(frozen=True)
+class HeldShard:
+    """Rows that were in memory to begin with."""
+
+    data: Dataset
+
+    def load(self) -> Dataset:
+        return self.data
+
+
+@dataclass(frozen=True)
+class ShardSummary:
+    """A shard's instances without their rows."""
+
+    ids: pl.DataFrame
+    units: pl.DataFrame | None
+    numbers: Ints  # (3, instances): all rows, training rows and validation rows
+    hashes: Hashes  # (2, instances)
+    dropped: dict[str, int]
+    dropped_rows: int
+    example: Dataset  # of no instances
+
+    @classmethod
+    def of(cls, data: Dataset) -> "ShardSummary":
+        numbers, hashes = np.stack([data.counts, *data.sizes()]), np.stack(data.fingerprints())
+        return cls(
+            data.ids,
+            data.units,
+            numbers,
+            hashes,
+            dict(data.dropped),
+            data.dropped_rows,
+            data.take(slice(0)).detached(),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShardedSet(InstanceSet):
+    shards: Sequence[Any]  # handles
+    runner: Runner
+    firsts: Ints  # the position of each shard's first instance
+    numbers: Ints  # (instances, 2): training rows and validation rows
+    hashes: Hashes  # (instances, 2)
+    width: int
+    fetched: list[Dataset] = field(default_factory=list, compare=False)
+    """What `prefetch` has brought, shared by all that is taken from this set."""
+
+    _BY_INSTANCE: ClassVar[tuple[str, ...]] = (*InstanceSet._BY_INSTANCE, "numbers", "hashes")
+
+    @classmethod
+    def of(cls, shards: Sequence[Any], summaries: Sequence[ShardSummary], runner: Runner) -> "ShardedSet":
+        numbers, example = np.hstack([each.numbers for each in summaries]), summaries[0].example
+        dropped: dict[str, int] = {}
+        for name, count in (pair for each in summaries for pair in each.dropped.items()):
+            dropped[name] = dropped.get(name, 0) + count
+        units = [each.units for each in summaries if each.units is not None]
+        return cls(
+            ids=pl.concat([each.ids for each in summaries], rechunk=True),
+            units=pl.concat(units, rechunk=True) if units else None,
+            counts=numbers[0],
+            position=np.arange(numbers.shape[1]),
+            split=example.split,
+            dropped=dropped,
+            dropped_rows=sum(each.dropped_rows for each in summaries),
+            shards=shards,
+            runner=runner,
+            firsts=np.cumsum([0, *(len(each.ids) for each in summaries[:-1])]),
+            numbers=numbers[1:].T,
+            hashes=np.hstack([each.hashes for each in summaries]).T,
+            width=0 if example.shares_design or example.features.is_sparse else len(example.features.names),
+        )
+
+    def sizes(self) -> tuple[Ints, Ints]:
+        return self.numbers[:, 0], self.numbers[:, 1]
+
+    def fingerprints(self) -> tuple[Hashes, Hashes]:
+        return self.hashes[:, 0], self.hashes[:, 1]
+
+    def by_shard(self) -> tuple[list[Any], list[Ints], Ints]:
+        """The shards in use, the instances wanted of each, and the index that restores this set's order."""
+        order = np.argsort(self.position)
+        owner = np.searchsorted(self.firsts, self.position[order], side="right") - 1
+        used, starts = np.unique(owner, return_index=True)
+        members = np.split(self.position[order] - self.firsts[owner], starts[1:])
+        return [self.shards[each] for each in used], members[: len(used)], np.argsort(order)
+
+    def each(self, work: Callable[[Dataset, int], Outcome], threads: int) -> tuple[list[Outcome], Ints]:
+        shards, members, order = self.by_shard()
+        return self.runner.map(partial(_on_shard, work), shards, members), order
+
+    def gather(self) -> Dataset:
+        for held in self.fetched:  # its positions are the source's, and a gathered dataset's are its own
+            places = np.minimum(np.searchsorted(held.position, self.position), len(held) - 1)
+            if np.array_equal(held.position[places], self.position):
+                return replace(held.take(places), position=places)
+        remedy = "Use fewer instances for this."
+        check_memory(
+            16 * int(self.counts.sum()) * (self.width + 3), f"the rows of {len(self):,} instances", remedy
+        )
+        parts, order = self.each(_detached, 1)
+        return joined(parts).take(order)
+
+    def prefetch(self, positions: Ints) -> None:
+        """Bring these instances here in one pass, so that gathering any of them needs no other."""
+        wanted = np.unique(positions)
+        self.fetched[:] = [replace(self.take(np.isin(self.position, wanted)).gather(), position=wanted)]
+
+
+def _on_shard(work: Callable[[Dataset, int], Outcome], shard: Shard, members: Ints) -> Outcome:
+    return work(shard.load().take(members), 1)
+
+
+def _detached(data: Dataset, threads: int) -> Dataset:
+    return data.detached()
+
+
+def scattered(data: Dataset, runner: Runner) -> ShardedSet:
+    """Rows in this process, sent to the runner in a few shards for each of its slots."""
+    pieces = np.array_split(np.arange(len(data)), min(2 * runner.slots, len(data)))
+    parts = [data.take(piece).detached() for piece in pieces]
+    spread = ShardedSet.of(runner.keep(HeldShard, parts), [ShardSummary.of(part) for part in parts], runner)
+    return replace(spread, dropped=data.dropped, dropped_rows=data.dropped_rows)

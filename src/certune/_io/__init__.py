@@ -1,0 +1,8 @@
+"""The one reader and writer of tables: files and data frames in, typed columns out."""
+
+from certune._io.opening import frame_table, open_table
+from certune._io.options import ReadOptions
+from certune._io.table import Table
+from certune._io.writing import check_destination, write_table
+
+__all__ = ["ReadOptions", "Table", "check_destination", "frame_table", "open_table", "write_table"]

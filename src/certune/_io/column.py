@@ -1,0 +1,227 @@
+"""One column of a table, gathered from all its sources and read in one role."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from certune._errors import InputError
+from certune._io.cells import Cells, as_text, shown, tidy, without_exponents
+from certune._io.dates import PASSES_FOR_A_NUMBER, is_date, read_dates
+from certune._io.limits import MAX_EXPONENT
+from certune._io.missing import missing_among_numbers, missing_among_text
+from certune._io.numbers import Doubt, MarkClues, Numbers, read_numbers
+from certune._io.options import ReadOptions
+
+_ROUNDED_BY_A_SPREADSHEET = r"^[0-9][.,][0-9]+E\+(?:1[1-9]|[2-9][0-9])$"
+
+
+@dataclass
+class Column:
+    name: str
+    pieces: list[tuple[Cells, MarkClues]]
+    options: ReadOptions
+    declared_text: bool
+    """Whether the user named it under `categorical`."""
+    place: Callable[[int], str]
+    note: Callable[[str], None]
+
+    @property
+    def dtypes(self) -> list[pl.DataType]:
+        return [cells.values.dtype for cells, _ in self.pieces]
+
+    @cached_property
+    def text(self) -> pl.Series:
+        """Every cell as text, not yet tidied."""
+        return _joined([as_text(cells.values) for cells, _ in self.pieces])
+
+    @cached_property
+    def distinct(self) -> pl.Series:
+        return self.text.unique(maintain_order=True).drop_nulls()
+
+    @cached_property
+    def readings(self) -> list[Numbers]:
+        """Each piece as numbers. Dates and categories go through their text."""
+        return [
+            read_numbers(cells if _is_direct(cells) else Cells(as_text(cells.values)), clues, self.options)
+            for cells, clues in self.pieces
+        ]
+
+    @cached_property
+    def words(self) -> pl.Series | None:
+        """True for each cell that is neither a number nor missing, or None if there are none."""
+        if all(reading.words is None for reading in self.readings):
+            return None
+        return _joined(
+            [
+                pl.repeat(False, len(reading.values), eager=True) if reading.words is None else reading.words
+                for reading in self.readings
+            ]
+        )
+
+    def fault(self, row: int, reason: str) -> InputError:
+        """The error that names this column, a row and its value."""
+        start = 0
+        for cells, _ in self.pieces:
+            if row - start < len(cells.values):
+                break
+            start += len(cells.values)
+        value = as_text(cells.values.slice(row - start, 1))[0]
+        return InputError(f"Column {self.name!r} has {shown(value)} at {self.place(row)}, {reason}")
+
+    def as_ids(self) -> pl.Series:
+        if not self.declared_text:
+            self._check_float_ids()
+        if pl.String not in self.dtypes and not any(map(is_categorical, self.dtypes)):
+            return self.text
+        names = tidy(self.distinct)
+        ids = self._respelt(names)
+        rounded = names.filter(names.str.contains(_ROUNDED_BY_A_SPREADSHEET))
+        if len(rounded) and not self.declared_text:
+            raise self.fault(first_row(ids == rounded[0]), self._lost_digits("a spreadsheet"))
+        self.note_look_alikes(names)
+        return ids
+
+    def as_labels(self) -> pl.Series:
+        labels = label_texts(self.distinct)
+        missing = missing_among_text(tidy(self.distinct), self.options)
+        missing |= missing_among_text(labels, self.options)
+        return self._respelt(labels.set(missing, None))
+
+    def as_numbers(self, remedy: str = "") -> pl.Series:
+        if self.words is not None:
+            row = first_row(self.words)
+            repair = "Correct it, or delete that row if it holds units" if row == 0 else "Correct it"
+            raise self.fault(
+                row, f"which is not a number. {repair}, or give --na-values if it means missing{remedy}."
+            )
+        start = 0
+        for (cells, _), reading in zip(self.pieces, self.readings, strict=True):
+            if reading.doubt:
+                matches = as_text(cells.values) == reading.doubt.cell
+                matches = matches if cells.typed is None else matches & ~cells.typed
+                raise self.fault(start + first_row(matches), reading.doubt.reason)
+            start += len(reading.values)
+        return _joined([reading.values for reading in self.readings])
+
+    def as_finite_numbers(self, remedy: str = "") -> pl.Series:
+        values = self.as_numbers(remedy)
+        if (infinite := values.is_infinite()).any():
+            raise self.fault(
+                first_row(infinite), "which is infinite or too large. Correct it, or empty the cell."
+            )
+        return values
+
+    def as_decimals(self) -> pl.Series:
+        missing = self.as_numbers().is_null()
+        exact = _joined([as_text(reading.exact) for reading in self.readings]).set(missing, None)
+        plain = without_exponents(exact)
+        if (unwritten := plain.str.contains("[a-zA-Z]")).any():
+            raise self.fault(
+                first_row(unwritten),
+                f"which is infinite or has an exponent beyond ±{MAX_EXPONENT:,}. Correct or rescale it.",
+            )
+        return plain
+
+    def as_order(self) -> pl.Series:
+        dtypes = self.dtypes
+        if all(dtype == dtypes[0] for dtype in dtypes) and (dtypes[0].is_temporal() or dtypes[0] == pl.Enum):
+            return _joined([cells.values.to_physical().cast(pl.Int64) for cells, _ in self.pieces])
+        if all(dtype in (pl.Date, pl.Datetime) for dtype in dtypes):
+            zoned = {getattr(dtype, "time_zone", None) is not None for dtype in dtypes}
+            if len(zoned) == 1:
+                return _joined([cells.values.dt.epoch("us") for cells, _ in self.pieces])
+        if self.words is None and not self._holds_packed_dates():
+            values = self.as_finite_numbers()
+            # Nanosecond timestamps differ in digits that a float does not keep.
+            if (values.abs() >= 2**53).any():
+                exact = _joined([as_text(reading.exact) for reading in self.readings])
+                whole = exact.set(values.is_null(), None).cast(pl.Int64, strict=False)
+                return whole if whole.null_count() == values.null_count() else values
+            return values
+        texts = self._present_texts()
+        if self.words is not None and not any(map(is_date, texts.head(100))) and ":" not in texts[0]:
+            raise self.fault(
+                first_row(self.words),
+                "which is neither a number nor a date that can be sorted. Correct it, or give --na-values if "
+                "it means missing.",
+            )
+        keys = read_dates(texts, self.options.date_order)
+        tidied = self._respelt(tidy(self.distinct))
+        if isinstance(keys, Doubt):
+            raise self.fault(first_row(tidied == keys.cell), keys.reason)
+        return tidied.replace_strict(texts, keys, default=None, return_dtype=pl.Int64)
+
+    def note_look_alikes(self, names: pl.Series) -> None:
+        if not self.declared_text and (pair := look_alikes(names)):
+            self.note(
+                f"Column {self.name!r} has both {shown(pair[0])} and {shown(pair[1])}, which are kept apart."
+            )
+
+    def _present_texts(self) -> pl.Series:
+        texts = tidy(self.distinct)
+        return texts.filter(~missing_among_numbers(texts, self.options)).unique(maintain_order=True)
+
+    def _holds_packed_dates(self) -> bool:
+        first = next(filter(len, (each.values.drop_nulls().head(1) for each in self.readings)), None)
+        if first is None or not (1 < first[0] < 13 or 1e6 < first[0] < 32e6):
+            return False
+        if 1 < first[0] < 13 and pl.String not in self.dtypes:
+            return False
+        texts = self._present_texts()
+        return bool(texts.str.contains(PASSES_FOR_A_NUMBER).all()) and all(map(is_date, texts))
+
+    def _respelt(self, spellings: pl.Series) -> pl.Series:
+        """The column with each distinct value replaced by its entry in `spellings`."""
+        changed = self.distinct.ne_missing(spellings)
+        if not changed.any():
+            return self.text
+        return self.text.replace(self.distinct.filter(changed), spellings.filter(changed))
+
+    def _check_float_ids(self) -> None:
+        start = 0
+        for cells, _ in self.pieces:
+            if cells.values.dtype.is_float():
+                exact_up_to = 2.0**53 if cells.values.dtype == pl.Float64 else 2.0**24
+                if (large := cells.values.fill_nan(None).abs() > exact_up_to).any():
+                    raise self.fault(start + first_row(large), self._lost_digits("a floating-point type"))
+            start += len(cells.values)
+
+    def _lost_digits(self, culprit: str) -> str:
+        return (
+            f"an id that {culprit} may have rounded, which would merge instances. Store the ids as text, or "
+            f"give --categorical {self.name} to take them as they are."
+        )
+
+
+def label_texts(text: pl.Series) -> pl.Series:
+    """One spelling for the labels that programs write in several: TRUE is true, and 1.0 is 1."""
+    tidied = tidy(text).replace({"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"})
+    return tidied.str.replace(r"^(-?[1-9][0-9]*|0)\.0+$", "${1}")
+
+
+def look_alikes(names: pl.Series) -> tuple[str, str] | None:
+    """Two names that differ only in letter case, width or a final period: the earlier, then the later."""
+    names = names.drop_nulls().unique(maintain_order=True)
+    folded = names.str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
+    if (first := folded.is_first_distinct()).all():
+        return None
+    later = first_row(~first)
+    return names[first_row(folded == folded[later])], names[later]
+
+
+def is_categorical(dtype: pl.DataType) -> bool:
+    return dtype in (pl.Categorical, pl.Enum)
+
+
+def first_row(mask: pl.Series) -> int:
+    return int(mask.arg_true()[0])
+
+
+def _is_direct(cells: Cells) -> bool:
+    return cells.values.dtype.is_numeric() or cells.values.dtype in (pl.String, pl.Boolean)
+
+
+def _joined(pieces: list[pl.Series]) -> pl.Series:
+    return pieces[0] if len(pieces) == 1 else pl.concat(pieces, rechunk=False)

@@ -1,0 +1,136 @@
+"""Read Parquet lazily: the footer when a file is opened, and columns when they are asked for."""
+
+import contextlib
+import copy
+import errno
+import os
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from certune._errors import InputError
+from certune._io.cells import Cells, tidy_name
+from certune._io.layout import is_index_name
+from certune._io.limits import TEXT_CELL_BYTES, check_columns
+from certune._io.parts import SAMPLE_COLUMNS, SAMPLE_ROWS, Origin, Part, check_distinct
+from certune._io.unpacking import first_line
+from certune._memory import USE_LESS, check_memory
+
+
+class ParquetPart(Part):
+    """Parquet files of one schema. A file that came through a pipe or an archive is held as bytes."""
+
+    def __init__(self, source: Path | bytes, name: str) -> None:
+        self._sources = [source.absolute() if isinstance(source, Path) else source]
+        with _reading(name):
+            self._stamps = [_stamp(source)]
+            scan = _scan(self._sources)
+            self._schema = scan.collect_schema()
+            check_columns(len(self._schema), name)
+            self.origins = [Origin(name, scan.select(pl.len()).collect().item())]
+        kept = [
+            (tidy_name(stored), stored) for stored in self._schema if not is_index_name(tidy_name(stored))
+        ]
+        self.columns = [column for column, _ in kept]
+        check_distinct(self.columns, name)
+        self._stored_names = dict(kept)
+
+    @property
+    def is_lazy(self) -> bool:
+        return all(isinstance(source, Path) for source in self._sources)
+
+    def files(self) -> list["ParquetPart"]:
+        """One part for each file."""
+        parts = [copy.copy(self) for _ in self._sources]
+        for part, source, stamp, origin in zip(parts, self._sources, self._stamps, self.origins, strict=True):
+            part._sources, part._stamps, part.origins = [source], [stamp], [origin]
+        return parts
+
+    def rows(self, chosen: range | NDArray[np.int64]) -> "ParquetPart":
+        """Some of the rows, in rising order, of a part that is one run of one file."""
+        part, origin = copy.copy(self), self.origins[0]
+        if isinstance(chosen, range):
+            part.origins = [replace(origin, height=len(chosen), first=origin.first + chosen.start)]
+        else:
+            part.origins = [replace(origin, height=len(chosen), lines=pl.Series(chosen + origin.first))]
+        return part
+
+    def read(self, names: Sequence[str]) -> dict[str, Cells]:
+        if not names:
+            return {}
+        stored = [self._stored_names[name] for name in names]
+        row_bytes = sum(8 if self._schema[name].is_numeric() else TEXT_CELL_BYTES for name in stored)
+        check_memory(self.height * row_bytes, f"{len(stored):,} columns of {self.height:,} rows", USE_LESS)
+        frame = self._collect(stored, None)
+        return {name: Cells(column) for name, column in zip(names, frame.get_columns(), strict=True)}
+
+    def text_sample(self) -> list[pl.Series]:
+        text = [name for name, dtype in self._schema.items() if dtype == pl.String]
+        return [Cells(column).values for column in self._collect(text[:SAMPLE_COLUMNS], SAMPLE_ROWS)]
+
+    def layout(self) -> Hashable:
+        return tuple(self._schema.items())
+
+    def joined(self, others: Sequence[Part]) -> Part:
+        parts = [part for part in (self, *others) if isinstance(part, ParquetPart)]
+        whole = copy.copy(self)
+        whole._sources = [source for part in parts for source in part._sources]
+        whole._stamps = [stamp for part in parts for stamp in part._stamps]
+        whole.origins = [origin for part in parts for origin in part.origins]
+        return whole
+
+    def _collect(self, stored: list[str], rows: int | None) -> pl.DataFrame:
+        for source, stamp, origin in zip(self._sources, self._stamps, self.origins, strict=True):
+            with _reading(origin.name):
+                if _stamp(source) != stamp:
+                    raise InputError(f"{origin.name} changed while it was in use. Start again.")
+        # By position, because Polars takes a name such as ^a$ or * for a pattern.
+        positions = {name: at for at, name in enumerate(self._schema)}
+        wanted = pl.nth([positions[name] for name in stored])
+        try:
+            with _reading(self.origins[0].name):
+                scan, first, lines = (
+                    _scan(self._sources).select(wanted),
+                    self.origins[0].first,
+                    self.origins[0].lines,
+                )
+                if lines is None or rows is not None:
+                    return scan.slice(first - 1, min(rows or self.height, self.height)).collect()
+                return scan.slice(first - 1, lines[-1] - first + 1).collect()[lines - first]
+        except InputError:
+            for source, origin in zip(self._sources, self.origins, strict=True):  # name the right file
+                with _reading(origin.name):
+                    _scan([source]).select(wanted).collect()
+            raise
+
+
+def _scan(sources: list[Path | bytes]) -> pl.LazyFrame:
+    if paths := [source for source in sources if isinstance(source, Path)]:
+        if len(paths) == len(sources):
+            return pl.scan_parquet(paths, glob=False, hive_partitioning=False)
+    elif len(sources) == 1:
+        return pl.scan_parquet(sources[0])
+    return pl.concat([_scan([source]) for source in sources])
+
+
+def _stamp(source: Path | bytes) -> tuple[int, int] | None:
+    if isinstance(source, bytes):
+        return None
+    status = source.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+@contextlib.contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        if os.strerror(errno.ENOMEM) in str(error):  # Polars gives no errno, and the file is not at fault
+            raise MemoryError(f"There is too little memory to read {name}.") from None
+        raise InputError(
+            f"Cannot read {name} as Parquet ({first_line(error)}). Write or copy it again."
+        ) from None

@@ -1,0 +1,204 @@
+"""A table whose columns are read in the roles that a caller gives them."""
+
+import copy
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from certune._errors import InputError, listed, unknown_name
+from certune._io.cells import Cells, has_single_values, text_series, tidy_name
+from certune._io.column import Column
+from certune._io.features import as_feature
+from certune._io.limits import TEXT_CELL_BYTES
+from certune._io.numbers import MarkClues
+from certune._io.options import ReadOptions
+from certune._io.parquet import ParquetPart
+from certune._io.parts import Part
+from certune._memory import USE_LESS, check_memory
+
+_MOST_NOTES = 20
+
+
+class Table:
+    """Rows from files or a frame. Make one with `open_table` or `frame_table`."""
+
+    columns: list[str]
+    height: int
+    notes: list[str]
+    """Sentences for the user on what was left out or assumed. `load` may add more."""
+
+    def __init__(self, parts: list[Part], options: ReadOptions, notes: list[str]) -> None:
+        self._options = options
+        self._origins = [origin for part in parts for origin in part.origins]
+        self.height = sum(origin.height for origin in self._origins)
+        if not self.height:
+            raise InputError(f"There are no rows of data in {self._origins[0].name}. Check how it was made.")
+        self._parts = [part for part in parts if part.height]
+        self._clues = [MarkClues(part.separator, part.text_sample) for part in self._parts]
+        self.notes = []
+        for note in (*notes, *(note for origin in self._origins for note in origin.notes)):
+            self._note(note)
+
+        # Each part's own spelling of each column, by the spelling of the first part that has it.
+        self._spellings: list[dict[str, str]] = []
+        self._by_folded: dict[str, list[str]] = {}
+        for part in self._parts:
+            self._spellings.append(self._match([*part.columns, *part.origins[0].folders, *part.unlisted]))
+        unlisted = {name for part in self._parts for name in part.unlisted}
+        self._names = dict.fromkeys(name for spellings in self._spellings for name in spellings)
+        self.columns = [name for name in self._names if name not in unlisted]
+        self._declared_text = {self.resolve(name) for name in options.categorical}
+
+    def resolve(self, name: str) -> str:
+        """The column of this name, or else the only one that differs from it just in case and spaces."""
+        if (text := tidy_name(name)) in self._names:
+            return text
+        matches = self._by_folded.get(text.casefold(), [])
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            raise InputError(
+                f"The name {text!r} could be any of the columns {listed(matches)}. Match its case."
+            )
+        error, origin = unknown_name("column", text, self._names), self._origins[0]
+        if origin.header_line is None or "Did you mean" in str(error):
+            raise error
+        raise InputError(
+            f"{error} These are from {origin.unit} {origin.header_line} of {origin.name}; if that is not the "
+            f"header, give --header-line{' or --separator' * (origin.unit == 'line')}."
+        )
+
+    def place(self, row: int) -> str:
+        """Where a row of `load`'s result came from, such as "line 7 of sales.csv"."""
+        for origin in self._origins:
+            if row < origin.height:
+                return origin.place(row)
+            row -= origin.height
+        raise IndexError(row)
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether the rows are in Parquet files, of which `runs` can read a few at a time."""
+        return all(isinstance(part, ParquetPart) and part.is_lazy for part in self._parts)
+
+    def runs(self, most: int) -> list["Table"]:
+        """A lazy table as runs of at most `most` rows, each within one file."""
+        runs = []
+        for part, spellings in zip(self._parts, self._spellings, strict=True):
+            assert isinstance(part, ParquetPart)
+            for file in part.files():
+                count = -(-file.height // most)
+                edges = [file.height * place // max(count, 1) for place in range(count + 1)]
+                runs += [self._of([file.rows(range(*pair))], [spellings]) for pair in pairwise(edges)]
+        return runs
+
+    def rows(self, chosen: range | NDArray[np.int64]) -> "Table":
+        """Some of the rows of one run."""
+        [part] = self._parts
+        assert isinstance(part, ParquetPart)
+        return self._of([part.rows(chosen)], self._spellings)
+
+    @staticmethod
+    def end_to_end(runs: Sequence["Table"]) -> "Table":
+        return runs[0]._of([run._parts[0] for run in runs], [run._spellings[0] for run in runs])
+
+    def _of(self, parts: list[Part], spellings: list[dict[str, str]]) -> "Table":
+        """Other rows under this table's column names."""
+        table = copy.copy(self)
+        table._parts, table._spellings, table.notes = parts, spellings, []
+        table._origins = [origin for part in parts for origin in part.origins]
+        table.height = sum(part.height for part in parts)
+        table._clues = [MarkClues(part.separator, part.text_sample) for part in parts]
+        return table
+
+    def load(
+        self,
+        *,
+        ids: Sequence[str] = (),
+        numbers: Sequence[str] = (),
+        labels: Sequence[str] = (),
+        order: Sequence[str] = (),
+        features: Sequence[str] = (),
+        decimals: Sequence[str] = (),
+    ) -> pl.DataFrame:
+        """One row for each row of data, in order, with the columns under the names that were asked for.
+
+        ids: String, as written; only an empty cell is null.
+        numbers: finite Float64.
+        labels: String, with the usual spellings of a missing value as null.
+        order: Float64 or Int64 that sorts as the numbers or dates do.
+        features: Float64, or String for categories, as the whole column decides.
+        decimals: String with each number's exact digits, without an exponent.
+        """
+        roles: list[tuple[Sequence[str], Callable[[Column], pl.Series]]] = [
+            (ids, Column.as_ids),
+            (numbers, Column.as_finite_numbers),
+            (labels, _as_labels),
+            (order, Column.as_order),
+            (features, as_feature),
+            (decimals, Column.as_decimals),
+        ]
+        wanted: dict[str, tuple[str, Callable[[Column], pl.Series]]] = {}
+        for names, read in roles:
+            for asked in names:
+                if (name := self.resolve(asked)) in wanted:
+                    raise InputError(f"Column {name!r} is named twice. Give each column one role.")
+                wanted[name] = str(asked), read
+        by_part = [self._read(*each, list(wanted)) for each in zip(self._parts, self._spellings, strict=True)]
+        loaded = {}
+        for name, (asked, read) in wanted.items():
+            # Popping frees each stored column as soon as it has been converted.
+            pieces = [(cells.pop(name), clues) for cells, clues in zip(by_part, self._clues, strict=True)]
+            if not all(has_single_values(cells.values.dtype) for cells, _ in pieces):
+                raise InputError(
+                    f"Column {name!r} holds lists, records or bytes. Give it one value for each row, "
+                    "or leave it out."
+                )
+            converted = sum(len(cells.values) for cells, _ in pieces if cells.values.dtype != pl.Float64)
+            check_memory(converted * TEXT_CELL_BYTES, f"column {name!r}", USE_LESS)
+            column = Column(name, pieces, self._options, name in self._declared_text, self.place, self._note)
+            loaded[asked] = read(column)
+        return pl.DataFrame(loaded)
+
+    def _match(self, own_names: list[str]) -> dict[str, str]:
+        spellings, exact = {}, set(own_names)
+        for own in dict.fromkeys(own_names):
+            known = self._by_folded.setdefault(own.casefold(), [])
+            if len(known) == 1 and known[0] not in exact and known[0] not in spellings:
+                spellings[known[0]] = own
+                continue
+            if own not in known:
+                known.append(own)
+            spellings[own] = own
+        return spellings
+
+    def _read(self, part: Part, spellings: dict[str, str], names: list[str]) -> dict[str, Cells]:
+        if lacking := [name for name in names if name not in spellings]:
+            raise InputError(
+                f"{part.origins[0].name} has no column {lacking[0]!r}, which other files have. "
+                "Add it, or leave out the column or the file."
+            )
+        stored = {*part.columns, *part.unlisted}
+        cells = part.read([spellings[name] for name in names if spellings[name] in stored])
+        return {name: cells.get(spellings[name]) or _from_folders(part, spellings[name]) for name in names}
+
+    def _note(self, note: str) -> None:
+        if note not in self.notes and len(self.notes) <= _MOST_NOTES:
+            self.notes.append(
+                note if len(self.notes) < _MOST_NOTES else "Further notes on the input are left out."
+            )
+
+
+def _as_labels(column: Column) -> pl.Series:
+    labels = column.as_labels()
+    column.note_look_alikes(labels.unique(maintain_order=True))
+    return labels
+
+
+def _from_folders(part: Part, name: str) -> Cells:
+    values = text_series([origin.folders[name] for origin in part.origins])
+    files = np.arange(len(values), dtype=np.uint32)
+    return Cells(values.gather(np.repeat(files, [origin.height for origin in part.origins])))

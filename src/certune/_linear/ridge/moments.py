@@ -1,0 +1,107 @@
+"""A batch of ridge problems, kept as the moments of their rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from certune._arrays import Floats, Ints
+from certune._data.batch import Batch, Rows
+from certune._linear import lanes
+from certune._linear.lane_algebra import triangle
+from certune._linear.regression import scaled_table, with_intercepts
+from certune._linear.ridge import kernels, singular
+from certune._linear.ridge.penalties import Entries
+
+
+@dataclass(frozen=True)
+class Moments:
+    entries: Entries
+    centres: Floats  # (P, d + 1)
+    train: Floats  # (blocks, triangle(d + 1), lanes)
+    validation: Floats  # the same, as means
+
+    @classmethod
+    def of(cls, batch: Batch, entries: Entries, centres: Floats) -> "Moments":
+        held = batch.validation
+        shares = held.weight / held.total(np.ones(len(held.weight)))[held.problem]
+        return cls(
+            entries,
+            centres,
+            _moments(batch.train, batch.train.weight, centres),
+            _moments(held, shares, centres),
+        )
+
+    @property
+    def width(self) -> int:
+        return int(self.centres.shape[1]) - 1
+
+    def fit(self, alpha: Floats) -> Floats:
+        return with_intercepts(self._solve(alpha, self.validation[:0])[0], self.centres)
+
+    def evaluate(self, alpha: Floats) -> tuple[Floats, Floats]:
+        results = self._solve(alpha, self.validation)[1]
+        return results[:, 1], results[:, 2:]
+
+    def leave_one_out(self, train: Rows, intercept: bool, alphas: Floats) -> Floats:
+        """Each problem's leave-one-out error under each row of `alphas`: (P, len(alphas))."""
+        lower = np.tril_indices(self.width)
+        penalties = lanes.interleaved(
+            np.array([self.entries.dense(alpha, self.width)[lower] for alpha in alphas])
+        )
+        share = intercept * train.weight / train.total(np.ones(len(train.weight)))[train.problem]
+        errors = lanes.empty(len(train), len(penalties))
+        table = scaled_table(train, self.centres, averaged=False)
+        kernels.leave_one_out(table, share, train.starts, self.train, penalties, errors)
+        return errors.reshape(len(train), -1)[:, : len(alphas)]
+
+    def _solve(self, alpha: Floats, validation: Floats) -> tuple[Floats, Floats]:
+        width, count = self.width, len(self.centres)
+        blocks = len(self.train)
+        packed, outcome, factor, work = lanes.empties(
+            (blocks, width), (blocks, 2 + len(alpha)), (triangle(width),), (2, width)
+        )
+        kernels.solve(self.train, validation, *self.entries, alpha, factor, work, packed, outcome)
+        theta, results = lanes.separated(packed, count), lanes.separated(outcome, count)
+        if not results[:, 0].all():
+            hard = np.flatnonzero(results[:, 0] == 0)
+            theta[hard], results[hard, 1], results[hard, 2:] = self._solve_singular(hard, alpha)
+        return theta, results
+
+    def _solve_singular(self, problems: Ints, alpha: Floats) -> tuple[Floats, Floats, Floats]:
+        theta, adjoint = np.empty((2, len(problems), self.width))
+        train, validation = self._square(self.train, problems), self._square(self.validation, problems)
+        penalty = self.entries.dense(alpha, self.width)
+        if self.entries.is_diagonal:
+            singular.solve(train, validation, penalty, theta, adjoint)
+        else:  # in a basis where the directions that no penalty sees are exactly unpenalised
+            basis, seen = self.entries.eigenbasis(self.width)
+            penalty = basis.T @ penalty @ basis * seen * seen[:, None]
+            singular.solve(_rotated(train, basis), _rotated(validation, basis), penalty, theta, adjoint)
+            theta, adjoint = theta @ basis.T, adjoint @ basis.T
+        misfit = np.column_stack([theta, -np.ones(len(problems))])
+        losses = np.einsum("pi,pij,pj->p", misfit, validation, misfit)
+        sizes = np.einsum("pi,pi->p", np.abs(misfit), np.sqrt(np.einsum("pii->pi", validation)))
+        return theta, kernels.with_rounding(losses, sizes, self.width), -self.entries.forms(adjoint, theta)
+
+    def _square(self, packed: Floats, problems: Ints) -> Floats:
+        i, j = np.indices((self.width + 1, self.width + 1))
+        place = np.maximum(i, j) * (np.maximum(i, j) + 1) // 2 + np.minimum(i, j)
+        return np.ascontiguousarray(packed[problems // lanes.WIDTH, :, problems % lanes.WIDTH][:, place])
+
+
+def _rotated(moments: Floats, basis: Floats) -> Floats:
+    """The moments of A·basis. A column that is only the rounding of its terms becomes zero."""
+    change = np.eye(len(basis) + 1)
+    change[:-1, :-1] = basis
+    rotated, terms = change.T @ moments @ change, np.sqrt(np.einsum("pii->pi", moments)) @ np.abs(change)
+    real = np.einsum("pii->pi", rotated) > 1e-14 * terms**2
+    cleaned: Floats = rotated * real[:, None] * real[..., None]
+    return cleaned
+
+
+def _moments(rows: Rows, weight: Floats, centres: Floats) -> Floats:
+    size = centres.shape[1]
+    moments = lanes.empty(lanes.blocks(len(rows)), triangle(size))
+    tile = lanes.empty(kernels.TILE, size)
+    kernels.fill_moments(rows.features, rows.target, weight, rows.starts, centres, tile, moments)
+    return moments

@@ -1,0 +1,122 @@
+"""The SVM model: its options, and how it meets the data."""
+
+import copy
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from certune import _options, theory
+from certune._arrays import Floats, Ints
+from certune._data.batch import Batch, Layout, Rows
+from certune._data.schema import Columns, Schema, as_list
+from certune._linear.model import Model, validation_losses
+from certune._linear.regression import checked_fixed
+from certune._linear.svm.problems import Problems, Signed
+
+if TYPE_CHECKING:
+    from certune._search.minorant import Minorant
+
+
+_NEAR = 0.35  # in log alpha
+
+
+class CostSensitiveSVM(Model):
+    """Minimise λ/2 ‖w‖² + (1/n) Σ α_c(j) max(0, 1 − y_j a_jᵀw), and validate by the mean hinge.
+
+    c(j) is row j's cost group: its class, unless the data names cost groups. The minimiser is unique.
+
+    Args:
+        lam: λ. Only α/λ matters, so it just sets the units of α.
+        features: The columns to use. By default, all that have no role.
+        fixed: Values for the costs that are not to be tuned.
+        intercept: Whether to add a constant column, which is penalised like the others.
+        scale: Whether w refers to columns divided by their pooled within-instance standard deviations,
+            and, with an intercept, measured from their pooled means unless they are mostly zero.
+    """
+
+    classifier = True
+    _prefers_row_spans = True
+
+    def __init__(
+        self,
+        *,
+        lam: float = 1.0,
+        features: Columns | None = None,
+        fixed: Mapping[str, float] | None = None,
+        intercept: bool = True,
+        scale: bool = True,
+    ) -> None:
+        self.lam = _options.positive_number("lam", lam)
+        self.features = None if features is None else as_list(features)
+        self.fixed = checked_fixed(fixed)
+        self.intercept, self.scale = _options.flag("intercept", intercept), _options.flag("scale", scale)
+
+    def __repr__(self) -> str:
+        return f"CostSensitiveSVM(lam={self.lam!r}, features={self.features!r})"
+
+    @property
+    def name(self) -> str:
+        return "svm"
+
+    def hyperparameters(self, layout: Layout) -> list[str]:
+        return list(layout.cost_groups)
+
+    def prepare(self, batch: Batch) -> Problems:
+        return Problems(
+            Signed.of(batch.train, self.intercept), Signed.of(batch.validation, self.intercept), self.lam
+        )
+
+    def fit(self, state: Problems, alpha: Floats) -> Floats:
+        w = state.solve(alpha, np.empty(len(state.train.share)), warm=False)[0]
+        return w if self.intercept else np.column_stack([w, np.zeros(len(w))])
+
+    def predict(self, coefficients: Floats, rows: Rows) -> Floats:
+        return rows.scores(coefficients)
+
+    def loss(self, predictions: Floats, rows: Rows) -> Floats:
+        return np.maximum(1 - rows.target * predictions, 0)
+
+    def evaluate(self, state: Problems, alpha: Floats, memory: dict[str, Any]) -> tuple[Floats, Floats]:
+        # After a long jump, most rows change sides and a cold start is quicker.
+        warm = "alpha" in memory and bool(np.abs(np.log(alpha / memory["alpha"])).max() < _NEAR)
+        memory["alpha"] = alpha
+        return state.solve(alpha, memory.setdefault("s", np.empty(len(state.train.share))), warm)[1:]
+
+    def default_bounds(self, batch: Batch) -> tuple[float, float] | None:
+        """From costs that leave w near zero, to costs at which λ no longer matters."""
+        squares = batch.train.mean(batch.train.features**2).mean(axis=0)
+        squares = np.append(squares, 1.0) if self.intercept else squares
+        if not squares.any():
+            return None
+        return 1e-3 * self.lam / float(squares.mean()), 1e4 * self.lam / float(
+            np.median(squares[squares > 0])
+        )
+
+    def structure(self, layout: Layout, train_rows: int, validation_rows: int) -> theory.Structure:
+        width = len(layout.columns) + self.intercept
+        return theory.CostSensitiveSVM(len(layout.cost_groups), width, train_rows, validation_rows)
+
+    def minorant(self, batch: Batch) -> "Minorant":
+        from certune._linear.svm.minorant import SVMMinorant
+
+        return SVMMinorant(self, batch)
+
+    def _bind(self, schema: Schema) -> tuple[Self, list[str]]:
+        bound = copy.copy(self)
+        bound.features = columns = super()._bind(schema)[1]
+        return bound, columns
+
+    def _column_kinds(self, layout: Layout) -> Ints:
+        return np.zeros(len(layout.columns), dtype=np.int64)
+
+    def _optimistic(self, batch: Batch, alpha: Floats) -> Floats:
+        return validation_losses(self, self.fit(self.prepare(batch), alpha), batch.validation)
+
+    def _edge_meaning(self, upper: bool) -> str:
+        if upper:
+            return "the highest cost allowed is best, so these rows are fitted as closely as they can be"
+        return "the lowest cost allowed is best, so these rows are as good as ignored in training"
+
+    def _arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("lam", "features", "fixed", "intercept", "scale")}
