@@ -63,6 +63,19 @@ def test_a_table_equals_its_arrays_with_text_as_indicators():
     assert list(from_arrays.values()) == pytest.approx(list(losses(described(frame, split="part")).values()))
 
 
+def test_rolling_origins_train_on_all_earlier_rows_and_on_no_later_one():
+    frame = numbered({"a": 10, "b": 4, "c": 3}).with_columns(
+        week=-pl.col("row"), sales=pl.col("row") ** 2 * 1.0
+    )
+    data = described(frame, order="week", folds=3, validation=0.6)
+    assert validating(data)["a"] == [[5, 4], [3, 2], [1, 0]]
+    objective = ct.Objective(ct.Ridge({"row": "row"}), data)
+    # So strong a penalty leaves the training rows' mean: of 9; of 9 and 4; and of 9, 4 and 1.
+    expected = np.mean([(9 - 4) ** 2, (13 / 2 - 1) ** 2, (14 / 3 - 0) ** 2])
+    assert (objective.ids, objective.skipped) == (["a", "b"], 1)
+    assert objective([1e12]).losses[1] == pytest.approx(expected)
+
+
 def test_an_instances_split_depends_on_the_seed_and_its_own_id_alone():
     first = validating(described(numbered({"a": 10, "b": 10, "c": 7})))
     mixed = numbered({"z": 4, "b": 10}).sort("row", maintain_order=True)
@@ -188,7 +201,7 @@ X, Y = np.ones((2, 4, 3)), np.ones((2, 4))
         (lambda: ct.Instances.from_arrays(X, Y, weights=-Y), "cannot be negative"),
         (lambda: ct.Instances.from_arrays(X, Y, ids=["a", "a"]), "'a' more than once"),
         (lambda: ct.Instances.from_targets(X[0], Y), r"Y \(rows, targets\)"),
-        (lambda: described(stores(3), folds=3, order="price"), "folds and order"),
+        (lambda: described(stores(3), folds=3, split="kind"), "folds and split"),
         (lambda: described(stores(3), validation=1), "below 1"),
         (lambda: described(stores(3), fold=3), "Did you mean 'folds'"),
         (lambda: described(stores(3), weight="price2"), "Did you mean 'price'"),

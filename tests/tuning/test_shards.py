@@ -12,8 +12,7 @@ from distributed import Client, LocalCluster
 from samples import GROUPS, classifier, described, every_model, stores
 
 import certune as ct
-from certune._data import parquet_shards
-from certune._tuning import reading
+from certune._data import parquet_shards, reading
 
 
 def assert_same(first, second):

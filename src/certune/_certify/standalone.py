@@ -11,7 +11,7 @@ from certune._certify.statements import draw_means, held_out_statements
 from certune._data.array_source import labels_of, real_numbers
 from certune._data.labelled import unmasked
 from certune._errors import InputError
-from certune._record import Record
+from certune._record.view import Record
 
 
 def certify(

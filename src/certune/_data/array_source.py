@@ -19,11 +19,12 @@ from certune._data.labels import Labels, label_text
 from certune._data.schema import Schema
 from certune._data.source import Request, classifier_role
 from certune._errors import InputError, listed, unknown_name
+from certune._record.settings import DataSettings
 
 Array = NDArray[Any]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ArraySource:
     dataset: Dataset  # with every column, and the target as it was given
     positive: object
@@ -37,7 +38,7 @@ class ArraySource:
     def count(self) -> int:
         return len(self.dataset)
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> DataSettings:
         kind = "targets" if self.dataset.shares_design else "arrays"
         roles = {
             **self.dataset.split.options(),
@@ -45,7 +46,7 @@ class ArraySource:
             "cost_group": self.dataset.cost_group is not None or None,
             "positive": None if self.positive is None else label_text(self.positive),
         }
-        return {"kind": kind, "has_ids": self.has_ids, "independent": self.independent, "roles": roles}
+        return DataSettings(kind=kind, has_ids=self.has_ids, independent=self.independent, roles=roles)
 
     def classifier_role(self) -> str | None:
         return classifier_role(self.dataset.cost_group, self.positive)
@@ -208,10 +209,10 @@ def from_arrays(
     ids: Any,
     unit: Any,
     positive: object,
-    split: splits.Split,
+    split: splits.Splitter,
 ) -> ArraySource:
     """`train` and `held` are each (features, targets, weights)."""
-    parts = [_part(*train, ""), *([_part(*held, "_val")] if split.kind == "given" else [])]
+    parts = [_part(*train, ""), *([_part(*held, "_val")] if split.is_given else [])]
     matrices, targets, weights, counts = zip(*parts, strict=True)
     if len(counts[0]) != len(counts[-1]) or matrices[0].shape[1] != matrices[-1].shape[1]:
         raise InputError(
@@ -225,10 +226,10 @@ def from_arrays(
     rows = rows[np.argsort(instance[rows], kind="stable")]
     sizes = np.bincount(instance[rows], minlength=len(counts[0]))
     instance_ids, units = _identities(ids, unit, len(sizes))
-    if split.kind == "given":
-        fold = splits.from_flags(rows >= matrices[0].shape[0])
+    if split.is_given:
+        block = splits.from_flags(rows >= matrices[0].shape[0])
     else:
-        fold = split.assign(sizes, hashing.stable_hashes(hashing.keys(instance_ids), split.seed, "rows"))
+        block = split.assign(sizes, hashing.stable_hashes(hashing.keys(instance_ids), split.seed, "rows"))
     cost = None
     if cost_groups is not None:
         labels = labels_of("cost_groups", _by_row("cost_groups", cost_groups, counts[0]))
@@ -241,7 +242,7 @@ def from_arrays(
         weight=weight,
         cost_group=cost,
         rows=rows,
-        fold=fold,
+        block=block,
         ids=instance_ids,
         units=units,
         starts=starts_of(sizes)[:-1],
@@ -274,7 +275,7 @@ def from_targets(
     ids: Any,
     unit: Any,
     independent: bool,
-    split: splits.Split,
+    split: splits.Splitter,
 ) -> ArraySource:
     matrix = design.toarray() if sparse.issparse(design) else unmasked("X", design).copy()
     values = unmasked("Y", targets)
@@ -286,9 +287,9 @@ def from_targets(
     size, count = values.shape
     if labels is None:
         shuffle = hashing.stable_hashes(pl.Series([""]), split.seed, "rows")
-        fold = split.assign(np.array([size]), shuffle)
+        block = split.assign(np.array([size]), shuffle)
     else:
-        fold = splits.from_labels(_names("split", labels, size, "split", distinct=False)["split"])
+        block = splits.from_labels(_names("split", labels, size, "split", distinct=False)["split"])
     instance_ids, units = _identities(ids, unit, count)
     dataset = Dataset(
         features=_features("X", matrix, column_names(design) if columns is None else columns),
@@ -296,7 +297,7 @@ def from_targets(
         weight=None,
         cost_group=None,
         rows=np.arange(size),
-        fold=fold,
+        block=block,
         ids=instance_ids,
         units=units,
         starts=np.zeros(count, dtype=np.int64),

@@ -69,7 +69,7 @@ class Batch:
     _narrowed: tuple[Any, ...] = field(default=(), repr=False)
 
 
-def starts_of(counts: Ints) -> Ints:
+def starts_of(counts: Ints | Flags) -> Ints:
     return np.concatenate(([0], np.cumsum(counts))).astype(np.int64)
 
 

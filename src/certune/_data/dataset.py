@@ -1,21 +1,22 @@
 """Instances after reading: the chosen columns as arrays, with each instance's rows and folds."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from scipy import sparse
 
 from certune._arrays import Flags, Floats, Hashes, Ints
-from certune._data import fingerprints
+from certune._data import fingerprints, hashing
 from certune._data.batch import places, starts_of
 from certune._data.classes import Classes
-from certune._data.instance_set import InstanceSet, Outcome
+from certune._data.instance_set import InMemory
 from certune._data.labels import Labels
-from certune._data.splits import ALWAYS_TRAINS, Folds
+from certune._data.splits import Blocks
 from certune._errors import InputError
 
 LARGEST_VALUE = 1e60  # fourth powers must not overflow
@@ -35,6 +36,11 @@ class Features:
     def numeric(self) -> list[str]:
         return [name for name in self.names if name not in self.text]
 
+    def column(self, name: str, rows: Ints) -> Floats:
+        """Some rows of a column of numbers."""
+        values: Floats = self.numbers[rows, np.full(len(rows), self.numeric.index(name))]
+        return values
+
     @property
     def is_sparse(self) -> bool:
         return not isinstance(self.numbers, np.ndarray)
@@ -49,42 +55,45 @@ class Selection(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dataset(InstanceSet):
+class Dataset(InMemory):
     # By source row. Targets that share one design have the shape (targets, rows).
     features: Features
     target: Floats
     weight: Floats | None
     cost_group: Labels | None
-    # Source rows grouped by instance, their folds, and where each instance's begin.
+    order: NDArray[Any] | None = None  # numbers that sort as the order column does
+    # Source rows grouped by instance, their blocks, and where each instance's begin.
     rows: Ints
-    fold: Folds
+    block: Blocks
     starts: Ints
 
     classes: Classes | None = None
     designs: dict[Any, Any] = field(default_factory=dict, compare=False)
     """What has been derived from a shared design, for all chunks to use."""
 
-    _BY_INSTANCE: ClassVar[tuple[str, ...]] = (*InstanceSet._BY_INSTANCE, "starts")
+    _BY_INSTANCE: ClassVar[tuple[str, ...]] = (*InMemory._BY_INSTANCE, "starts")
 
     @property
     def shares_design(self) -> bool:
         return self.target.ndim == 2
 
+    @property
+    def width(self) -> int:
+        return 0 if self.shares_design or self.features.is_sparse else len(self.features.names)
+
     def sizes(self) -> tuple[Ints, Ints]:
-        if self.split.folds > 1:
-            return self.counts - self.counts // self.split.folds, -(-self.counts // self.split.folds)
-        running = starts_of(self.fold != ALWAYS_TRAINS)
-        validating = running[self.starts + self.counts] - running[self.starts]
-        return self.counts - validating, validating
-
-    def gather(self) -> "Dataset":
-        return self
-
-    def each(self, work: "Callable[[Dataset, int], Outcome]", threads: int) -> tuple[list[Outcome], Ints]:
-        return [work(self, threads)], np.arange(len(self))
+        return self.split.sizes(self.block, self.starts, self.counts)
 
     def fingerprints(self) -> tuple[Hashes, Hashes]:
-        return fingerprints.of_instances(self)
+        text, hashes = list(self.features.text.values()), np.zeros((2, len(self)), dtype=np.uint64)
+        by_row = fingerprints.of_rows(self.features.numbers, text, self.weight, self.cost_group)
+        owner = self.position if self.shares_design else np.zeros(len(self), dtype=np.int64)
+        targets = np.atleast_2d(self.target)
+        fingerprints.add_instances(
+            by_row, targets, owner, self.rows, self.block, self.starts, self.counts, hashes
+        )
+        ids = hashing.keys(self.ids) + "\x1e" + self.draw_keys()
+        return hashes[0], hashes[1] ^ hashing.stable_hashes(ids, 0, "names")
 
     def chunks(self, width: int | Ints) -> Iterator["Dataset"]:
         """Consecutive pieces of bounded size, for `width` features. They do not depend on the machine."""
@@ -106,19 +115,24 @@ class Dataset(InstanceSet):
 
     def training(self) -> Selection:
         """One problem for each instance, with the rows that train in some fold."""
-        return self.whole() if self.split.folds > 1 else self.problems()[0]
+        instance, at = self._places(1)
+        block, last = self.block[at], self.split.folds - 1
+        keep = self.split.trains(block, last) | self.split.trains(block, 0)
+        return Selection(
+            self.rows[at[keep]], instance[keep], starts_of(np.bincount(instance[keep], None, len(self)))
+        )
 
     def problems(self) -> tuple[Selection, Selection]:
         """The training and the validation rows of every fold, an instance's folds side by side."""
         folds = self.split.folds
         problem, at = self._places(folds)
-        validates = self.fold[at] == problem % folds
+        block, fold = self.block[at], problem % folds
 
         def part(keep: Flags) -> Selection:
             starts = starts_of(np.bincount(problem[keep], minlength=len(self) * folds))
             return Selection(self.rows[at[keep]], problem[keep] // folds, starts)
 
-        return part(~validates), part(validates)
+        return part(self.split.trains(block, fold)), part(block == fold)
 
     def selections(self, rows: str) -> tuple[Selection, Selection]:
         """Training and validation rows for "folds"; for "training" or "whole", those rows and no validation."""
@@ -146,8 +160,7 @@ class Dataset(InstanceSet):
         mean = (spread @ self.target)[None]
         return replace(self.take(slice(1)), target=mean, position=np.zeros(1, dtype=np.int64))
 
-    def detached(self) -> "Dataset":
-        """A copy that holds these instances' rows alone."""
+    def detached(self) -> Self:
         position = np.arange(len(self))
         if self.shares_design:
             return replace(self, target=self.target[self.position], position=position, designs={})
@@ -161,44 +174,48 @@ class Dataset(InstanceSet):
             weight=None if self.weight is None else self.weight[rows],
             cost_group=self.cost_group and replace(self.cost_group, codes=self.cost_group.codes[rows]),
             rows=np.arange(len(rows)),
-            fold=self.fold[at],
+            order=None if self.order is None else self.order[rows],
+            block=self.block[at],
             starts=starts_of(self.counts)[:-1],
             position=position,
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        first, counts = parts[0], np.concatenate([part.counts for part in parts])
+        merged = replace(
+            first,
+            ids=pl.concat([part.ids for part in parts]),
+            units=None
+            if first.units is None
+            else pl.concat([part.units for part in parts if part.units is not None]),
+            counts=counts,
+            position=np.arange(len(counts)),
+            starts=np.zeros_like(counts),
+            target=np.concatenate([part.target for part in parts]),
+        )
+        if first.shares_design:
+            return merged
+        stack = sparse.vstack if first.features.is_sparse else np.concatenate
+        text = {
+            name: Labels.joined([part.features.text[name] for part in parts]) for name in first.features.text
+        }
+        return replace(
+            merged,
+            features=Features(first.features.names, stack([part.features.numbers for part in parts]), text),
+            weight=None if first.weight is None else np.concatenate([part.weight for part in parts]),
+            cost_group=first.cost_group
+            and Labels.joined([part.cost_group for part in parts if part.cost_group]),
+            rows=np.arange(counts.sum()),
+            order=None if first.order is None else np.concatenate([part.order for part in parts]),
+            block=np.concatenate([part.block for part in parts]),
+            starts=starts_of(counts)[:-1],
         )
 
     def _places(self, copies: int) -> tuple[Ints, Ints]:
         counts = np.repeat(self.counts, copies)
         problem = np.repeat(np.arange(len(counts)), counts)
         return problem, np.repeat(self.starts, copies)[problem] + places(counts)
-
-
-def joined(parts: Sequence[Dataset]) -> Dataset:
-    """Detached datasets of one source, end to end."""
-    first, counts = parts[0], np.concatenate([part.counts for part in parts])
-    merged = replace(
-        first,
-        ids=pl.concat([part.ids for part in parts]),
-        units=None
-        if first.units is None
-        else pl.concat([part.units for part in parts if part.units is not None]),
-        counts=counts,
-        position=np.arange(len(counts)),
-        starts=np.zeros_like(counts),
-        target=np.concatenate([part.target for part in parts]),
-    )
-    if first.shares_design:
-        return merged
-    stack = sparse.vstack if first.features.is_sparse else np.concatenate
-    text = {name: Labels.joined([part.features.text[name] for part in parts]) for name in first.features.text}
-    return replace(
-        merged,
-        features=Features(first.features.names, stack([part.features.numbers for part in parts]), text),
-        weight=None if first.weight is None else np.concatenate([part.weight for part in parts]),
-        cost_group=first.cost_group and Labels.joined([part.cost_group for part in parts if part.cost_group]),
-        rows=np.arange(counts.sum()),
-        fold=np.concatenate([part.fold for part in parts]),
-        starts=starts_of(counts)[:-1],
-    )
 
 
 def require_moderate(name: str, values: Floats) -> None:

@@ -1,7 +1,7 @@
 """Fingerprints of instances' contents, to notice data that is reused or has changed. They are not secure."""
 
-import hashlib
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,47 +10,24 @@ from certune._arrays import Floats, Hashes, Ints
 from certune._compile import kernel, routine
 from certune._data import hashing
 from certune._data.labels import Labels
-from certune._data.splits import Folds
-
-if TYPE_CHECKING:
-    from certune._data.dataset import Dataset
-    from certune._data.instance_set import InstanceSet
+from certune._data.splits import Blocks
 
 
-def whole(data: "InstanceSet") -> str:
-    """One for everything in the data that a result depends on."""
-    return hashlib.sha256(np.sort(data.fingerprints()[1]).astype("<u8").tobytes()).hexdigest()[:32]
-
-
-def of_instances(data: "Dataset") -> tuple[Hashes, Hashes]:
-    """See `InstanceSet.fingerprints`. The first does not depend on the rows' order or split."""
-    features, numbers = data.features, data.features.numbers
-    by_row, extras = np.zeros((2, numbers.shape[0]), dtype=np.uint64)
-    if features.is_sparse:
-        _add_sparse(by_row, numbers.indptr.astype(np.int64), numbers.indices.astype(np.int64), numbers.data)
-    else:
+def of_rows(numbers: Any, text: Sequence[Labels], weight: Floats | None, cost_group: Labels | None) -> Hashes:
+    """(2, rows): of each row's features, and of its weight and cost group."""
+    hashes = np.zeros((2, numbers.shape[0]), dtype=np.uint64)
+    by_row, extras = hashes
+    if isinstance(numbers, np.ndarray):
         _add(by_row, np.ascontiguousarray(numbers), 0)
-    for place, labels in enumerate(features.text.values()):
+    else:
+        _add_sparse(by_row, numbers.indptr.astype(np.int64), numbers.indices.astype(np.int64), numbers.data)
+    for place, labels in enumerate(text):
         _add(by_row, _as_numbers(labels), numbers.shape[1] + place)
-    if data.weight is not None:
-        _add(extras, data.weight[:, None].copy(), 0)
-    if data.cost_group is not None:
-        _add(extras, _as_numbers(data.cost_group), 1)
-    hashes = np.zeros((2, len(data)), dtype=np.uint64)
-    owner = data.position if data.shares_design else np.zeros(len(data), dtype=np.int64)
-    _sum_rows(
-        by_row,
-        extras,
-        np.atleast_2d(data.target),
-        owner,
-        data.rows,
-        data.fold,
-        data.starts,
-        data.counts,
-        hashes,
-    )
-    ids = hashing.keys(data.ids) + "\x1e" + data.draw_keys()
-    return hashes[0], hashes[1] ^ hashing.stable_hashes(ids, 0, "names")
+    if weight is not None:
+        _add(extras, weight[:, None].copy(), 0)
+    if cost_group is not None:
+        _add(extras, _as_numbers(cost_group), 1)
+    return hashes
 
 
 def _as_numbers(labels: Labels) -> Floats:
@@ -82,19 +59,19 @@ def _add_sparse(hashes: Hashes, starts: Ints, columns: Ints, values: Floats) -> 
 
 
 @kernel
-def _sum_rows(
+def add_instances(
     by_row: Hashes,
-    extras: Hashes,
     targets: Floats,
     owner: Ints,
     rows: Ints,
-    fold: Folds,
+    block: Blocks,
     starts: Ints,
     counts: Ints,
     hashes: Hashes,
 ) -> None:
+    """The first of `hashes` does not depend on the rows' order or split."""
     for instance in range(len(starts)):
         for at in range(starts[instance], starts[instance] + counts[instance]):
-            content = _mixed(by_row[rows[at]], targets[owner[instance], rows[at]])
+            content = _mixed(by_row[0, rows[at]], targets[owner[instance], rows[at]])
             hashes[0, instance] += content
-            hashes[1, instance] += _mixed(content + extras[rows[at]], float(fold[at]))
+            hashes[1, instance] += _mixed(content + by_row[1, rows[at]], float(block[at]))

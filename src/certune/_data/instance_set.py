@@ -1,20 +1,18 @@
 """Which instances there are, and how large each is, wherever their rows are kept."""
 
+import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import polars as pl
 
 from certune._arrays import Flags, Floats, Hashes, Ints
 from certune._data import hashing
-from certune._data.splits import Split
+from certune._data.splits import Splitter
 from certune._errors import InputError
-
-if TYPE_CHECKING:
-    from certune._data.dataset import Dataset
 
 Outcome = TypeVar("Outcome")
 
@@ -25,7 +23,7 @@ class InstanceSet(ABC):
     units: pl.DataFrame | None
     counts: Ints  # of rows
     position: Ints  # in the source
-    split: Split
+    split: Splitter
     dropped: Mapping[str, int] = field(default_factory=dict)
     """For each column, the rows left out because it was missing."""
     dropped_rows: int = 0
@@ -37,11 +35,11 @@ class InstanceSet(ABC):
         """Each instance's most training rows and most validation rows in any fold."""
 
     @abstractmethod
-    def gather(self) -> "Dataset":
-        """These instances with their rows, in this process."""
+    def gather(self) -> Any:
+        """These instances with their contents, in this process: an `InMemory` of the kind that was read."""
 
     @abstractmethod
-    def each(self, work: "Callable[[Dataset, int], Outcome]", threads: int) -> tuple[list[Outcome], Ints]:
+    def each(self, work: Callable[[Any, int], Outcome], threads: int) -> tuple[list[Outcome], Ints]:
         """Call `work(some instances, threads)` where their rows are, until all have had their turn.
 
         Returns the outcomes, and the index that puts their instances, end to end, in this set's order.
@@ -50,6 +48,10 @@ class InstanceSet(ABC):
     @abstractmethod
     def fingerprints(self) -> tuple[Hashes, Hashes]:
         """For each instance: one of its features and targets, and one of all that a result depends on."""
+
+    def fingerprint(self) -> str:
+        """One for everything in the data that a result depends on."""
+        return hashlib.sha256(np.sort(self.fingerprints()[1]).astype("<u8").tobytes()).hexdigest()[:32]
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -63,6 +65,13 @@ class InstanceSet(ABC):
     def first(self, rows: int) -> Self:
         """The first instances that have about this many rows in all, and at least two."""
         return self.take(slice(max(int(np.searchsorted(np.cumsum(self.counts), rows, side="right")), 2)))
+
+    def spaced(self, most: int) -> Self:
+        """A sample from all through the set, whose first instances may be unlike the rest."""
+        return self.take(slice(None, None, max(-(-len(self) // most), 1)))
+
+    def prefetch(self, *samples: "InstanceSet") -> None:  # noqa: B027
+        """Announce the parts of this set that will be gathered, so that one pass can bring them all."""
 
     def draw_keys(self) -> pl.Series:
         """The draw that each instance belongs to: its unit, or itself."""
@@ -78,7 +87,7 @@ class InstanceSet(ABC):
     def usable(self) -> Flags:
         """Which instances meet the split's rule. Only row counts decide."""
         train, validation = self.sizes()
-        return (train > 0) & (validation > 0) & (self.counts >= self.split.folds)
+        return (train > 0) & (validation > 0) & (self.counts >= self.split.fewest_rows)
 
     def require_usable(self) -> Self:
         usable = self.usable()
@@ -96,6 +105,31 @@ class InstanceSet(ABC):
                 f"None of the {len(self):,} instances can be split: each needs {self.split.rule}. {cause}"
             )
         return self if usable.all() else self.take(usable)
+
+
+@dataclass(frozen=True, kw_only=True)
+class InMemory(InstanceSet):
+    """Instances whose contents are in this process."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The numbers that a row holds densely, to estimate memory."""
+
+    @abstractmethod
+    def detached(self) -> Self:
+        """A copy that holds these instances' contents alone, to be sent elsewhere."""
+
+    @classmethod
+    @abstractmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Detached sets of one source, end to end."""
+
+    def gather(self) -> Self:
+        return self
+
+    def each(self, work: Callable[[Any, int], Outcome], threads: int) -> tuple[list[Outcome], Ints]:
+        return [work(self, threads)], np.arange(len(self))
 
 
 def draw_shares(draws: Ints) -> Floats:

@@ -8,7 +8,7 @@ from certune import _options
 from certune._data import array_source
 from certune._data.schema import Columns
 from certune._data.source import Source
-from certune._data.splits import Split
+from certune._data.splits import splitter
 from certune._data.table_source import Roles, TableSource
 from certune._errors import InputError, unknown_name
 from certune._io import ReadOptions, frame_table, open_table
@@ -65,7 +65,7 @@ class Instances:
             cost_group: For the SVM, the column whose values get a cost each. By default, the class.
             positive: For the SVM, the positive class: a label, or a comparison such as ">=15".
             validation: The share of each instance's rows that validate; 0.3 by default.
-            folds: Cross-validate within each instance instead.
+            folds: Cross-validate within each instance instead. With an `order`, at this many rolling origins.
             split: A column that labels each row "train" or "validation" instead.
             order: A column of numbers or dates. The last rows validate, not random ones.
             missing: "drop" leaves out and counts the rows with a missing value; "error" refuses them.
@@ -127,7 +127,7 @@ class Instances:
             ids=ids,
             unit=unit,
             positive=positive,
-            split=Split.chosen(validation, folds, A_val is not None, False, seed),
+            split=splitter(validation, folds, A_val is not None, False, seed),
         )
         return cls(source)
 
@@ -160,7 +160,7 @@ class Instances:
             ids=ids,
             unit=unit,
             independent=_options.flag("independent", independent),
-            split=Split.chosen(validation, folds, split is not None, False, seed),
+            split=splitter(validation, folds, split is not None, False, seed),
         )
         return cls(source)
 

@@ -11,6 +11,7 @@ from certune._arrays import Floats
 from certune._data.batch import Rows, centred
 from certune._data.dataset import Dataset, Features
 from certune._data.preprocessing import Preprocessing, target_variances
+from certune._data.terms import Indicators
 from certune._memory import check_memory
 
 _FLOOR_PERCENTILE = 5
@@ -24,7 +25,7 @@ def learn(data: Dataset, *, intercept: bool, scale: bool, pooled: bool, relative
     rows = data.training().rows if coded else np.empty(0, dtype=np.int64)
     learned = Preprocessing(
         data.features.names,
-        {name: tuple(labels.seen(rows)) for name, labels in data.features.text.items()},
+        {name: Indicators(tuple(labels.seen(rows))) for name, labels in data.features.text.items()},
         data.classes,
         None if data.cost_group is None else tuple(data.cost_group.seen(rows)),
     )

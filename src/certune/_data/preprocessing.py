@@ -1,10 +1,11 @@
 """All that is learned from data besides the hyperparameters, frozen once it is learned."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
+import msgspec
 import numpy as np
 from scipy import sparse
 
@@ -13,6 +14,7 @@ from certune._data.batch import Batch, Layout, Rows, centred
 from certune._data.classes import Classes
 from certune._data.dataset import Dataset, Features, Selection
 from certune._data.source import Request
+from certune._data.terms import AnyTerm, Indicators, Term
 from certune._errors import InputError
 from certune._memory import check_memory
 
@@ -22,8 +24,8 @@ class Preprocessing:
     """A model sees (x − shift) / scale, and the target less that times `centre`."""
 
     sources: tuple[str, ...]
-    levels: Mapping[str, tuple[str, ...]]
-    """For each text column, the levels that get an indicator. Any other level gets none."""
+    terms: Mapping[str, Term]
+    """For each column that is more than one number, how it becomes features."""
     classes: Classes | None = None
     cost_groups: tuple[str, ...] | None = None
     """None when the classes are the cost groups."""
@@ -34,13 +36,21 @@ class Preprocessing:
     """Set for the relative loss."""
 
     @cached_property
+    def levels(self) -> dict[str, tuple[str, ...]]:
+        """For each text column, the levels that get an indicator."""
+        return {name: term.levels for name, term in self.terms.items() if isinstance(term, Indicators)}
+
+    @property
+    def text(self) -> list[str]:
+        """The columns that are read as text."""
+        return [name for name, term in self.terms.items() if term.reads_text]
+
+    @cached_property
     def layout(self) -> Layout:
         pairs = [
             (name, source)
             for source in self.sources
-            for name in (
-                [f"{source}={level}" for level in self.levels[source]] if source in self.levels else [source]
-            )
+            for name in (self.terms[source].names(source) if source in self.terms else [source])
         ]
         by_class = (self.classes.negative, self.classes.positive) if self.classes else ()
         return Layout(
@@ -55,11 +65,12 @@ class Preprocessing:
 
     def request(self) -> Request:
         """How to read new data, so that it fits."""
-        return Request(self.sources, self.classes is not None, list(self.levels), self.classes)
+        return Request(self.sources, self.classes is not None, self.text, self.classes)
 
     @cached_property
     def is_numeric(self) -> Flags:
-        return np.array([source not in self.levels for source in self.layout.sources])
+        """The features that are a column as it stands."""
+        return np.array([source not in self.terms for source in self.layout.sources])
 
     def is_sparse(self, features: Features) -> bool:
         return features.is_sparse or 4 * len(self.sources) < self.width
@@ -67,7 +78,7 @@ class Preprocessing:
     def entries_in_a_row(self, features: Features) -> int:
         """About how many of a row's features are not zero."""
         if not features.is_sparse:
-            return len(self.sources)
+            return len(self.sources) + sum(term.entries_in_a_row - 1 for term in self.terms.values())
         shifted = 0 if self.shift is None else np.count_nonzero(self.shift)
         return int(shifted + features.numbers.nnz // features.numbers.shape[0] + 1)
 
@@ -75,13 +86,13 @@ class Preprocessing:
         """The given rows in the data's own units, with text as indicators."""
         remedy = "Use fewer columns or categories, or fewer rows in an instance."
         check_memory(8 * len(rows) * self.width, f"{len(rows):,} rows of {self.width:,} features", remedy)
-        matrix: Floats = (
-            features.numbers[rows].toarray() if features.is_sparse else features.numbers.take(rows, axis=0)
-        )
-        if self.levels:
+        numbers = self._numbers(features, rows)
+        matrix: Floats = numbers.toarray() if features.is_sparse else numbers
+        if self.terms:
             numbers, matrix = matrix, np.zeros((len(rows), self.width))
             matrix[:, self.is_numeric] = numbers
-            matrix[self._indicators(features, rows)] = 1
+            for values, row, column in self._entries(features, rows):
+                matrix[row, column] = values
         return matrix
 
     def standardised(self, features: Features, rows: Ints) -> Floats:
@@ -94,10 +105,10 @@ class Preprocessing:
         return matrix
 
     def _standardised_sparse(self, features: Features, rows: Ints) -> Any:
-        numbers, ones = sparse.coo_array(features.numbers[rows]), self._indicators(features, rows)
+        numbers = sparse.coo_array(self._numbers(features, rows))
         entries = [
             (numbers.data, numbers.row, np.flatnonzero(self.is_numeric)[numbers.col]),
-            (np.ones(len(ones[0])), *ones),
+            *self._entries(features, rows),
         ]
         for column in () if self.shift is None else np.flatnonzero(self.shift):
             assert self.shift is not None
@@ -112,14 +123,17 @@ class Preprocessing:
             matrix.data /= self.scale[matrix.indices]
         return matrix
 
-    def _indicators(self, features: Features, rows: Ints) -> tuple[Ints, Ints]:
-        """The cells that hold a 1."""
-        found = [(rows[:0], rows[:0])]
-        for source, levels in self.levels.items():
-            level = features.text[source].recoded(rows, levels)
-            known = np.flatnonzero(level >= 0)
-            found.append((known, self.layout.sources.index(source) + level[known]))
-        return np.concatenate([row for row, _ in found]), np.concatenate([column for _, column in found])
+    def _numbers(self, features: Features, rows: Ints) -> Any:
+        numbers = features.numbers[rows] if features.is_sparse else features.numbers.take(rows, axis=0)
+        if len(self.text) == len(self.terms):
+            return numbers
+        return numbers[:, np.flatnonzero([name not in self.terms for name in features.numeric])]
+
+    def _entries(self, features: Features, rows: Ints) -> Iterator[tuple[Floats, Ints, Ints]]:
+        """Each term's values, with their rows and columns."""
+        for source, term in self.terms.items():
+            row, place, values = term.entries(features, source, rows)
+            yield values, row, self.layout.sources.index(source) + place
 
     def offsets(self, standardised: Any) -> Any:
         """The pooled centre's part of each row's prediction."""
@@ -157,6 +171,9 @@ class Preprocessing:
         return np.column_stack([slopes, intercepts])
 
     def to_dict(self) -> dict[str, Any]:
+        others = {
+            name: msgspec.to_builtins(term) for name, term in self.terms.items() if name not in self.levels
+        }
         vectors = {"shift": self.shift, "scale": self.scale, "centre": self.centre}
         return {
             "sources": list(self.sources),
@@ -165,6 +182,7 @@ class Preprocessing:
             "cost_groups": None if self.cost_groups is None else list(self.cost_groups),
             **{name: None if vector is None else vector.tolist() for name, vector in vectors.items()},
             "variance_floor": self.variance_floor,
+            **({"terms": others} if others else {}),
         }
 
     @classmethod
@@ -173,9 +191,10 @@ class Preprocessing:
             return None if saved[name] is None else np.array(saved[name], dtype=np.float64)
 
         classes = saved["classes"]
-        return cls(
+        terms: dict[str, Term] = {name: Indicators(tuple(levels)) for name, levels in saved["levels"].items()}
+        restored = cls(
             tuple(saved["sources"]),
-            {name: tuple(levels) for name, levels in saved["levels"].items()},
+            terms | msgspec.convert(saved.get("terms", {}), dict[str, AnyTerm]),
             None if classes is None else Classes(classes["negative"], classes["positive"], classes["rule"]),
             None if saved["cost_groups"] is None else tuple(saved["cost_groups"]),
             vector("shift"),
@@ -183,6 +202,10 @@ class Preprocessing:
             vector("centre"),
             saved["variance_floor"],
         )
+        for each in (restored.shift, restored.scale, restored.centre):
+            if each is not None and each.shape != (restored.width,):
+                raise ValueError(f"a vector is not of the length {restored.width}")
+        return restored
 
 
 def target_variances(data: Dataset, rows: str) -> Floats:

@@ -9,8 +9,7 @@ import numpy as np
 import polars as pl
 
 from certune._arrays import Hashes, Ints
-from certune._data.dataset import Dataset, joined
-from certune._data.instance_set import InstanceSet, Outcome
+from certune._data.instance_set import InMemory, InstanceSet, Outcome
 from certune._memory import check_memory
 
 
@@ -31,16 +30,17 @@ class Runner(Protocol):
 
 
 class Shard(Protocol):
-    def load(self) -> Dataset: ...
+    def load(self) -> Any:
+        """An InMemory."""
 
 
 @dataclass(frozen=True)
 class HeldShard:
     """Rows that were in memory to begin with."""
 
-    data: Dataset
+    data: InMemory
 
-    def load(self) -> Dataset:
+    def load(self) -> InMemory:
         return self.data
 
 
@@ -54,10 +54,10 @@ class ShardSummary:
     hashes: Hashes  # (2, instances)
     dropped: dict[str, int]
     dropped_rows: int
-    example: Dataset  # of no instances
+    example: Any  # an InMemory, of no instances
 
     @classmethod
-    def of(cls, data: Dataset) -> "ShardSummary":
+    def of(cls, data: InMemory) -> "ShardSummary":
         numbers, hashes = np.stack([data.counts, *data.sizes()]), np.stack(data.fingerprints())
         return cls(
             data.ids,
@@ -78,7 +78,7 @@ class ShardedSet(InstanceSet):
     numbers: Ints  # (instances, 2): training rows and validation rows
     hashes: Hashes  # (instances, 2)
     width: int
-    fetched: list[Dataset] = field(default_factory=list, compare=False)
+    fetched: list[InMemory] = field(default_factory=list, compare=False)
     """What `prefetch` has brought, shared by all that is taken from this set."""
 
     _BY_INSTANCE: ClassVar[tuple[str, ...]] = (*InstanceSet._BY_INSTANCE, "numbers", "hashes")
@@ -103,7 +103,7 @@ class ShardedSet(InstanceSet):
             firsts=np.cumsum([0, *(len(each.ids) for each in summaries[:-1])]),
             numbers=numbers[1:].T,
             hashes=np.hstack([each.hashes for each in summaries]).T,
-            width=0 if example.shares_design or example.features.is_sparse else len(example.features.names),
+            width=example.width,
         )
 
     def sizes(self) -> tuple[Ints, Ints]:
@@ -120,11 +120,11 @@ class ShardedSet(InstanceSet):
         members = np.split(self.position[order] - self.firsts[owner], starts[1:])
         return [self.shards[each] for each in used], members[: len(used)], np.argsort(order)
 
-    def each(self, work: Callable[[Dataset, int], Outcome], threads: int) -> tuple[list[Outcome], Ints]:
+    def each(self, work: Callable[[Any, int], Outcome], threads: int) -> tuple[list[Outcome], Ints]:
         shards, members, order = self.by_shard()
         return self.runner.map(partial(_on_shard, work), shards, members), order
 
-    def gather(self) -> Dataset:
+    def gather(self) -> InMemory:
         for held in self.fetched:  # its positions are the source's, and a gathered dataset's are its own
             places = np.minimum(np.searchsorted(held.position, self.position), len(held) - 1)
             if np.array_equal(held.position[places], self.position):
@@ -134,23 +134,22 @@ class ShardedSet(InstanceSet):
             16 * int(self.counts.sum()) * (self.width + 3), f"the rows of {len(self):,} instances", remedy
         )
         parts, order = self.each(_detached, 1)
-        return joined(parts).take(order)
+        return parts[0].joined(parts).take(order)
 
-    def prefetch(self, positions: Ints) -> None:
-        """Bring these instances here in one pass, so that gathering any of them needs no other."""
-        wanted = np.unique(positions)
+    def prefetch(self, *samples: InstanceSet) -> None:
+        wanted = np.unique(np.concatenate([sample.position for sample in samples]))
         self.fetched[:] = [replace(self.take(np.isin(self.position, wanted)).gather(), position=wanted)]
 
 
-def _on_shard(work: Callable[[Dataset, int], Outcome], shard: Shard, members: Ints) -> Outcome:
+def _on_shard(work: Callable[[Any, int], Outcome], shard: Shard, members: Ints) -> Outcome:
     return work(shard.load().take(members), 1)
 
 
-def _detached(data: Dataset, threads: int) -> Dataset:
+def _detached(data: InMemory, threads: int) -> InMemory:
     return data.detached()
 
 
-def scattered(data: Dataset, runner: Runner) -> ShardedSet:
+def scattered(data: InMemory, runner: Runner) -> ShardedSet:
     """Rows in this process, sent to the runner in a few shards for each of its slots."""
     pieces = np.array_split(np.arange(len(data)), min(2 * runner.slots, len(data)))
     parts = [data.take(piece).detached() for piece in pieces]

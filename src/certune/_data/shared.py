@@ -3,16 +3,14 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from certune._arrays import Floats, Ints
 from certune._data.batch import Batch, Rows, starts_of
 from certune._data.dataset import Dataset, Selection
-
-if TYPE_CHECKING:
-    from certune._data.preprocessing import Preprocessing
+from certune._data.preprocessing import Preprocessing
 
 _DERIVING = threading.RLock()
 
@@ -58,7 +56,7 @@ class SharedBatch(Batch):
         return _once(self.derived, name, derive)
 
 
-def shared_batch(preprocessing: "Preprocessing", data: Dataset, rows: str) -> SharedBatch:
+def shared_batch(preprocessing: Preprocessing, data: Dataset, rows: str) -> SharedBatch:
     def designs() -> dict[str, Any]:
         pairs = [
             (each, preprocessing.standardised(data.features, each.rows))

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 from certune._data.classes import Classes
 from certune._data.dataset import Dataset
 from certune._data.schema import Schema
+from certune._record.settings import DataSettings
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,7 @@ class Source(Protocol):
 
     def load(self, request: Request) -> Dataset: ...
 
-    def settings(self) -> dict[str, Any]:
-        """How the data was described, as plain data for a result."""
+    def settings(self) -> DataSettings: ...
 
 
 def classifier_role(cost_group: object, positive: object) -> str | None:

@@ -1,7 +1,7 @@
 """Which of an instance's rows train, and which validate."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -11,10 +11,10 @@ from certune import _options
 from certune._arrays import Flags, Hashes, Ints
 from certune._compile import kernel
 from certune._data import literal
-from certune._data.batch import places
+from certune._data.batch import places, starts_of
 from certune._errors import InputError
 
-Folds = NDArray[np.int16]
+Blocks = NDArray[np.int16]
 """For each row, the fold in which it validates, or ALWAYS_TRAINS."""
 
 ALWAYS_TRAINS = -1
@@ -23,62 +23,131 @@ _TRAINING = ("train", "training")
 _VALIDATING = ("validation", "validate", "valid", "val", "test")
 
 
-@dataclass(frozen=True)
-class Split:
-    kind: str  # "random", "folds", "order" or "given"
-    validation: float = 0.3
+@dataclass(frozen=True, kw_only=True)
+class Splitter:
+    """It deals each instance's rows into blocks. Fold k validates on block k, and trains on those that `trains` names.
+
+    This one takes a single fold from labels that the user gives.
+    """
+
     folds: int = 1
     seed: int = 0
 
-    @classmethod
-    def chosen(
-        cls, validation: float | None, folds: int | None, given: bool, ordered: bool, seed: int
-    ) -> "Split":
-        asked = {"folds": folds is not None, "split": given, "order": ordered}
-        if sum(asked.values()) > 1 or (validation is not None and (folds is not None or given)):
-            names = [name for name, on in {"validation": validation is not None, **asked}.items() if on]
-            raise InputError(f"Rows can be split in one way only, but {' and '.join(names)} were given.")
-        count = 1 if folds is None else _options.whole_number("folds", folds, 2)
-        if count > MOST_FOLDS:
-            raise InputError(f"folds is {count:,}, and the limit is {MOST_FOLDS:,}. Five or ten are usual.")
-        return cls(
-            "folds" if count > 1 else "given" if given else "order" if ordered else "random",
-            0.3 if validation is None else _options.share("validation", validation),
-            count,
-            _options.whole_number("seed", seed, 0),
-        )
+    is_given: ClassVar[bool] = True
+
+    @property
+    def fewest_rows(self) -> int:
+        return max(self.folds, 2)
 
     @property
     def rule(self) -> str:
         """The row-count rule that an instance must meet, or be skipped."""
-        if self.kind == "given":
+        if self.is_given:
             return "at least 1 training row and 1 validation row"
-        return f"at least {max(self.folds, 2)} rows"
+        return f"at least {self.fewest_rows} rows"
 
     def options(self) -> dict[str, Any]:
-        """The `validation` and `folds` that choose this split again."""
-        return {
-            "validation": self.validation if self.kind in ("random", "order") else None,
-            "folds": self.folds if self.folds > 1 else None,
-        }
+        """The `validation` and `folds` that choose this splitter again."""
+        return {"validation": None, "folds": self.folds if self.folds > 1 else None}
 
-    def assign(self, counts: Ints, hashes: Hashes | None) -> Folds:
-        """The folds of rows that are grouped by instance, and shuffled by `hashes` if they are given."""
+    def blocks(self, rank: Ints, counts: Ints) -> Blocks:
+        """From each row's place within its instance, and the instances' sizes."""
+        raise NotImplementedError
+
+    def trains(self, block: Blocks, fold: Ints | int) -> Flags:
+        """Earlier blocks alone, unless a splitter knows that the rows have no order."""
+        return block < fold
+
+    def sizes(self, block: Blocks, starts: Ints, counts: Ints) -> tuple[Ints, Ints]:
+        """Each instance's most training rows and most validation rows in any fold."""
+
+        def count(chosen: Flags) -> Ints:
+            running = starts_of(chosen)
+            found: Ints = running[starts + counts] - running[starts]
+            return found
+
+        validating = np.max([count(block == fold) for fold in range(self.folds)], axis=0)
+        return counts - count(block == self.folds - 1), validating
+
+    def assign(self, counts: Ints, hashes: Hashes | None) -> Blocks:
+        """The blocks of rows that are grouped by instance, and shuffled by `hashes` if they are given."""
         rank = places(counts)
         if hashes is not None:
             _shuffle(rank, counts, hashes)
-        if self.kind == "folds":
-            return (rank % self.folds).astype(np.int16)
-        validating = np.minimum(np.maximum(np.floor(self.validation * counts + 0.5), 1), counts - 1)
-        return from_flags(rank >= np.repeat(counts - validating, counts))
+        return self.blocks(rank, counts)
 
 
-def from_flags(validates: Flags) -> Folds:
+@dataclass(frozen=True, kw_only=True)
+class LastRows(Splitter):
+    """A share of the rows validates: the last ones, in the data's order or in a random one.
+
+    With several folds that share is cut at rolling origins, and each fold trains on all that came before.
+    """
+
+    validation: float = 0.3
+
+    is_given: ClassVar[bool] = False
+
+    @property
+    def fewest_rows(self) -> int:
+        return self.folds + 1
+
+    def options(self) -> dict[str, Any]:
+        return {**super().options(), "validation": self.validation}
+
+    def blocks(self, rank: Ints, counts: Ints) -> Blocks:
+        validating = np.minimum(np.maximum(np.floor(self.validation * counts + 0.5), self.folds), counts - 1)
+        late = rank - np.repeat((counts - validating).astype(np.int64), counts)
+        if self.folds == 1:
+            return from_flags(late >= 0)
+        block = late * self.folds // np.repeat(np.maximum(validating, 1), counts)
+        return np.where(late >= 0, block, ALWAYS_TRAINS).astype(np.int16)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KFold(Splitter):
+    is_given: ClassVar[bool] = False
+
+    def blocks(self, rank: Ints, counts: Ints) -> Blocks:
+        return (rank % self.folds).astype(np.int16)
+
+    def trains(self, block: Blocks, fold: Ints | int) -> Flags:
+        trains: Flags = block != fold
+        return trains
+
+    def sizes(self, block: Blocks, starts: Ints, counts: Ints) -> tuple[Ints, Ints]:
+        return counts - counts // self.folds, -(-counts // self.folds)
+
+
+def splitter(validation: float | None, folds: int | None, given: bool, ordered: bool, seed: int) -> Splitter:
+    """The splitter that a user's options ask for."""
+    asked = {
+        "validation": validation is not None,
+        "folds": folds is not None,
+        "split": given,
+        "order": ordered,
+    }
+    if sum(asked.values()) > 1 and (given or not ordered):
+        names = [name for name, on in asked.items() if on]
+        raise InputError(f"Rows can be split in one way only, but {' and '.join(names)} were given.")
+    count = 1 if folds is None else _options.whole_number("folds", folds, 2)
+    if count > MOST_FOLDS:
+        raise InputError(f"folds is {count:,}, and the limit is {MOST_FOLDS:,}. Five or ten are usual.")
+    seed = _options.whole_number("seed", seed, 0)
+    if given:
+        return Splitter(seed=seed)
+    if count > 1 and not ordered:
+        return KFold(folds=count, seed=seed)
+    share = 0.3 if validation is None else _options.share("validation", validation)
+    return LastRows(folds=count, seed=seed, validation=share)
+
+
+def from_flags(validates: Flags) -> Blocks:
     return np.where(validates, np.int16(0), np.int16(ALWAYS_TRAINS))
 
 
-def from_labels(labels: pl.Series) -> Folds:
-    """The folds that a column of train and validation labels gives."""
+def from_labels(labels: pl.Series) -> Blocks:
+    """The blocks that a column of train and validation labels gives."""
     name, labels = labels.name, literal.unnamed(labels)
     words = labels.str.strip_chars().str.to_lowercase()
     # True means "validates", which would turn a column such as is_train upside down.

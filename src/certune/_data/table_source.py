@@ -4,7 +4,6 @@ import copy
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -21,6 +20,7 @@ from certune._data.source import Request, classifier_role
 from certune._errors import InputError, listed
 from certune._io import ReadOptions, Table
 from certune._memory import USE_LESS, check_memory
+from certune._record.settings import DataSettings
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class TableSource:
             raise InputError(f"The target {self._target!r} cannot also be an id, a weight or a split.")
         _options.choice("missing", roles.missing, ("drop", "error"))
         _options.share("max_dropped", roles.max_dropped, zero=True, one=True)
-        self._split = splits.Split.chosen(
+        self._split = splits.splitter(
             roles.validation, roles.folds, self._given is not None, self._order is not None, roles.seed
         )
 
@@ -99,7 +99,7 @@ class TableSource:
     def count(self) -> int:
         return literal.numbered(self.instance_ids()).drop_nulls().n_unique()
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> DataSettings:
         roles, split = self.roles, self._split
         resolved = Roles(
             self._instance,
@@ -120,7 +120,7 @@ class TableSource:
             for name, value in asdict(self._reading).items()
             if value is not None and (value != () or name == "na_values")
         }
-        return {"kind": "table", "roles": asdict(resolved), "reading": reading}
+        return DataSettings(kind="table", roles=asdict(resolved), reading=reading)
 
     def classifier_role(self) -> str | None:
         return classifier_role(self._cost, self.roles.positive)
@@ -179,12 +179,12 @@ class TableSource:
         instance_ids = own_ids[first_rows]
 
         if given is not None:
-            fold = splits.from_labels(given[rows])
+            block = splits.from_labels(given[rows])
         elif order is not None:
-            fold = self._split.assign(counts, None)
+            block = self._split.assign(counts, None)
         else:
             hashes = hashing.stable_hashes(hashing.keys(instance_ids), self._split.seed, "rows")
-            fold = self._split.assign(counts, hashes)
+            block = self._split.assign(counts, hashes)
         values, classes = self._targets(target, request)
         first_rows[counts > 0] = rows[starts[counts > 0]]
         return Dataset(
@@ -192,8 +192,9 @@ class TableSource:
             target=values,
             weight=weights,
             cost_group=None if cost is None else Labels.of_text(cost),
+            order=None if order is None else order.to_numpy(),
             rows=rows,
-            fold=fold,
+            block=block,
             ids=instance_ids,
             units=self._units(ids, rows, first_rows, counts),
             starts=starts,

@@ -4,20 +4,21 @@ import copy
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import polars as pl
 
 from certune import _options
 from certune._certify.statements import not_made
-from certune._data import fingerprints
 from certune._data.instance_set import InstanceSet
 from certune._data.instances import Instances, read_options
 from certune._data.preprocessing import Preprocessing
+from certune._data.reading import RowReader
 from certune._data.table_source import Roles
 from certune._errors import InputError, listed
 from certune._linear.catalogue import rebuilt
 from certune._linear.model import Model
-from certune._record import Record
+from certune._record.view import Record
 from certune._search.objective import fit_instances
 from certune._search.runners import runner_for
 from certune._search.task import Task
@@ -27,7 +28,6 @@ from certune._tuning.alike import require_same_roles, require_same_split
 from certune._tuning.assessment import Assessment, data_warnings
 from certune._tuning.fitted import Fitted
 from certune._tuning.partition import HELD_OUT_SAMPLE
-from certune._tuning.reading import roster
 from certune._wording import counted
 
 _SPLITTING = ("unit", "validation", "folds", "split", "order")
@@ -98,7 +98,7 @@ class Result:
             notes.append(f"{lost} dropped for a value missing in {listed(data.dropped)}.")
         for note in notes:
             progress.warn(note)
-        settings = instances._source.settings()
+        settings = msgspec.to_builtins(instances._source.settings())
         reading = read_options(lasting_options(settings)) if settings["kind"] == "table" else None
         return Fitted(task, data, fitted, instances.columns, reading)
 
@@ -119,8 +119,10 @@ class Result:
         delta = record["certificate"]["risk"]["delta"] if delta is None else _options.share("delta", delta)
         fresh, threads = self._described(fresh_data, split=True), thread_count(threads)
         with interruptible():
-            everything = roster(fresh, task.preprocessing.request(), runner_for(client, threads))
-        settings = fresh._source.settings()
+            everything = RowReader(fresh._source, task.preprocessing.request()).read(
+                runner_for(client, threads)
+            )
+        settings = msgspec.to_builtins(fresh._source.settings())
         data, before = everything.require_usable(), record["settings"]["data"]
         require_same_split(before, settings, record["certificate"]["population"], data.split.rule)
         numbered = not (settings.get("has_ids", True) and before.get("has_ids", True))
@@ -151,7 +153,7 @@ class Result:
         }
         record["recertified"] = [
             *record.get("recertified", ()),
-            {"data": settings, "fingerprint": fingerprints.whole(everything)},
+            {"data": settings, "fingerprint": everything.fingerprint()},
         ]
         earlier = self._losses.filter(pl.col("role") != "skipped").with_columns(
             pl.col("role").replace("held_out", "spent")
@@ -188,7 +190,9 @@ class Result:
         if not isinstance(data, Instances):
             return Instances.from_frame(data, **self._table_options(split=split))
         classes = self._task().preprocessing.classes
-        require_same_roles(self._record["settings"]["data"], data._source.settings(), classes)
+        require_same_roles(
+            self._record["settings"]["data"], msgspec.to_builtins(data._source.settings()), classes
+        )
         return data
 
 

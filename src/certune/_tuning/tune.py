@@ -8,14 +8,15 @@ from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 import numpy as np
 import polars as pl
 
 from certune._certify.statements import not_made
 from certune._certify.uniform import no_uniform_statements
-from certune._data import fingerprints
 from certune._data.instance_set import InstanceSet
 from certune._data.instances import Instances
+from certune._data.reading import RowReader
 from certune._data.sharded import Runner, ShardedSet
 from certune._errors import InputError
 from certune._linear.catalogue import arguments_of
@@ -34,7 +35,6 @@ from certune._tuning.checkpoint import open_journal
 from certune._tuning.counted import Counted
 from certune._tuning.diagnostics import diagnostics
 from certune._tuning.partition import Partition
-from certune._tuning.reading import roster
 from certune._tuning.result import Result, dropped
 from certune._tuning.settings import Settings
 from certune._version import __version__
@@ -97,11 +97,11 @@ def tune(
         models, everything = _read_for_all(given, data, runner_for(client, settings.threads))
     run = _Run(
         settings,
-        data._source.settings(),
+        msgspec.to_builtins(data._source.settings()),
         everything,
         Partition.of(everything, settings.holdout, settings.seed),
     )
-    fingerprint, journal = fingerprints.whole(everything), Journal()
+    fingerprint, journal = everything.fingerprint(), Journal()
     if checkpoint is not None:
         described = {**settings.to_dict(), "data": run.data, "models": [_identity(each) for each in models]}
         journal = open_journal(Path(checkpoint), fingerprint, described)
@@ -154,7 +154,9 @@ def _read_for_all(
         raise InputError(
             "Models that are compared must use the same columns, and be all classifiers or none."
         )
-    return [each for each, _ in bound], roster(data, request_for(first, columns, data), runner)
+    return [each for each, _ in bound], RowReader(data._source, request_for(first, columns, data)).read(
+        runner
+    )
 
 
 def _identity(model: Model) -> Any:
@@ -183,7 +185,7 @@ class _Run:
                 tuning.first(pooled.MOST_CELLS // (width + 1)),
                 partition.some_held_out,
             )
-            self.everything.prefetch(np.concatenate([sample.position for sample in samples]))
+            self.everything.prefetch(*samples)
 
     def prove(self, best: Candidate, assessment: Assessment, seconds: float) -> None:
         from certune._tuning.proof import prove

@@ -99,7 +99,7 @@ class _Classifier(ClassifierMixin, Linear):  # type: ignore[misc]
         numeric = replace(
             meaning,
             sources=tuple(f"x{place}" for place in range(meaning.width)),
-            levels={},
+            terms={},
             classes=Classes("-1", "1", "pair"),
             cost_groups=meaning.cost_groups or tuple(names),
         )

@@ -1,0 +1,41 @@
+"""Reading the instances for a run: whole where they are few, and in shards where they are many."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from certune._data import parquet_shards
+from certune._data.instance_set import InstanceSet
+from certune._data.sharded import Runner, scattered
+from certune._data.source import Request, Source
+from certune._data.table_source import TableSource
+from certune._record.settings import DataSettings
+
+_MOST_CELLS_READ_WHOLE = 30_000_000
+
+
+class Reader(Protocol):
+    """A user's instances, not yet read. Two readers are equal if they would give the same."""
+
+    @property
+    def settings(self) -> DataSettings: ...
+
+    def read(self, runner: Runner) -> InstanceSet: ...
+
+
+@dataclass(frozen=True)
+class RowReader:
+    source: Source
+    request: Request
+
+    @property
+    def settings(self) -> DataSettings:
+        return self.source.settings()
+
+    def read(self, runner: Runner) -> InstanceSet:
+        source = self.source
+        if isinstance(source, TableSource) and source.table.is_lazy:
+            cells = source.table.height * (len(self.request.features) + 3)
+            if runner.is_remote or cells > _MOST_CELLS_READ_WHOLE:
+                return parquet_shards.sharded(source, self.request, runner)
+        whole = source.load(self.request)
+        return scattered(whole, runner) if runner.is_remote else whole
