@@ -26,8 +26,7 @@ import polars as pl
 import xlsxwriter
 
 from certune._errors import InputError
-from certune._io import ReadOptions, Table, delimited, frame_table
-from certune._io.opening import read_content
+from certune._io import ReadOptions, frame_table, open_table
 
 ROLES = ("ids", "numbers", "labels", "order", "features", "decimals")
 TOKENS = [
@@ -61,8 +60,8 @@ SAMPLES = [
 
 
 def opened(content, **options):
-    settings = ReadOptions(**options)
-    return Table([read_content(content, "case", settings)], settings, [])
+    with patch.object(sys, "stdin", io.TextIOWrapper(io.BytesIO(content))):
+        return open_table("-", ReadOptions(**options))
 
 
 def soup(rng, most):
@@ -112,7 +111,7 @@ def damaged_text(rng):
         "na_values": [[], ["1.5"], ["nan", "a", "1", "1.0"]],
     }
     options = {name: rng.choice(values) for name, values in choices.items() if rng.random() < 0.15}
-    with patch.object(delimited, "_WIDE", rng.choice([0, 500])):
+    with patch("certune._io.delimited._WIDE", rng.choice([0, 500])):
         load_every_way(rng, attempt(lambda: opened(content, **options)))
 
 
@@ -159,7 +158,7 @@ def written_by_csv(rng):
     csv.writer(text, delimiter=rng.choice(",;\t|"), quoting=quoting, lineterminator=ending).writerows(
         [names, *cells]
     )
-    with patch.object(delimited, "_WIDE", rng.choice([0, 500])):
+    with patch("certune._io.delimited._WIDE", rng.choice([0, 500])):
         table = opened(text.getvalue().encode(rng.choice(["utf-8", "utf-8-sig", "utf-16"])))
     assert table.columns == names, (text.getvalue(), table.columns)
     expected = [tuple(cell.replace("\u00a0", " ") for cell in row) for row in cells]

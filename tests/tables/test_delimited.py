@@ -126,7 +126,7 @@ FAULTS = {
     "wrong totals": ("s,k,x\na,u,1\nb,v,2\nc,u,3\nTotal,,2\n", "line 5", "'Total'"),
     "another script": ("город,x\nМосква,1\n".encode("cp1251"), "Line 1", "--encoding"),
     "two encodings": ("a,x\nZürich,1\n".encode() + "Zürich,2\n".encode("cp1252"), "Line 3", "--encoding"),
-    "cut utf-16": (CLEAN.encode("utf-16")[:-1], "UTF-16"),
+    "cut utf-16": (CLEAN.encode("utf-16")[:-1], "--encoding"),
     "cut gzip": (gzip.compress(CLEAN.encode())[:-12], "Cannot unpack"),
     "zip of two": (zipped(a=CLEAN, b=CLEAN), "'a', 'b'"),
     "binary": (bytes(range(256)) * 4, "not a kind of table"),
@@ -150,9 +150,10 @@ def test_zstandard(table, refused):
     refused(lambda: table(packed[:4] + b"\xff" * 20), "Cannot unpack")
 
 
-def test_zstandard_without_its_module(table, refused, monkeypatch):
-    monkeypatch.setitem(sys.modules, ZSTANDARD, None)
-    refused(lambda: table(b"\x28\xb5\x2f\xfd\x00\x00"), "backports.zstd", "zstd -dc")
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("word", ["ÉÉ", "£5", "™", "½", "«»", "Coruña", "§§§ ### !!!"])
+def test_short_text_that_is_no_prose(table, word, encoding):
+    assert table(f"id;x\n{word};1.52\n".encode(encoding)).load(ids=["id"]).item() == word
 
 
 def test_flags_settle_what_was_refused(table):

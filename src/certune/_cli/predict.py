@@ -42,8 +42,7 @@ def predict(
 ) -> None:
     """Fit new instances with a saved result, and predict."""
     from certune._data.instances import Instances, read_options
-    from certune._io import open_table, write_table
-    from certune._io.writing import check_destination
+    from certune._io import check_destination, open_table, write_table
     from certune._tuning.result import lasting_options, load
 
     if not on and (out is not None or coefficients is None):

@@ -2,12 +2,11 @@
 
 import datetime
 import math
-import numbers
 import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import MAX_PREC, Context, Decimal
 
 import numpy as np
 import polars as pl
@@ -19,6 +18,7 @@ _INVISIBLE = "\0\ufeff\u200b\u200e\u200f"
 _EDGES = rf"^[\s{_INVISIBLE}]+|[\s{_INVISIBLE}]+$"
 EMPTY = rf"^[\s{_INVISIBLE}]*$"
 _TICKS_A_DAY = {"day": 1.0, "ms": 864e5, "us": 864e8, "ns": 864e11}
+_EXACT = Context(prec=MAX_PREC)
 _MOST_DAYS = 200_000 * 365
 
 
@@ -57,10 +57,6 @@ def shown(value: object) -> str:
     return repr(text if len(text) <= 40 else text[:37] + "...")
 
 
-def has_single_values(dtype: pl.DataType) -> bool:
-    return not (dtype.is_nested() or dtype in (pl.Binary, pl.Object))
-
-
 def as_text(values: pl.Series) -> pl.Series:
     """Each value as the text that a clean CSV file would hold."""
     dtype = values.dtype
@@ -97,34 +93,29 @@ def without_exponents(text: pl.Series) -> pl.Series:
     """Numbers in their shortest plain form: 1.50e2 is 150. One too long to write out keeps its exponent."""
     text = text.str.strip_suffix(".0").replace(["", "+", "-", "-0"], ["0"] * 4)
     odd = (~text.str.contains(r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]*[1-9])?$")).arg_true()
-    return text.clone().scatter(odd, _shortest(text.gather(odd))) if len(odd) else text
-
-
-def _shortest(text: pl.Series) -> pl.Series:
-    scientific = text.filter(text.str.contains("[eE]")).unique()
-    if len(scientific):
-        text = text.replace(scientific, [_written_out(number) for number in scientific])
-    return (
-        text.str.replace(r"^\+?(-?)0*([0-9])", "${1}${2}")
-        .str.replace(r"^\+?(-?)\.", "${1}0.")
-        .str.replace(r"^(-?[0-9]+)(?:(\.[0-9]*[1-9])|\.)0*$", "${1}${2}")
-        .replace("-0", "0")
-    )
+    if odd.is_empty():
+        return text
+    distinct = text.gather(odd).unique()
+    return text.replace(distinct, [_written_out(number) for number in distinct])
 
 
 def _written_out(number: str) -> str:
-    digits = number.lower().partition("e")[2].lstrip("+-").lstrip("0")
-    if len(digits) > 9 or int(digits or 0) > MAX_EXPONENT:
+    if (
+        len(exponent := number.lower().partition("e")[2].lstrip("+-0")) > 9
+        or int(exponent or 0) > MAX_EXPONENT
+    ):
         return number
-    return format(Decimal(number), "f")
+    value = Decimal(number)
+    return format(value.normalize(_EXACT) or Decimal(0), "f") if value.is_finite() else number
 
 
-def from_text_and_numbers(text: pl.Series, number_text: pl.Series) -> Cells:
-    """One column from two, of which the second is null except where the source held a number."""
-    typed = number_text.is_not_null()
-    if not typed.any():
-        return Cells(text)
-    return Cells(without_exponents(number_text).zip_with(typed, text), typed)
+class Digits(str):
+    """A number that is kept as it was written, such as one in JSON."""
+
+    __slots__ = ()
+
+
+_NUMBER = (int, float, np.integer, np.floating, Decimal, Digits)
 
 
 def from_objects(objects: Sequence[object]) -> Cells:
@@ -134,11 +125,12 @@ def from_objects(objects: Sequence[object]) -> Cells:
         return unreadable(len(objects))
     if kinds <= {str}:
         return Cells(text_series(objects))
-    number_text = [_number_text(value) for value in objects]
-    text = [
-        None if number else _other_text(value) for value, number in zip(objects, number_text, strict=True)
-    ]
-    return from_text_and_numbers(text_series(text), text_series(number_text))
+    numeric = {kind for kind in kinds if issubclass(kind, _NUMBER) and kind not in (bool, np.timedelta64)}
+    plain = numeric - {int} | {str}
+    text = text_series([str(value) if type(value) in plain else _text(value) for value in objects])
+    typed = pl.Series([type(value) in numeric for value in objects])
+    numbers = without_exponents(text.set(~typed, None).replace(["nan", "NaN"], None))
+    return Cells(numbers.zip_with(typed, text), typed & numbers.is_not_null() if numeric else None)
 
 
 def unreadable(height: int) -> Cells:
@@ -154,23 +146,10 @@ def text_series(texts: Sequence[object]) -> pl.Series:
         return pl.Series(values=escaped, dtype=pl.String)
 
 
-def _number_text(value: object) -> str | None:
-    if isinstance(value, bool | np.timedelta64):  # both count as integers
-        return None
-    if isinstance(value, numbers.Integral):
-        return str(Decimal(int(value)))
-    if isinstance(value, Decimal):
-        return None if value.is_nan() else str(value)
-    if isinstance(value, float | np.floating):
-        return None if math.isnan(value) else str(value)
-    return None
-
-
-def _other_text(value: object) -> str | None:
-    if value is None or isinstance(value, float | np.floating | Decimal):  # only NaN comes this far
-        return None
+def _text(value: object) -> str | None:
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
-    return str(value)
+    # Python refuses to print a very long integer, and Decimal does not.
+    return None if value is None else str(Decimal(value) if isinstance(value, int) else value)

@@ -11,7 +11,7 @@ from certune._io.cells import Cells, as_text, shown, tidy, without_exponents
 from certune._io.dates import PASSES_FOR_A_NUMBER, is_date, read_dates
 from certune._io.limits import MAX_EXPONENT
 from certune._io.missing import missing_among_numbers, missing_among_text
-from certune._io.numbers import Doubt, MarkClues, Numbers, read_numbers
+from certune._io.numbers import DecimalEvidence, Fault, Numbers, read_numbers
 from certune._io.options import ReadOptions
 
 _ROUNDED_BY_A_SPREADSHEET = r"^[0-9][.,][0-9]+E\+(?:1[1-9]|[2-9][0-9])$"
@@ -20,7 +20,7 @@ _ROUNDED_BY_A_SPREADSHEET = r"^[0-9][.,][0-9]+E\+(?:1[1-9]|[2-9][0-9])$"
 @dataclass
 class Column:
     name: str
-    pieces: list[tuple[Cells, MarkClues]]
+    pieces: list[tuple[Cells, DecimalEvidence]]
     options: ReadOptions
     declared_text: bool
     """Whether the user named it under `categorical`."""
@@ -44,8 +44,8 @@ class Column:
     def readings(self) -> list[Numbers]:
         """Each piece as numbers. Dates and categories go through their text."""
         return [
-            read_numbers(cells if _is_direct(cells) else Cells(as_text(cells.values)), clues, self.options)
-            for cells, clues in self.pieces
+            read_numbers(cells if _is_direct(cells) else Cells(as_text(cells.values)), evidence, self.options)
+            for cells, evidence in self.pieces
         ]
 
     @cached_property
@@ -98,10 +98,10 @@ class Column:
             )
         start = 0
         for (cells, _), reading in zip(self.pieces, self.readings, strict=True):
-            if reading.doubt:
-                matches = as_text(cells.values) == reading.doubt.cell
+            if reading.fault:
+                matches = as_text(cells.values) == reading.fault.cell
                 matches = matches if cells.typed is None else matches & ~cells.typed
-                raise self.fault(start + first_row(matches), reading.doubt.reason)
+                raise self.fault(start + first_row(matches), reading.fault.reason)
             start += len(reading.values)
         return _joined([reading.values for reading in self.readings])
 
@@ -149,7 +149,7 @@ class Column:
             )
         keys = read_dates(texts, self.options.date_order)
         tidied = self._respelt(tidy(self.distinct))
-        if isinstance(keys, Doubt):
+        if isinstance(keys, Fault):
             raise self.fault(first_row(tidied == keys.cell), keys.reason)
         return tidied.replace_strict(texts, keys, default=None, return_dtype=pl.Int64)
 

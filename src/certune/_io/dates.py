@@ -9,7 +9,7 @@ from functools import lru_cache
 import polars as pl
 
 from certune._io.cells import shown
-from certune._io.numbers import Doubt
+from certune._io.numbers import Fault
 
 _DAY = 86_400_000_000  # microseconds
 _EPOCH = date(1970, 1, 1).toordinal()
@@ -63,7 +63,7 @@ def is_date(text: str) -> bool:
     return (moment := _moment(text)) is not None and moment.day is not None
 
 
-def read_dates(distinct: pl.Series, date_order: str | None) -> pl.Series | Doubt:
+def read_dates(distinct: pl.Series, date_order: str | None) -> pl.Series | Fault:
     """Microseconds since 1970 for each of these tidied texts, or the reason why they cannot be told."""
     if distinct.str.contains(_ISO).all():  # timestamps are many, and nearly always look like this
         stamps = distinct.str.replace("T", " ").str.to_datetime(
@@ -74,24 +74,24 @@ def read_dates(distinct: pl.Series, date_order: str | None) -> pl.Series | Doubt
     moments = []
     for text in distinct.to_list():
         if (moment := _moment(text)) is None:
-            return Doubt(
+            return Fault(
                 text, "which is not a date that can be sorted. Write it like 2024-01-31, or empty it."
             )
         moments.append(moment)
-    if doubt := _mixed_kinds(moments):
-        return doubt
+    if fault := _mixed_kinds(moments):
+        return fault
     days = {id(moment.day): (moment.text, moment.day) for moment in reversed(moments) if moment.day}
     dated = list(reversed(days.values()))
     order = _order(dated, date_order)
-    if isinstance(order, Doubt):
+    if isinstance(order, Fault):
         return order
-    if doubt := _unknown_century(dated, order) or _half_converted(dated):
-        return doubt
+    if fault := _unknown_century(dated, order) or _half_converted(dated):
+        return fault
     keys = [(each.day.readings[order] * _DAY if each.day else 0) + each.microseconds for each in moments]
     return pl.Series(values=keys, dtype=pl.Int64)
 
 
-def _mixed_kinds(moments: list[_Moment]) -> Doubt | None:
+def _mixed_kinds(moments: list[_Moment]) -> Fault | None:
     for moment in moments:
         if (moment.day is None) != (moments[0].day is None):
             lacking = "a date"
@@ -99,23 +99,23 @@ def _mixed_kinds(moments: list[_Moment]) -> Doubt | None:
             lacking = "a time zone"
         else:
             continue
-        return Doubt(
+        return Fault(
             moment.text,
             f"but {shown(moments[0].text)} elsewhere. Give every value {lacking}, or none of them.",
         )
     return None
 
 
-def _order(dated: list[tuple[str, _Day]], given: str | None) -> str | Doubt:
+def _order(dated: list[tuple[str, _Day]], given: str | None) -> str | Fault:
     """The one order of day, month and year that reads every date."""
     possible = [given] if given else list(_ORDERS)
     narrowed_by = ""
     for text, day in dated:
         left = [order for order in possible if order in day.readings]
         if not left and given:
-            return Doubt(text, f"which is not a date under --date-order {given}. Correct it or the flag.")
+            return Fault(text, f"which is not a date under --date-order {given}. Correct it or the flag.")
         if not left:
-            return Doubt(
+            return Fault(
                 text,
                 f"but {shown(narrowed_by)} elsewhere has day and month the other way round. "
                 "Write all its dates one way.",
@@ -127,18 +127,18 @@ def _order(dated: list[tuple[str, _Day]], given: str | None) -> str | Doubt:
             choices = " or ".join(
                 f"{_date(day.readings[order])} (--date-order {order})" for order in possible
             )
-            return Doubt(text, f"which could be {choices}. Give the flag that fits.")
+            return Fault(text, f"which could be {choices}. Give the flag that fits.")
     return possible[0]
 
 
-def _unknown_century(dated: list[tuple[str, _Day]], order: str) -> Doubt | None:
+def _unknown_century(dated: list[tuple[str, _Day]], order: str) -> Fault | None:
     short = [(day.readings[order], text) for text, day in dated if day.short_year]
     if short and max(short)[0] - min(short)[0] > 70 * 365:
-        return Doubt(max(short)[1], "whose century is in doubt. Write the years with four digits.")
+        return Fault(max(short)[1], "whose century is in doubt. Write the years with four digits.")
     return None
 
 
-def _half_converted(dated: list[tuple[str, _Day]]) -> Doubt | None:
+def _half_converted(dated: list[tuple[str, _Day]]) -> Fault | None:
     """A spreadsheet that expects the other order swaps day and month where it can, and leaves the rest."""
     left = [(text, day) for text, day in dated if not day.year_first]
     converted = [(text, _date(day.readings["ymd"])) for text, day in dated if day.year_first]
@@ -147,7 +147,7 @@ def _half_converted(dated: list[tuple[str, _Day]]) -> Doubt | None:
     swappable = [text for text, day in converted if day.day != day.month]
     if len(swappable) < 2 or any(day.day > 12 for _, day in converted):
         return None
-    return Doubt(
+    return Fault(
         swappable[0],
         f"but {shown(left[0][0])} elsewhere, as when a spreadsheet swaps day and month wherever it can. "
         "Check the dates and write them all one way.",

@@ -17,7 +17,7 @@ from certune._io.dialect import find_dialect
 from certune._io.layout import table_below
 from certune._io.limits import TEXT_CELL_BYTES, check_columns
 from certune._io.options import ReadOptions
-from certune._io.parts import MemoryPart, Origin
+from certune._io.parts import Origin, Part
 from certune._memory import check_memory
 
 _CHUNK_BYTES = 2**20
@@ -40,7 +40,7 @@ class _Rows:
         return self.text[self.starts[row] : self.ends[row]]
 
 
-def read_delimited(content: bytes, name: str, options: ReadOptions) -> MemoryPart:
+def read_delimited(content: bytes, name: str, options: ReadOptions) -> Part:
     """Read UTF-8 text whose lines end in a line feed."""
     dialect = find_dialect(content, name, options)
     separator = dialect.separator

@@ -11,12 +11,12 @@ from certune._errors import InputError
 from certune._io.cells import Cells, as_text, from_objects, tidy_name
 from certune._io.layout import is_index_name
 from certune._io.limits import check_columns
-from certune._io.parts import MemoryPart, Origin, check_distinct
+from certune._io.parts import Origin, Part, check_distinct
 
 _NAME = "the data frame"
 
 
-def read_frame(frame: Any) -> MemoryPart:
+def read_frame(frame: Any) -> Part:
     pandas = sys.modules.get("pandas")
     index: list[tuple[str, Cells]] = []
     if pandas is not None and isinstance(frame, pandas.DataFrame):
@@ -40,7 +40,7 @@ def read_frame(frame: Any) -> MemoryPart:
         ]
     columns = [(name, cells) for name, cells in columns if not is_index_name(name)]
     check_distinct([name for name, _ in columns], _NAME)
-    part = MemoryPart(dict(index + columns), [Origin(_NAME, len(frame), "position", first=0)])
+    part = Part(dict(index + columns), [Origin(_NAME, len(frame), "position", first=0)])
     part.columns = [name for name, _ in columns]
     part.unlisted = [name for name, _ in index if name not in part.columns]
     return part

@@ -9,9 +9,9 @@ import polars as pl
 from certune._errors import InputError
 from certune._io.cells import EMPTY, Cells, shown, tidy_name
 from certune._io.missing import AMONG_NUMBERS
-from certune._io.numbers import MarkClues, read_numbers
+from certune._io.numbers import DecimalEvidence, read_numbers
 from certune._io.options import ReadOptions
-from certune._io.parts import MemoryPart, Origin, check_distinct
+from certune._io.parts import Origin, Part, check_distinct
 
 HEAD_ROWS = 200
 """How many rows are searched for the header."""
@@ -54,7 +54,7 @@ def table_below(
     origin: Origin,
     options: ReadOptions,
     separator: str | None = None,
-) -> MemoryPart:
+) -> Part:
     """The data among the rows below a header. `origin` numbers those rows, and is updated."""
     names = [tidy_name(name) for name in header]
     if len(names) > 1:
@@ -83,7 +83,7 @@ def table_below(
                     f"Column {at + 1} has values but no name at {where}. Name it, or give --header-line."
                 )
             origin.notes.append(f"Left out column {at + 1} of {origin.name}, which has no name.")
-    return MemoryPart({names[at]: body[at] for at in named}, [origin], separator)
+    return Part({names[at]: body[at] for at in named}, [origin], separator)
 
 
 def _is_empty(values: pl.Series) -> pl.Series:
@@ -134,9 +134,9 @@ def _ends_with_totals(body: list[Cells], origin: Origin, options: ReadOptions, s
     at = next((at for at, cell in enumerate(last) if _TOTAL.fullmatch(cell)), None)
     if at is None or (body[at].values.str.strip_chars() == last[at]).sum() > 1:
         return False
-    clues = MarkClues(separator, list)
+    evidence = DecimalEvidence(separator, list)
     for cells in body:
-        values = read_numbers(cells, clues, options).values.to_numpy()
+        values = read_numbers(cells, evidence, options).values.to_numpy()
         if np.isfinite(values[-1]) and np.count_nonzero(np.nan_to_num(values[:-1])) > 1:
             with np.errstate(all="ignore"):
                 if values[-1] and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-4, atol=0):

@@ -37,7 +37,7 @@ _LOOK_ALIKES = {
 
 
 @dataclass(frozen=True)
-class Doubt:
+class Fault:
     """A cell that keeps a column from being read, and the rest of the sentence that says why."""
 
     cell: str
@@ -54,10 +54,10 @@ class Numbers:
     """The same with no rounding: typed numbers, or text with a point and perhaps an exponent."""
     words: pl.Series | None = None
     """True for each cell that is neither a number nor missing. None if there are none."""
-    doubt: Doubt | None = None
+    fault: Fault | None = None
 
 
-class MarkClues:
+class DecimalEvidence:
     """What the rest of a source says about its decimal mark."""
 
     def __init__(self, separator: str | None, sample: Callable[[], list[pl.Series]]) -> None:
@@ -75,20 +75,20 @@ class MarkClues:
         return marks
 
 
-def read_numbers(cells: Cells, clues: MarkClues, options: ReadOptions) -> Numbers:
+def read_numbers(cells: Cells, evidence: DecimalEvidence, options: ReadOptions) -> Numbers:
     """Read a column of text, numbers or booleans."""
     exact = cells.values.cast(pl.Int8) if cells.values.dtype == pl.Boolean else cells.values
     # A decimal goes through its text, which rounds to the nearest float as a CSV file's would.
     values = (exact.cast(pl.String) if exact.dtype.is_decimal() else exact).cast(pl.Float64, strict=False)
-    words = doubt = None
+    words = fault = None
     if exact.dtype == pl.String and not _is_plain(cells, values, options):
-        exact, words, doubt = _respell(cells, clues, options)
+        exact, words, fault = _respell(cells, evidence, options)
         values = exact.cast(pl.Float64)
     if codes := missing_codes(options):
         values = values.replace(codes, [None] * len(codes))
     if values.is_nan().any():
         values = values.fill_nan(None)
-    return Numbers(values, exact, words, doubt)
+    return Numbers(values, exact, words, fault)
 
 
 def _is_plain(cells: Cells, values: pl.Series, options: ReadOptions) -> bool:
@@ -110,9 +110,9 @@ def _proves_point(cell: str | None) -> bool:
 
 
 def _respell(
-    cells: Cells, clues: MarkClues, options: ReadOptions
-) -> tuple[pl.Series, pl.Series | None, Doubt | None]:
-    """Each number in a form that Polars reads, which cells are words, and any doubt."""
+    cells: Cells, evidence: DecimalEvidence, options: ReadOptions
+) -> tuple[pl.Series, pl.Series | None, Fault | None]:
+    """Each number in a form that Polars reads, which cells are words, and any fault."""
     forms = _forms(cells.written().drop_nulls().unique(maintain_order=True), options)
     present = forms.filter(~pl.col("missing"))
     found = present.filter(pl.col(".") | pl.col(","))
@@ -122,10 +122,10 @@ def _respell(
     if len(words) and found.is_empty() and not has_typed and not truth.has_nulls():
         return cells.values.replace_strict(words, truth, default=None), None, None
 
-    mark, doubt = _decimal_mark(found, clues, options)
-    doubt = doubt or _mixed_symbols(found, has_typed)
+    mark, fault = _decimal_mark(found, evidence, options)
+    fault = fault or _mixed_symbols(found, has_typed)
     digits = pl.col("digits").str.replace_all(f"[{_OTHER[mark]} ']", "").str.replace(",", ".", literal=True)
-    # A number under the wrong mark has raised a doubt, and need only count as a number until that is told.
+    # A number under the wrong mark has raised a fault, and need only count as a number until that is told.
     plain = pl.concat_str(
         pl.when("negative").then(pl.lit("-")).otherwise(pl.lit("")),
         pl.when(pl.col(mark)).then(digits).otherwise(pl.lit("0")),
@@ -137,7 +137,7 @@ def _respell(
     if cells.typed is not None:
         exact = cells.values.zip_with(cells.typed, exact)
     is_word = cells.values.is_in(words.implode()).fill_null(False) & exact.is_null() if len(words) else None
-    return exact, is_word, doubt
+    return exact, is_word, fault
 
 
 def _forms(distinct: pl.Series, options: ReadOptions) -> pl.DataFrame:
@@ -168,7 +168,9 @@ def _proofs(forms: pl.DataFrame, mark: str) -> pl.DataFrame:
     return forms.filter(pl.col(mark) & ~pl.col(_OTHER[mark]))
 
 
-def _decimal_mark(found: pl.DataFrame, clues: MarkClues, options: ReadOptions) -> tuple[str, Doubt | None]:
+def _decimal_mark(
+    found: pl.DataFrame, evidence: DecimalEvidence, options: ReadOptions
+) -> tuple[str, Fault | None]:
     proofs = {mark: _proofs(found, mark) for mark in ".,"}
     mark = options.decimal or max(".,", key=lambda mark: len(proofs[mark]))
     if len(against := proofs[_OTHER[mark]]):
@@ -179,54 +181,56 @@ def _decimal_mark(found: pl.DataFrame, clues: MarkClues, options: ReadOptions) -
                 f"but {shown(proofs[mark]['cell'][0])} elsewhere shows that its decimal mark is a "
                 f"{_MARK_NAME[mark]}. Write all its numbers one way."
             )
-        return mark, Doubt(against["cell"][0], reason)
+        return mark, Fault(against["cell"][0], reason)
 
     either = found.filter(pl.col(".") & pl.col(",") & pl.col("digits").str.contains("[.,]"))
     if options.decimal or either.is_empty():
         return mark, None
-    settled = _settle(found, either, mark, clues) if len(proofs[mark]) else _infer(found, either, clues)
+    settled = _settle(found, either, mark, evidence) if len(proofs[mark]) else _infer(found, either, evidence)
     if settled:
         return settled, None
     digits = either["digits"][0]
-    return mark, Doubt(
+    return mark, Fault(
         either["cell"][0],
         f"which could be {digits.replace(',', '.')} or {re.sub('[.,]', '', digits)}. "
         "Give --decimal point or --decimal comma.",
     )
 
 
-def _settle(found: pl.DataFrame, either: pl.DataFrame, mark: str, clues: MarkClues) -> str | None:
+def _settle(found: pl.DataFrame, either: pl.DataFrame, mark: str, evidence: DecimalEvidence) -> str | None:
     """The mark that some cells prove, unless one slip such as 2,5 would make thousands of every 1.234."""
     proofs = _proofs(found, mark)
     as_thousands = either["digits"].str.contains(_OTHER[mark], literal=True).sum()
     shows_thousands = proofs["digits"].str.contains(_OTHER[mark], literal=True).any()
     if shows_thousands or as_thousands <= len(proofs):
         return mark
-    return mark if clues.marks[mark] > 1 and len(clues.marks) == 1 else None  # one of them is this column
+    return (
+        mark if evidence.marks[mark] > 1 and len(evidence.marks) == 1 else None
+    )  # one of them is this column
 
 
-def _infer(found: pl.DataFrame, either: pl.DataFrame, clues: MarkClues) -> str | None:
+def _infer(found: pl.DataFrame, either: pl.DataFrame, evidence: DecimalEvidence) -> str | None:
     """The mark of a column in which every cell with a point or comma can be read both ways."""
     only_points = not either["digits"].str.contains(",", literal=True).any()
-    shown_elsewhere = next(iter(clues.marks)) if len(clues.marks) == 1 else None
+    shown_elsewhere = next(iter(evidence.marks)) if len(evidence.marks) == 1 else None
     beside_hundreds = found["digits"].str.contains("^[0-9]{3}$").any()  # 987 beside 1.234 suggests thousands
-    if clues.semicolons and shown_elsewhere == ".":
+    if evidence.semicolons and shown_elsewhere == ".":
         # Semicolons go with decimal commas, and those points may be in months or versions such as 2024.01.
         return "." if only_points and not beside_hundreds else None
-    if clues.semicolons or not only_points:
+    if evidence.semicolons or not only_points:
         return shown_elsewhere
     # Otherwise 1.234 is an ordinary number, unless something speaks against it and nothing for it.
-    return "." if "." in clues.marks or not (clues.marks or beside_hundreds) else None
+    return "." if "." in evidence.marks or not (evidence.marks or beside_hundreds) else None
 
 
-def _mixed_symbols(found: pl.DataFrame, has_typed: bool) -> Doubt | None:
+def _mixed_symbols(found: pl.DataFrame, has_typed: bool) -> Fault | None:
     marked = found.filter(pl.col("symbol") != "")
     if marked.is_empty():
         return None
     first = marked.row(0, named=True)
     if len(others := marked.filter(pl.col("symbol") != first["symbol"])):
-        return Doubt(others["cell"][0], f"but {shown(first['cell'])} elsewhere. Use one unit throughout.")
+        return Fault(others["cell"][0], f"but {shown(first['cell'])} elsewhere. Use one unit throughout.")
     bare = found.filter((pl.col("symbol") == "") & pl.col("digits").str.contains("[1-9]"))
     if first["symbol"] == "%" and (has_typed or len(bare)):
-        return Doubt(first["cell"], "but other numbers without a percent sign. Write them all one way.")
+        return Fault(first["cell"], "but other numbers without a percent sign. Write them all one way.")
     return None

@@ -16,9 +16,10 @@ from certune._io.limits import check_file_size
 from certune._io.options import ReadOptions
 from certune._io.parquet import ParquetPart
 from certune._io.parts import Part
-from certune._io.sources import Source, find_sources
+from certune._io.paths import File, find_files
 from certune._io.table import Table
 from certune._io.unpacking import read_all, unpack
+from certune._io.workbook import read_workbook
 
 _DEFAULTS = ReadOptions()
 # The byte after the magic word starts Thrift data, and sets Parquet apart from a column called PAR1.
@@ -26,16 +27,16 @@ _PARQUET = re.compile(rb"PAR1[\x00-\x08\x0e-\x1f]")
 _JSON = re.compile(rb'\s*(?:\{\s*["}]|\[\s*(?:\{|\]\s*$))')
 _JSON_NAME = re.compile(r"\.(?:jsonl?|ndjson)(?:\.(?:gz|bz2|xz|zip|zst))?$", re.I)
 _MARKUP = re.compile(rb"\s*<(?:\?xml|!doctype|html|table)\b", re.I)
+# Three control characters early on, in what is not UTF-16 or UTF-32.
+_BINARY = re.compile(rb"(?!\xff\xfe|\xfe\xff|.?\0.\0|\0\0)(?:.{0,40}?[\x01-\x08\x0e-\x19]){3}", re.S)
 
 
-def open_table(sources: str | Path | Sequence[str | Path], options: ReadOptions = _DEFAULTS) -> Table:
+def open_table(paths: str | Path | Sequence[str | Path], options: ReadOptions = _DEFAULTS) -> Table:
     """The rows of these files and folders, one after another. "-" is standard input."""
-    files, notes = find_sources(sources)
-    parts = []
-    for source in files:
-        part = _read(source, options)
-        part.origins[0].folders = source.folders
-        parts.append(part)
+    files, notes = find_files(paths)
+    parts = [_read(file, options) for file in files]
+    for part, file in zip(parts, files, strict=True):
+        part.origins[0].folders = file.folders
     # Joined files are read as one, which is faster and lets each settle the others' doubts.
     runs = groupby(parts, lambda part: (type(part), part.layout(), tuple(part.origins[0].folders)))
     joined = [first.joined(rest) if rest else first for first, *rest in (run for _, run in runs)]
@@ -49,19 +50,19 @@ def frame_table(frame: Any, options: ReadOptions = _DEFAULTS) -> Table:
     return Table([read_frame(frame)], options, [])
 
 
-def _read(source: Source, options: ReadOptions) -> Part:
+def _read(file: File, options: ReadOptions) -> Part:
+    if file.path is None:
+        return _read_content(_standard_input(), file.name, options)
     try:
-        if source.path is None:
-            return read_content(_standard_input(), source.name, options)
-        with source.path.open("rb") as file:
-            if source.path.is_file():
-                if _PARQUET.match(file.peek(5)):
-                    return ParquetPart(source.path, source.name)
-                check_file_size(source.path.stat().st_size, source.name)
-            content = read_all(file, source.name)
+        with file.path.open("rb") as stream:
+            if file.path.is_file():
+                if _PARQUET.match(stream.peek(5)):
+                    return ParquetPart(file.path, file.name)
+                check_file_size(file.path.stat().st_size, file.name)
+            content = read_all(stream, file.name)
     except OSError as error:
-        raise InputError(f"Cannot read {source.name}: {error.strerror}. Check the path.") from None
-    return read_content(content, source.name, options)
+        raise InputError(f"Cannot read {file.name}: {error.strerror}. Check the path.") from None
+    return _read_content(content, file.name, options)
 
 
 def _standard_input() -> bytes:
@@ -71,15 +72,19 @@ def _standard_input() -> bytes:
     return read_all(stream, "standard input")
 
 
-def read_content(content: bytes, name: str, options: ReadOptions) -> Part:
+def _read_content(content: bytes, name: str, options: ReadOptions) -> Part:
     """Read a whole file's bytes, whatever their format."""
     content, is_workbook = unpack(content, name)
     if is_workbook:
-        from certune._io.workbook import read_workbook  # fastexcel loads pyarrow if it can
-
         return read_workbook(content, name, options)
     if _PARQUET.match(content):
         return ParquetPart(content, name)
+    if content[257:263] in (b"ustar\0", b"ustar ") and b"\0" in content[:257]:
+        raise InputError(f"{name} is a tar archive. Unpack it and give the files or folder.")
+    if not options.encoding and _BINARY.match(content):
+        raise InputError(
+            f"{name} is not a kind of table that certune reads. Save it as CSV, Excel or Parquet."
+        )
     content, notes = to_utf8(content, name, options.encoding)
     if _MARKUP.match(content):
         raise InputError(f"{name} is a web page or XML, not a table. Save it as CSV or as an .xlsx workbook.")

@@ -1,13 +1,15 @@
 """The options that settle what a file leaves ambiguous."""
 
 import codecs
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from certune._errors import InputError
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 _DECIMAL_NAMES = {".": ".", ",": ",", "point": ".", "comma": ","}
+_DATE_ORDERS = {order: order for order in ("dmy", "mdy", "ymd")}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,64 +34,38 @@ class ReadOptions:
     """The spellings of a missing value: among text these alone, among numbers the usual ones too."""
 
     def __post_init__(self) -> None:
-        checked = {
-            "sheet": None if self.sheet is None else str(self.sheet),
-            "separator": _separator(self.separator),
-            "decimal": _decimal(self.decimal),
-            "encoding": _encoding(self.encoding),
-            "header_line": _header_line(self.header_line),
-            "date_order": _date_order(self.date_order),
-            "categorical": _texts(self.categorical),
-            "na_values": None if self.na_values is None else _texts(self.na_values),
-        }
-        for field, value in checked.items():
-            object.__setattr__(self, field, value)
+        def settle(field: str, read: Callable[[Any], object], takes: str = "") -> None:
+            if (given := getattr(self, field)) is not None:
+                if (value := read(given)) is None:
+                    raise InputError(f"--{field.replace('_', '-')} takes {takes}, not {given!r}.")
+                object.__setattr__(self, field, value)
+
+        settle("sheet", str)
+        settle("separator", _separator, "one punctuation mark, 'tab' or 'space'")
+        settle("decimal", lambda given: _DECIMAL_NAMES.get(str(given).lower()), "'point' or 'comma'")
+        settle("encoding", _encoding, "a name such as utf-8 or cp1252")
+        settle(
+            "header_line", lambda n: n if type(n) is int and n > 0 else None, "a line number, counting from 1"
+        )
+        settle("date_order", lambda given: _DATE_ORDERS.get(str(given).lower()), "dmy, mdy or ymd")
+        settle("na_values", _texts)
+        object.__setattr__(self, "categorical", () if self.categorical is None else _texts(self.categorical))
 
 
-def _separator(given: str | None) -> str | None:
-    if given is None:
-        return None
-    separator = _SEPARATOR_NAMES.get(str(given).lower(), str(given))
-    if len(separator) != 1 or not separator.isascii() or separator.isalnum() or separator in '"\r\n\0':
-        raise InputError(f"--separator takes one punctuation mark, 'tab' or 'space', not {given!r}.")
-    return separator
+def _separator(given: object) -> str | None:
+    mark = _SEPARATOR_NAMES.get(str(given).lower(), str(given))
+    return (
+        mark if len(mark) == 1 and mark.isascii() and not mark.isalnum() and mark not in '"\r\n\0' else None
+    )
 
 
-def _decimal(given: str | None) -> str | None:
-    if given is None:
-        return None
-    if (mark := _DECIMAL_NAMES.get(str(given).lower())) is None:
-        raise InputError(f"--decimal takes 'point' or 'comma', not {given!r}.")
-    return mark
-
-
-def _encoding(given: str | None) -> str | None:
-    if given is None:
-        return None
+def _encoding(given: str) -> str | None:
     try:
         "a".encode(given)  # unlike codecs.lookup, this refuses "zip" and other codecs that are not for text
         return codecs.lookup(given).name
     except (LookupError, TypeError, ValueError):
-        raise InputError(f"--encoding takes a name such as utf-8 or cp1252, not {given!r}.") from None
-
-
-def _header_line(given: int | None) -> int | None:
-    if given is not None and (not isinstance(given, int) or isinstance(given, bool) or given < 1):
-        raise InputError(f"--header-line takes a line number, counting from 1, not {given!r}.")
-    return given
-
-
-def _date_order(given: str | None) -> str | None:
-    if given is None:
         return None
-    if str(given).lower() not in ("dmy", "mdy", "ymd"):
-        raise InputError(f"--date-order takes dmy, mdy or ymd, not {given!r}.")
-    return given.lower()
 
 
 def _texts(given: object) -> tuple[str, ...]:
-    if given is None:
-        return ()
-    if isinstance(given, str) or not isinstance(given, Iterable):
-        return (str(given),)
-    return tuple(str(each) for each in given)
+    return tuple(map(str, given if isinstance(given, Iterable) and not isinstance(given, str) else [given]))

@@ -24,30 +24,28 @@ from certune._memory import USE_LESS, check_memory
 class ParquetPart(Part):
     """Parquet files of one schema. A file that came through a pipe or an archive is held as bytes."""
 
-    def __init__(self, source: Path | bytes, name: str) -> None:
-        self._sources = [source.absolute() if isinstance(source, Path) else source]
+    def __init__(self, file: Path | bytes, name: str) -> None:
+        self._files = [file.absolute() if isinstance(file, Path) else file]
         with _reading(name):
-            self._stamps = [_stamp(source)]
-            scan = _scan(self._sources)
+            self._stamps = [_stamp(file)]
+            scan = _scan(self._files)
             self._schema = scan.collect_schema()
             check_columns(len(self._schema), name)
-            self.origins = [Origin(name, scan.select(pl.len()).collect().item())]
-        kept = [
-            (tidy_name(stored), stored) for stored in self._schema if not is_index_name(tidy_name(stored))
-        ]
-        self.columns = [column for column, _ in kept]
+            super().__init__({}, [Origin(name, scan.select(pl.len()).collect().item())])
+        stored = [each for each in self._schema if not is_index_name(tidy_name(each))]
+        self.columns = [tidy_name(each) for each in stored]
         check_distinct(self.columns, name)
-        self._stored_names = dict(kept)
+        self._stored_names = dict(zip(self.columns, stored, strict=True))
 
     @property
     def is_lazy(self) -> bool:
-        return all(isinstance(source, Path) for source in self._sources)
+        return all(isinstance(file, Path) for file in self._files)
 
     def files(self) -> list["ParquetPart"]:
         """One part for each file."""
-        parts = [copy.copy(self) for _ in self._sources]
-        for part, source, stamp, origin in zip(parts, self._sources, self._stamps, self.origins, strict=True):
-            part._sources, part._stamps, part.origins = [source], [stamp], [origin]
+        parts = [copy.copy(self) for _ in self._files]
+        for part, file, stamp, origin in zip(parts, self._files, self._stamps, self.origins, strict=True):
+            part._files, part._stamps, part.origins = [file], [stamp], [origin]
         return parts
 
     def rows(self, chosen: range | NDArray[np.int64]) -> "ParquetPart":
@@ -78,49 +76,44 @@ class ParquetPart(Part):
     def joined(self, others: Sequence[Part]) -> Part:
         parts = [part for part in (self, *others) if isinstance(part, ParquetPart)]
         whole = copy.copy(self)
-        whole._sources = [source for part in parts for source in part._sources]
+        whole._files = [file for part in parts for file in part._files]
         whole._stamps = [stamp for part in parts for stamp in part._stamps]
         whole.origins = [origin for part in parts for origin in part.origins]
         return whole
 
     def _collect(self, stored: list[str], rows: int | None) -> pl.DataFrame:
-        for source, stamp, origin in zip(self._sources, self._stamps, self.origins, strict=True):
+        for file, stamp, origin in zip(self._files, self._stamps, self.origins, strict=True):
             with _reading(origin.name):
-                if _stamp(source) != stamp:
+                if _stamp(file) != stamp:
                     raise InputError(f"{origin.name} changed while it was in use. Start again.")
         # By position, because Polars takes a name such as ^a$ or * for a pattern.
         positions = {name: at for at, name in enumerate(self._schema)}
         wanted = pl.nth([positions[name] for name in stored])
         try:
             with _reading(self.origins[0].name):
-                scan, first, lines = (
-                    _scan(self._sources).select(wanted),
-                    self.origins[0].first,
-                    self.origins[0].lines,
-                )
+                scan = _scan(self._files).select(wanted)
+                first, lines = self.origins[0].first, self.origins[0].lines
                 if lines is None or rows is not None:
                     return scan.slice(first - 1, min(rows or self.height, self.height)).collect()
                 return scan.slice(first - 1, lines[-1] - first + 1).collect()[lines - first]
         except InputError:
-            for source, origin in zip(self._sources, self.origins, strict=True):  # name the right file
+            for file, origin in zip(self._files, self.origins, strict=True):  # name the right file
                 with _reading(origin.name):
-                    _scan([source]).select(wanted).collect()
+                    _scan([file]).select(wanted).collect()
             raise
 
 
-def _scan(sources: list[Path | bytes]) -> pl.LazyFrame:
-    if paths := [source for source in sources if isinstance(source, Path)]:
-        if len(paths) == len(sources):
-            return pl.scan_parquet(paths, glob=False, hive_partitioning=False)
-    elif len(sources) == 1:
-        return pl.scan_parquet(sources[0])
-    return pl.concat([_scan([source]) for source in sources])
+def _scan(files: list[Path | bytes]) -> pl.LazyFrame:
+    paths = [file for file in files if isinstance(file, Path)]
+    if len(paths) == len(files):
+        return pl.scan_parquet(paths, glob=False, hive_partitioning=False)
+    return pl.concat([pl.scan_parquet(each, glob=False, hive_partitioning=False) for each in files])
 
 
-def _stamp(source: Path | bytes) -> tuple[int, int] | None:
-    if isinstance(source, bytes):
+def _stamp(file: Path | bytes) -> tuple[int, int] | None:
+    if isinstance(file, bytes):
         return None
-    status = source.stat()
+    status = file.stat()
     return status.st_size, status.st_mtime_ns
 
 

@@ -1,6 +1,5 @@
 """A run of rows that are stored alike: one file or frame, or several files of one layout."""
 
-from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from certune._errors import InputError
-from certune._io.cells import Cells, shown
+from certune._io.cells import Cells, shown, unreadable
 
 # How much of a source is searched for its decimal mark, when a column does not show its own.
 SAMPLE_ROWS, SAMPLE_COLUMNS = 2_000, 200
@@ -33,57 +32,43 @@ class Origin:
         return f"{self.unit} {self.first + row if self.lines is None else self.lines[row]} of {self.name}"
 
 
-class Part(ABC):
-    origins: list[Origin]
-    columns: list[str]
+class Part:
+    """Columns in memory. A subclass may read them only when they are asked for."""
+
     unlisted: Sequence[str] = ()
     """Columns that can be asked for but are no part of the table otherwise: a pandas index."""
-    separator: str | None = None
+
+    def __init__(self, cells: dict[str, Cells], origins: list[Origin], separator: str | None = None) -> None:
+        self._cells, self.origins, self.separator = cells, origins, separator
+        self.columns = list(cells)
 
     @property
     def height(self) -> int:
         return sum(origin.height for origin in self.origins)
 
-    @abstractmethod
-    def read(self, names: Sequence[str]) -> dict[str, Cells]: ...
-
-    @abstractmethod
-    def text_sample(self) -> list[pl.Series]:
-        """The first written cells of the first text columns."""
-
-    @abstractmethod
-    def layout(self) -> Hashable:
-        """Equal for parts that can be joined."""
-
-    @abstractmethod
-    def joined(self, others: Sequence["Part"]) -> "Part":
-        """This part followed by others of its layout."""
-
-
-class MemoryPart(Part):
-    def __init__(self, cells: dict[str, Cells], origins: list[Origin], separator: str | None = None) -> None:
-        self._cells, self.origins, self.separator = cells, origins, separator
-        self.columns = list(cells)
-
     def read(self, names: Sequence[str]) -> dict[str, Cells]:
         return {name: self._cells[name] for name in names}
 
     def text_sample(self) -> list[pl.Series]:
+        """The first written cells of the first text columns."""
         text = [cells for cells in self._cells.values() if cells.values.dtype == pl.String]
         return [cells.written().head(SAMPLE_ROWS) for cells in text[:SAMPLE_COLUMNS]]
 
     def layout(self) -> Hashable:
+        """Equal for parts that can be joined."""
         return self.separator, frozenset((name, cells.values.dtype) for name, cells in self._cells.items())
 
-    def joined(self, others: Sequence[Part]) -> Part:
+    def joined(self, others: Sequence["Part"]) -> "Part":
         parts = [self, *others]
         sources = [part.read(self.columns) for part in parts]
         cells = {name: stacked([source[name] for source in sources]) for name in self.columns}
-        return MemoryPart(cells, [origin for part in parts for origin in part.origins], self.separator)
+        return Part(cells, [origin for part in parts for origin in part.origins], self.separator)
 
 
 def stacked(pieces: Sequence[Cells]) -> Cells:
     """Columns of one type, end to end."""
+    if len({piece.values.dtype for piece in pieces}) > 1:  # text, and then lists
+        return unreadable(sum(len(piece.values) for piece in pieces))
     values = pl.concat([piece.values for piece in pieces], rechunk=True)
     if all(piece.typed is None for piece in pieces):
         return Cells(values)

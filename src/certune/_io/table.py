@@ -9,11 +9,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from certune._errors import InputError, listed, unknown_name
-from certune._io.cells import Cells, has_single_values, text_series, tidy_name
+from certune._io.cells import Cells, text_series, tidy_name
 from certune._io.column import Column
 from certune._io.features import as_feature
 from certune._io.limits import TEXT_CELL_BYTES
-from certune._io.numbers import MarkClues
+from certune._io.numbers import DecimalEvidence
 from certune._io.options import ReadOptions
 from certune._io.parquet import ParquetPart
 from certune._io.parts import Part
@@ -37,7 +37,7 @@ class Table:
         if not self.height:
             raise InputError(f"There are no rows of data in {self._origins[0].name}. Check how it was made.")
         self._parts = [part for part in parts if part.height]
-        self._clues = [MarkClues(part.separator, part.text_sample) for part in self._parts]
+        self._evidence = [DecimalEvidence(part.separator, part.text_sample) for part in self._parts]
         self.notes = []
         for note in (*notes, *(note for origin in self._origins for note in origin.notes)):
             self._note(note)
@@ -111,7 +111,7 @@ class Table:
         table._parts, table._spellings, table.notes = parts, spellings, []
         table._origins = [origin for part in parts for origin in part.origins]
         table.height = sum(part.height for part in parts)
-        table._clues = [MarkClues(part.separator, part.text_sample) for part in parts]
+        table._evidence = [DecimalEvidence(part.separator, part.text_sample) for part in parts]
         return table
 
     def load(
@@ -151,8 +151,10 @@ class Table:
         loaded = {}
         for name, (asked, read) in wanted.items():
             # Popping frees each stored column as soon as it has been converted.
-            pieces = [(cells.pop(name), clues) for cells, clues in zip(by_part, self._clues, strict=True)]
-            if not all(has_single_values(cells.values.dtype) for cells, _ in pieces):
+            pieces = [
+                (cells.pop(name), evidence) for cells, evidence in zip(by_part, self._evidence, strict=True)
+            ]
+            if any(cells.values.dtype.is_nested() or cells.values.dtype == pl.Binary for cells, _ in pieces):
                 raise InputError(
                     f"Column {name!r} holds lists, records or bytes. Give it one value for each row, "
                     "or leave it out."

@@ -24,7 +24,7 @@ _NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
-class Source:
+class File:
     path: Path | None
     """None is standard input."""
     folders: dict[str, str | None] = field(default_factory=dict)
@@ -34,49 +34,49 @@ class Source:
         return "standard input" if self.path is None else str(self.path)
 
 
-def find_sources(given: str | Path | Sequence[str | Path]) -> tuple[list[Source], list[str]]:
+def find_files(given: str | Path | Sequence[str | Path]) -> tuple[list[File], list[str]]:
     """The files in order, and notes on any that were passed over."""
-    sources: list[Source] = []
+    files: list[File] = []
     notes: list[str] = []
     for each in given if isinstance(given, list | tuple | Iterator) else [given]:
         if not isinstance(each, str | os.PathLike):
             raise InputError(f"Expected a path, not {type(each).__name__}. Use from_frame for a data frame.")
         try:
-            sources += _expand(os.fspath(each), notes)
+            files += _expand(os.fspath(each), notes)
         except OSError as error:
             raise InputError(
                 f"Cannot read {error.filename or each}: {error.strerror}. Check the path."
             ) from None
-    if not sources:
+    if not files:
         raise InputError("No file was given. Name a file, a folder, or - for standard input.")
     seen = set()
-    for source in sources:
-        if (real := source.path and os.path.realpath(source.path)) in seen:
-            raise InputError(f"{source.name} is given twice, which would repeat its rows. Give it once.")
+    for file in files:
+        if (real := file.path and os.path.realpath(file.path)) in seen:
+            raise InputError(f"{file.name} is given twice, which would repeat its rows. Give it once.")
         seen.add(real)
-    return sources, notes
+    return files, notes
 
 
-def _expand(given: str, notes: list[str]) -> list[Source]:
+def _expand(given: str, notes: list[str]) -> list[File]:
     if given == "-":
-        return [Source(None)]
+        return [File(None)]
     if not given or "\0" in given:
         raise InputError(f"{given!r} is not a path. Name a file, a folder, or - for standard input.")
     path = Path(os.path.expanduser(given))  # noqa: PTH111 (Path's own raises for ~$book.xlsx)
     if path.is_dir():
         return _in_folder(path, notes)
     if path.exists():
-        return [Source(path)]
+        return [File(path)]
     # Python callers and Windows have no shell to expand a pattern.
     matches = sorted(glob.glob(str(path), recursive=True), key=_natural)  # noqa: PTH207
-    if files := [Source(Path(match)) for match in matches if Path(match).is_file()]:
+    if files := [File(Path(match)) for match in matches if Path(match).is_file()]:
         return files
     if re.match(r"\w+:/", given):
         raise InputError(f"{given} is not a local file. Download it first, or pipe it in and give -.")
     raise InputError(f"There is no file or folder {given}. Check the path.")
 
 
-def _in_folder(folder: Path, notes: list[str]) -> list[Source]:
+def _in_folder(folder: Path, notes: list[str]) -> list[File]:
     files = sorted(_walk(folder, set()), key=lambda file: _natural(str(file)))
     bare = {file: Path(_COMPRESSION.sub("", str(file).lower())) for file in files}
     for kinds in (_KINDS, _KINDS_IF_ALONE):
@@ -97,7 +97,7 @@ def _in_folder(folder: Path, notes: list[str]) -> list[Source]:
             )
     if others := [file.name for file in files if file not in tables]:
         notes.append(f"Passed over {listed(others, 3)} in {folder}.")
-    return [Source(file, _folder_columns(file.relative_to(folder))) for file in tables]
+    return [File(file, _folder_columns(file.relative_to(folder))) for file in tables]
 
 
 def _walk(folder: Path, seen: set[Path]) -> list[Path]:
