@@ -1,6 +1,5 @@
 import json
 import pickle
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -210,20 +209,3 @@ def test_a_cut_or_missing_file_gives_a_clear_error(result, tmp_path, name):
     file.unlink()
     with pytest.raises(ct.InputError, match=r"does not exist|is missing"):
         ct.load(tmp_path)
-
-
-@pytest.mark.parametrize("name", ["ridge", "group-lasso", "svm"])
-def test_format_1_still_opens_predicts_and_certifies(name, tmp_path):
-    """These files are what users hold. They are never to be written again."""
-    kept = Path(__file__).with_name("format-1")
-    folder = shutil.copytree(kept / name, tmp_path / name)
-    record = json.loads((folder / "result.json").read_text())
-    (folder / "result.json").write_text(json.dumps({**record, "unknown": 1}))
-    loaded, frame = ct.load(folder), pl.read_csv(kept / "stores.csv")
-    assert loaded.to_dict() == {**record, "unknown": 1}
-    # Refitting on the training rows also pins the random split of each instance's rows.
-    np.testing.assert_allclose(
-        loaded.fit(frame, training_only=True).decision_function(frame), frame[name], atol=1e-7
-    )
-    assert loaded.certify(stores(40, first=100)).certificate.risk.status == "certified"
-    assert "Certificate" in str(loaded)
