@@ -67,11 +67,29 @@ def test_bounds_shows_lower_upper_and_order(command):
         assert part in text
 
 
-@pytest.mark.parametrize("model", ["ridge", "group-lasso", "svm --train-rows 9 --validation-rows 9"])
-def test_bounds_shows_no_lower_bound_for_a_model(command, model):
-    text = command(f"bounds --hyperparameters 2 --features 4 --model {model}").out
-    assert "upper bound" in text
-    assert "lower" not in text
+@pytest.mark.parametrize(
+    "model", ["ridge", "group-lasso", "elastic-net", "svm --train-rows 9 --validation-rows 9"]
+)
+def test_a_models_bound_comes_with_its_assumption(command, record, model):
+    sizes = f"--hyperparameters 8 --features 40 --model {model}"
+    for line in (f"bounds {sizes}", f"bounds {sizes} --vary features=8,9", f"plan {sizes}"):
+        assert "assumes unconstrained θ" in command(line).out
+    assert "unconstrained" in record(f"bounds {sizes}")["caveat"] == record(f"plan {sizes}")["caveat"]
+    assert ("Pdim ≥ 16" in command(f"bounds {sizes}").out) == (model in ("ridge", "group-lasso"))
+
+
+def test_a_box_and_a_path_have_bounds_of_their_own(record):
+    boxed = record(f"bounds {RIDGE} --boxed")
+    assert boxed == record(f"bounds {RIDGE.replace('ridge', 'boxed-ridge')}")
+    path = record(f"bounds --model rational-path --hyperparameters 8 --pieces {3**40} --tests 80 --degree 40")
+    assert boxed["pdim_bound"] == path["pdim_bound"] > record(f"bounds {RIDGE}")["pdim_bound"]
+
+
+@pytest.mark.parametrize("model", ["ridge", "group-lasso"])
+def test_shatter_a_model(command, model):
+    line = f"shatter --model {model} --hyperparameters 2 --features 14"
+    assert f"Shattered: {model} with equal groups has pseudo-dimension at least 6" in command(line).out
+    assert command(f"{line} --threshold 2 --json").status == 1
 
 
 @pytest.mark.parametrize(
@@ -141,6 +159,8 @@ def test_a_failed_check_has_status_one(command, record):
         (f"bounds {RIDGE} --vary features=1:2 --plot a.txt", "End its name"),
         (f"bounds {RIDGE} --vary features=1:2 --plot no/such/folder/a.svg", "Cannot write"),
         ("shatter", "either --pieces"),
+        ("shatter --model svm", "Give ridge or group-lasso"),
+        ("shatter --model ridge --features 500", "at most 126 features"),
         ("shatter --pieces 2", "at least 3"),
         ("shatter --pieces 9 --threshold x", "--threshold is"),
         ("shatter --parameters 40 --boundaries 40", "Ask for fewer"),

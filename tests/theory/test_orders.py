@@ -69,10 +69,13 @@ def test_earlier_orders():
 @pytest.mark.parametrize(
     "model", [theory.Ridge(2, 4), theory.GroupLasso(2, 4), theory.CostSensitiveSVM(2, 4, 9, 9)]
 )
-def test_the_models_get_no_lower_bound(model):
+def test_the_papers_lower_orders_are_not_given_to_a_model(model):
     assert {order.symbol for order in theory.related_orders(model)} == {"O"}
-    with pytest.raises(InputError, match="worst class"):
-        theory.best_construction(model)
+
+
+def test_the_svm_has_no_construction():
+    with pytest.raises(InputError, match="No lower bound"):
+        theory.best_construction(theory.CostSensitiveSVM(2, 4, 9, 9))
 
 
 def test_an_order_is_not_a_number():

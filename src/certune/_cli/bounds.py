@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _POINTS = 16
 _WORST_CLASS = "The lower bound is for the worst class of this complexity, not for any particular one."
+_EQUAL_GROUPS = "The lower bound is for this model with groups of equal size, and a wide enough range of α."
 _NOT_NUMBERS = "An order's constant is unknown: a term's size only compares it with the other terms."
 
 Summary = dict[str, Any]
@@ -90,12 +91,16 @@ def _summarise(structure: "Structure", instances: int | None) -> Summary:
         return {"text": str(order), **asdict(order), "dominant": order.dominant.expression}
 
     summary: Summary = {"structure": structure.to_dict(), "lower_bound": None, "pdim_bound": None}
-    if isinstance(structure, theory.TrainingLoss | theory.ValidationLoss) and (
-        construction := theory.best_construction(structure)
-    ):
-        summary["lower_bound"] = {"instances": construction.instances, "source": construction.source}
+    constructed = theory.Ridge | theory.GroupLasso | theory.TrainingLoss | theory.ValidationLoss
+    if isinstance(structure, constructed) and (construction := theory.best_construction(structure)):
+        summary["lower_bound"] = {
+            "instances": construction.instances,
+            "source": construction.source,
+            "note": _WORST_CLASS if isinstance(construction, theory.Construction) else _EQUAL_GROUPS,
+        }
     if structure.has_bound:
         summary["pdim_bound"] = theory.pdim_bound(structure)
+    summary["caveat"] = CAVEATS.get(structure.kind)
     if instances is not None:
         summary["log_growth"] = {"instances": instances, "bound": theory.log_growth(structure, instances)}
     summary["order"] = record(theory.order(structure))
@@ -110,7 +115,7 @@ def _show_one(structure: "Structure", summary: Summary) -> None:
     if summary["pdim_bound"] is None:
         rows.append(["upper bound", "none known", "", "two or more blocks"])
     else:
-        rows.append(["upper bound", f"Pdim ≤ {summary['pdim_bound']:,}", "", "explicit count"])
+        rows.append(["upper bound", f"Pdim ≤ {summary['pdim_bound']:,}", "", "certune's explicit count"])
     if growth := summary.get("log_growth"):
         rows.append(
             ["labelings", f"ln Π({growth['instances']:,}) ≤ {rounded_up(growth['bound'], 6)}", "", ""]
@@ -152,9 +157,9 @@ def _size(term: Summary) -> str:
 def _print(title: str, headings: list[str], rows: list[list[str]], summaries: list[Summary]) -> None:
     typer.echo(title)
     typer.echo(table(headings, rows, widest=46))
-    if any(summary["lower_bound"] for summary in summaries):
-        typer.echo(_WORST_CLASS)
-    if caveat := CAVEATS.get(summaries[0]["structure"]["kind"]):
+    if lower := next(filter(None, (summary["lower_bound"] for summary in summaries)), None):
+        typer.echo(lower["note"])
+    if caveat := summaries[0]["caveat"]:
         typer.echo(f"The upper bound {caveat}.")
     typer.echo(_NOT_NUMBERS)
 
@@ -168,7 +173,7 @@ def _draw(path: Path, title: str, name: str, values: list[int], summaries: list[
     figure = Figure(figsize=(10, 4.6), layout="constrained")
     left, right = figure.subplots(1, 2, sharex=True)
     x = [float(value) for value in values]
-    labels = {"lower bound": "constructed lower bound (worst class)", "upper bound": "explicit upper bound"}
+    labels = {"lower bound": "constructed lower bound", "upper bound": "explicit upper bound"}
     for key, series in reversed(_bound_series(summaries).items()):
         left.plot(x, [float(value or "nan") for value in series], marker="o", markersize=3, label=labels[key])
     sizes = [[term["size"] for term in summary["order"]["terms"]] for summary in summaries]
@@ -186,6 +191,8 @@ def _draw(path: Path, title: str, name: str, values: list[int], summaries: list[
             panel.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
         else:
             panel.text(0.5, 0.5, "No explicit bound is known.", ha="center", transform=panel.transAxes)
+    if caveat := summaries[0]["caveat"]:
+        title += f"\nThe upper bound {caveat}."
     figure.suptitle(title, fontsize="medium", wrap=True)
     try:
         figure.savefig(path, dpi=130)

@@ -64,6 +64,7 @@ def plan(
     if structure is not None and structure.has_bound:
         made = theory.plan(structure, **question)
         answer |= asdict(made) | {"status": "vacuous" if made.vacuous else "bound"}
+        answer["caveat"] = CAVEATS.get(structure.kind)
         if made.vacuous:
             answer["not_vacuous_from"] = theory.instances_needed(structure, 1 - 1e-15, delta=delta)
     else:
@@ -135,5 +136,5 @@ def _show(answer: dict[str, Any], structure: "Structure | None", by_instances: b
     )
     rows = zip(("instances", "ε", "this is", "it buys"), uniform, forecast, strict=True)
     typer.echo(table(["", "Uniform guarantee", "Hold-out certificate"], rows, widest=33))
-    if answer["pdim_bound"] is not None and (caveat := CAVEATS.get(answer["structure"]["kind"])):
+    if caveat := answer.get("caveat"):
         typer.echo(f"The uniform guarantee {caveat}.")

@@ -10,7 +10,7 @@ from certune._cli.structure_text import count
 from certune._errors import InputError
 
 if TYPE_CHECKING:
-    from certune.theory import Construction, Piecewise, Shattering
+    from certune.theory import Construction, Piecewise, RidgeConstruction, Shattering
 
 
 def register(app: typer.Typer) -> None:
@@ -20,9 +20,12 @@ def register(app: typer.Typer) -> None:
 def shatter(
     hyperparameters: Annotated[int, typer.Option(help="p, the number of hyperparameters.")] = 1,
     parameters: Annotated[int, typer.Option("--parameters", "--features", help="d, the dimension of θ.")] = 1,
+    model: Annotated[str | None, typer.Option(help="ridge or group-lasso: build its instances.")] = None,
     pieces: Annotated[int | None, typer.Option(help="T: build the instances of Lemma 5.2.")] = None,
     boundaries: Annotated[int | None, typer.Option(help="M: build the instances of Lemma 5.3.")] = None,
-    threshold: Annotated[str | None, typer.Option(help="Try this threshold in place of 1/4.")] = None,
+    threshold: Annotated[
+        str | None, typer.Option(help="Try this threshold in place of the construction's.")
+    ] = None,
     samples: Annotated[int, typer.Option(help="Labelings to draw above 16 instances.")] = 1000,
     seed: Annotated[int, typer.Option(help="The seed of that sample.")] = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
@@ -34,12 +37,19 @@ def shatter(
     """
     from certune import theory
 
-    if pieces is not None and boundaries is None:
+    construction: Construction | RidgeConstruction
+    if [pieces, boundaries, model].count(None) != 2:
+        raise InputError(
+            "Give either --pieces, for Lemma 5.2, or --boundaries, for Lemma 5.3, or --model ridge or group-lasso."
+        )
+    if pieces is not None:
         construction = theory.pieces_construction(hyperparameters, parameters, pieces=pieces)
-    elif boundaries is not None and pieces is None:
+    elif boundaries is not None:
         construction = theory.boundaries_construction(hyperparameters, parameters, boundaries=boundaries)
+    elif model in ("ridge", "group-lasso"):
+        construction = theory.ridge_construction(hyperparameters, parameters, group_lasso=model != "ridge")
     else:
-        raise InputError("Give either --pieces, for Lemma 5.2, or --boundaries, for Lemma 5.3.")
+        raise InputError(f"There is no construction for the model {model!r}. Give ridge or group-lasso.")
     if threshold is not None:
         from certune.exact._real import as_fraction, read_rational
 
@@ -60,7 +70,9 @@ def shatter(
         raise typer.Exit(1)
 
 
-def _lines(construction: "Construction", outcome: "Shattering", seed: int) -> list[str]:
+def _lines(construction: "Construction | RidgeConstruction", outcome: "Shattering", seed: int) -> list[str]:
+    from certune.theory import Construction
+
     def complexity(of: "Piecewise") -> str:
         return f"({count(of.boundaries)}, {count(of.pieces)}, {of.degree})"
 
@@ -68,11 +80,20 @@ def _lines(construction: "Construction", outcome: "Shattering", seed: int) -> li
     tried = f"all {outcome.labelings:,} labelings"
     if not outcome.exhaustive:
         tried = f"a sample of {outcome.labelings:,} of the 2^{size} labelings (seed {seed})"
+    if isinstance(construction, Construction):
+        assert outcome.realised is not None
+        features, stated = construction.structure.parameters, construction.structure.training
+        shape = f"Realised (M, T, Δ) = {complexity(outcome.realised)}; stated {complexity(stated)}."
+        method, subject = "an exact minimum over θ", "the worst class of this complexity"
+    else:
+        features = construction.structure.features
+        shape = f"Groups used: {construction.groups:,}. Features in each: {2**construction.bits - 1}."
+        method, subject = "in rational arithmetic", f"{structure.kind} with equal groups"
     lines = [
-        f"{construction.source} with p = {structure.hyperparameters:,}, d = {structure.parameters:,}: "
+        f"{construction.source} with p = {structure.hyperparameters:,}, d = {features:,}: "
         f"N = {size:,}, threshold {construction.threshold}.",
-        f"Realised (M, T, Δ) = {complexity(outcome.realised)}; stated {complexity(structure.training)}.",
-        f"Tried {tried}, each loss an exact minimum over θ.",
+        shape,
+        f"Tried {tried}, each loss {method}.",
     ]
     if miss := outcome.first_miss:
         losses = (
@@ -86,7 +107,7 @@ def _lines(construction: "Construction", outcome: "Shattering", seed: int) -> li
     elif not outcome.within_complexity:
         lines.append("Failed: the objectives are more complex than stated.")
     elif outcome.exhaustive:
-        lines.append(f"Shattered: the worst class of this complexity has pseudo-dimension at least {size:,}.")
+        lines.append(f"Shattered: {subject} has pseudo-dimension at least {size:,}.")
     else:
         lines.append("Every sampled labeling was produced. A sample is evidence of shattering, not a proof.")
     return lines

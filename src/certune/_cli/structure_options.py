@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from certune.theory import Structure
 
 _MODELS = (
-    "ridge (the default), group-lasso, svm, training-loss, validation-loss, formula-family, lifted, "
-    "affine-tests, polynomial-tests or algorithm."
+    "ridge (the default), boxed-ridge, elastic-net, group-lasso, svm, training-loss, validation-loss, "
+    "rational-path, formula-family, lifted, affine-tests, polynomial-tests or algorithm."
 )
 _SIZES = {
     "hyperparameters": "p, the number of hyperparameters.",
@@ -24,15 +24,15 @@ _SIZES = {
     "train_rows": "svm: the most training rows in any instance.",
     "validation_rows": "svm: the most validation rows in any instance.",
     "boundaries": "M of a piecewise polynomial training objective.",
-    "pieces": "T of that objective: its realised sign vectors, zeros included.",
-    "degree": "Δ of that objective, or of a formula, tests or algorithm.",
+    "pieces": "T of that objective: its realised sign vectors, zeros included. Or the pieces of a path.",
+    "degree": "Δ of that objective, or of a path, formula, tests or algorithm.",
     "validation_boundaries": "M of the validation objective.",
     "validation_pieces": "T of the validation objective.",
     "validation_degree": "Δ of the validation objective.",
     "branches": "formula-family: L, the number of formulas.",
     "polynomials": "formula-family: M, the polynomials in each formula.",
     "norms": "lifted: the Euclidean norms in the objectives.",
-    "tests": "affine-tests, polynomial-tests: Λ, the tests that decide a label.",
+    "tests": "affine-tests, polynomial-tests: Λ, the tests that decide a label. rational-path: those of a piece.",
     "predicates": "algorithm: Λ, its distinct predicates.",
 }
 _COMPLEXITY = ("boundaries", "pieces", "degree")
@@ -50,7 +50,7 @@ def with_structure_options(command: Callable[..., None]) -> Callable[..., None]:
         spellings = [flag(name), "--parameters"] if name == "features" else [flag(name)]
         types[name] = Annotated[int | None, typer.Option(*spellings, help=text)]
     types["blocks"] = Annotated[str | None, typer.Option(help="formula-family: block sizes, such as 3,2.")]
-    types["boxed"] = Annotated[bool, typer.Option("--boxed", help="lifted: θ is confined to a box.")]
+    types["boxed"] = Annotated[bool, typer.Option("--boxed", help="ridge, lifted: θ is confined to a box.")]
 
     @functools.wraps(command)
     def wrapped(**arguments: Any) -> None:
@@ -75,6 +75,8 @@ def structure_from(options: Mapping[str, Any]) -> "Structure":
     kind = unused.pop("model", "ridge")
     if kind not in KINDS:
         raise unknown_name("model", kind, KINDS)
+    if kind == "ridge" and unused.pop("boxed", False):
+        kind = "boxed-ridge"
     record: dict[str, Any] = {"kind": kind}
     missing: list[str] = []
     for field in fields(KINDS[kind]):
@@ -89,8 +91,8 @@ def structure_from(options: Mapping[str, Any]) -> "Structure":
             missing += [name for name in names if name not in unused]
     if missing:
         raise InputError(f"The model {kind} needs more sizes. Add {', '.join(map(flag, missing))}.")
-    if kind in ("ridge", "group-lasso"):
-        # These two hold for any number of rows, so stating the rows does no harm.
+    if kind in ("ridge", "boxed-ridge", "elastic-net", "group-lasso"):
+        # These hold for any number of rows, so stating the rows does no harm.
         unused = {name: value for name, value in unused.items() if not name.endswith("_rows")}
     if unused:
         raise InputError(f"The model {kind} has no use for {', '.join(map(flag, unused))}. Check --model.")

@@ -11,7 +11,11 @@ if TYPE_CHECKING:
 
 CAVEATS = {
     "validation-loss": "assumes that training has a minimiser for every instance and α",
-    "group-lasso": "is about the optimistic loss, if minimisers are not unique",
+    "ridge": "assumes unconstrained θ. For θ in a box, as in Corollary E.2, use --model boxed-ridge",
+    "boxed-ridge": "is about the optimistic loss, if minimisers are not unique",
+    "elastic-net": "assumes unconstrained θ",
+    "group-lasso": "assumes unconstrained θ, and is about the optimistic loss if minimisers are not unique",
+    "svm": "assumes unconstrained θ. For a box that can bind, add two training rows for each feature",
 }
 
 

@@ -21,16 +21,20 @@ from certune.theory._orders import (
     sample_order,
 )
 from certune.theory._planner import Forecast, Plan, forecast, plan
+from certune.theory._ridge_construction import RidgeConstruction, ridge_construction
 from certune.theory._shattering import Miss, Shattering, shatter
 from certune.theory._structures import (
     AffineTests,
     Algorithm,
+    BoxedRidge,
     CostSensitiveSVM,
+    ElasticNet,
     FormulaFamily,
     GroupLasso,
     Lifted,
     Piecewise,
     PolynomialTests,
+    RationalPath,
     Ridge,
     Structure,
     TrainingLoss,
@@ -41,9 +45,11 @@ from certune.theory._tracing import Trace, trace
 __all__ = [
     "AffineTests",
     "Algorithm",
+    "BoxedRidge",
     "Construction",
     "CostSensitiveSVM",
     "Deviation",
+    "ElasticNet",
     "Forecast",
     "FormulaFamily",
     "GroupLasso",
@@ -53,7 +59,9 @@ __all__ = [
     "Piecewise",
     "Plan",
     "PolynomialTests",
+    "RationalPath",
     "Ridge",
+    "RidgeConstruction",
     "Shattering",
     "Structure",
     "Term",
@@ -74,6 +82,7 @@ __all__ = [
     "plan",
     "projection_orders",
     "related_orders",
+    "ridge_construction",
     "sample_order",
     "shatter",
     "trace",

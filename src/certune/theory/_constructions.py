@@ -14,7 +14,8 @@ from certune._errors import InputError
 from certune.theory._bounds import first_true
 from certune.theory._checks import whole_number
 from certune.theory._piecewise import Exact, OnDemand, Piece, PiecewisePolynomial, Polynomial
-from certune.theory._structures import Piecewise, Structure, TrainingLoss, ValidationLoss
+from certune.theory._ridge_construction import RidgeConstruction
+from certune.theory._structures import GroupLasso, Piecewise, Ridge, Structure, TrainingLoss, ValidationLoss
 
 _THRESHOLD = Fraction(1, 4)
 _CACHED_CELLS = 1 << 16
@@ -123,12 +124,15 @@ def boundaries_construction(hyperparameters: int, parameters: int, *, boundaries
     )
 
 
-def best_construction(structure: Structure) -> Construction | None:
+def best_construction(structure: Structure) -> Construction | RidgeConstruction | None:
     """The construction with the most instances whose complexity is within `structure`'s, if any fits.
 
-    Its size is a lower bound for the worst class of that complexity, not for any particular class.
+    For ridge and the group lasso, its size is a lower bound for that model with equal groups. Otherwise it
+    is one for the worst class of that complexity, not for any particular class.
     """
     match structure:
+        case Ridge() | GroupLasso():
+            return RidgeConstruction(structure)
         case TrainingLoss(p, d, f):
             boundaries, pieces, degree = f.boundaries, f.pieces, f.degree
         case ValidationLoss(p, d, f, g):
@@ -137,8 +141,8 @@ def best_construction(structure: Structure) -> Construction | None:
             degree = min(f.degree, g.degree)
         case _:
             raise InputError(
-                "The lemmas bound the worst class of a given piecewise complexity, not a particular model. "
-                "Give a TrainingLoss or a ValidationLoss."
+                "No lower bound is constructed for this structure. "
+                "Give a Ridge, a GroupLasso, a TrainingLoss or a ValidationLoss."
             )
     if boundaries < 1 or pieces < 3 or degree < 1:
         return None

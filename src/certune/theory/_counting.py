@@ -62,6 +62,11 @@ def _rule(structure: structures.Structure) -> Count:
             return partial(_polynomial, p, predicates, 2 * degree)
         case structures.Ridge(p, d):
             return partial(_polynomial, p, 1, 2 * d)
+        case structures.BoxedRidge(p, d) | structures.ElasticNet(p, d):
+            # A rational path of 3^d pieces, which may be too many for a Python integer.
+            return partial(_polynomial, p, arb(3) ** d * (2 * d + 1), 2 * d)
+        case structures.RationalPath():
+            return _rule(structure.polynomial_tests)
         case structures.GroupLasso(p, d, int(groups)):
             return partial(_one_block, p, 1, groups, 2 * groups + 1, 2 * d + 2)
         case structures.CostSensitiveSVM(p, d, n, m):
@@ -86,8 +91,8 @@ def _affine(p: int, tests: arb) -> arb:
     return binomial_sum(tests, p)
 
 
-def _polynomial(p: int, tests: int, degree: int, instances: int) -> arb:
-    if instances * tests < p:
+def _polynomial(p: int, tests: int | arb, degree: int, instances: int) -> arb:
+    if not instances * tests >= p:
         return arb(2) ** instances
     return 2 * (2 * arb.const_e() * (instances * tests * degree) / p) ** p
 

@@ -41,8 +41,13 @@ class Order:
 def order(structure: structures.Structure) -> Order:
     """The paper's upper order for the pseudo-dimension of this structure."""
     match structure:
-        case structures.Ridge(p, d):
+        case structures.Ridge(p, d) | structures.BoxedRidge(p, d):
+            # The corollary is for a box. Finitely many solutions fit in a large one, so the order covers both.
             return _order("Corollary E.2", {"p d² log d": p * d**2 * _log(d)})
+        case structures.ElasticNet(p, d):
+            return _order("Theorem A.1", {"p d": p * d})
+        case structures.RationalPath():
+            return order(structure.polynomial_tests)
         case structures.GroupLasso(p, d, int(groups)):
             # The paper has one group for each hyperparameter; its proof lifts one norm for each group.
             name, source = ("p", "Theorem 7.1") if groups == p else ("G", "Theorem 7.1, with G groups")
@@ -90,11 +95,13 @@ def order(structure: structures.Structure) -> Order:
 def related_orders(structure: structures.Structure) -> tuple[Order, ...]:
     """Orders to compare with `order`: the explicit bound's own, earlier ones, and the lower orders.
 
-    A lower order is about the worst class of a complexity, so only `TrainingLoss` has any.
+    The paper's lower orders are about the worst class of a complexity, so only `TrainingLoss` has any.
     """
     match structure:
         case structures.Ridge(p, d):
             return (_order(_DERIVED, {"p log 2d": p * _log(2 * d)}),)
+        case structures.BoxedRidge(p, d):
+            return (_order(_DERIVED, {"p d": p * d}),)
         case structures.GroupLasso(p, d, int(groups)):
             if groups != p:
                 return (_order(_DERIVED, {"p G log 2d": p * groups * _log(2 * d)}),)

@@ -1,14 +1,18 @@
 """Check that a construction shatters its instances (Definition 1), in exact arithmetic."""
 
+import operator
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import cache
+from itertools import compress
 
 from certune._errors import InputError
 from certune.theory._checks import whole_number
 from certune.theory._constructions import Construction
 from certune.theory._minimum import Grid, Loss
 from certune.theory._piecewise import Exact
+from certune.theory._ridge_construction import RidgeConstruction
 from certune.theory._structures import Piecewise
 
 _ALL_LABELINGS_UP_TO = 16
@@ -29,8 +33,8 @@ class Miss:
 class Shattering:
     """The outcome of `shatter`. Only an `exhaustive` check proves shattering; a sample is evidence.
 
-    `realised` is the largest (M, T, Δ) counted in any instance. A miss shows that these witnesses fail at
-    this threshold, not that no others succeed.
+    `realised` is the largest (M, T, Δ) counted in any instance, or None for ridge and the group lasso. A
+    miss shows that these witnesses fail at this threshold, not that no others succeed.
     """
 
     instances: int
@@ -38,7 +42,7 @@ class Shattering:
     exhaustive: bool
     misses: int
     first_miss: Miss | None
-    realised: Piecewise
+    realised: Piecewise | None
     within_complexity: bool
 
     @property
@@ -47,48 +51,71 @@ class Shattering:
         return self.misses == 0 and self.within_complexity
 
 
-def shatter(construction: Construction, *, samples: int = 1_000, seed: int = 0) -> Shattering:
-    """Compute each loss as a minimum over θ, at the witness of each labeling.
+def shatter(
+    construction: Construction | RidgeConstruction, *, samples: int = 1_000, seed: int = 0
+) -> Shattering:
+    """Compute each loss from the minimum over θ, at the witness of each labeling.
 
     Up to 16 instances every labeling is tried. Above that, `samples` distinct ones are drawn with `seed`.
     """
-    if not isinstance(construction, Construction):
+    if not isinstance(construction, Construction | RidgeConstruction):
         raise InputError(
-            f"{construction!r} is not a construction. "
-            "Make one with theory.pieces_construction or theory.boundaries_construction."
+            f"{construction!r} is not a construction. Make one with theory.ridge_construction, "
+            "theory.pieces_construction or theory.boundaries_construction."
         )
     samples, seed = whole_number("samples", samples), whole_number("seed", seed, 0)
-    _check_size(construction, samples)
-    size, p = construction.instances, construction.structure.hyperparameters
-    codes = _labelings(size, samples, seed)
-    labelings = [tuple(code >> i & 1 for i in range(size)) for code in codes]
-    witnesses = [tuple(construction.witness(labels)) for labels in labelings]
+    size = construction.instances
+    if size > _ALL_LABELINGS_UP_TO and size * samples > _MOST_LABELS:
+        raise InputError(
+            f"{size:,} instances and {samples:,} samples make over {_MOST_LABELS:,} losses. "
+            "Ask for fewer samples or a smaller construction."
+        )
+    labelings = [tuple(code >> i & 1 for i in range(size)) for code in _labelings(size, samples, seed)]
+    if isinstance(construction, RidgeConstruction):
+        misses, realised, within = _ridge_misses(construction, labelings), None, True
+    else:
+        misses, realised = _piecewise_misses(construction, labelings)
+        within = all(map(operator.le, astuple(realised), astuple(construction.structure.training)))
+    exhaustive = len(labelings) == 2**size
+    return Shattering(
+        size, len(labelings), exhaustive, len(misses), next(iter(misses), None), realised, within
+    )
+
+
+def _ridge_misses(construction: RidgeConstruction, labelings: list[tuple[int, ...]]) -> list[Miss]:
+    """The groups share no row, so each loss depends on one hyperparameter. An undecided label is a miss."""
+    losses, threshold = cache(construction._losses), construction.threshold
+
+    @cache
+    def decided(alpha: Exact) -> list[int | None]:
+        return [1 if low >= threshold else 0 if high < threshold else None for low, high in losses(alpha)]
+
+    misses = []
+    for labels in labelings:
+        alpha = tuple(construction.witness(labels))
+        if tuple(label for value in alpha for label in decided(value)) != labels:
+            misses.append(Miss(labels, alpha, tuple(low for value in alpha for low, _ in losses(value))))
+    return misses
+
+
+def _piecewise_misses(
+    construction: Construction, labelings: list[tuple[int, ...]]
+) -> tuple[list[Miss], Piecewise]:
+    _check_pieces(construction)
+    p = construction.structure.hyperparameters
     box = construction.box[:p]
+    witnesses = [tuple(construction.witness(labels)) for labels in labelings]
     inside = [
         len(alpha) == p and all(low <= value <= high for value, (low, high) in zip(alpha, box, strict=True))
         for alpha in witnesses
     ]
-    tried = [row for row, valid in enumerate(inside) if valid]
-    missed = {row for row, valid in enumerate(inside) if not valid}
-    columns, realised = _losses(construction, [witnesses[row] for row in tried])
-    for instance, column in enumerate(columns):
-        missed.update(
-            row
-            for row, loss in zip(tried, column, strict=True)
-            if (loss >= construction.threshold) != labelings[row][instance]
-        )
-    first_miss = None
-    if missed:
-        row = min(missed)
-        losses = tuple(column[tried.index(row)] for column in columns) if inside[row] else None
-        first_miss = Miss(labelings[row], witnesses[row], losses)
-    stated = construction.structure.training
-    within = (
-        realised.boundaries <= stated.boundaries
-        and realised.pieces <= stated.pieces
-        and realised.degree <= stated.degree
-    )
-    return Shattering(size, len(codes), len(codes) == 2**size, len(missed), first_miss, realised, within)
+    columns, realised = _losses(construction, list(compress(witnesses, inside)))
+    remaining, misses = [iter(column) for column in columns], []
+    for labels, alpha, valid in zip(labelings, witnesses, inside, strict=True):
+        losses = tuple(map(next, remaining)) if valid else None
+        if losses is None or tuple(loss >= construction.threshold for loss in losses) != labels:
+            misses.append(Miss(labels, alpha, losses))
+    return misses, realised
 
 
 def _losses(
@@ -118,13 +145,8 @@ def _labelings(size: int, samples: int, seed: int) -> Sequence[int]:
     return list(drawn)
 
 
-def _check_size(construction: Construction, samples: int) -> None:
+def _check_pieces(construction: Construction) -> None:
     size = construction.instances
-    if size > _ALL_LABELINGS_UP_TO and size * samples > _MOST_LABELS:
-        raise InputError(
-            f"{size:,} instances and {samples:,} samples make over {_MOST_LABELS:,} losses. "
-            "Ask for fewer samples or a smaller construction."
-        )
     pieces = 0
     for objective in construction.objectives:
         try:

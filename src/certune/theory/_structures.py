@@ -11,7 +11,7 @@ from certune._errors import InputError, unknown_name
 from certune.theory._checks import dimension, whole_number
 
 # These can be exponential in the other sizes, so they have no upper limit.
-_COUNTS = ("branches", "polynomials", "tests", "predicates", "degree")
+_COUNTS = ("branches", "polynomials", "tests", "predicates", "pieces", "degree")
 
 
 @dataclass(frozen=True)
@@ -77,15 +77,34 @@ class Structure:
 
 @dataclass(frozen=True)
 class Ridge(Structure):
-    """Multi-penalty ridge with `features` coefficients, scored by squared error."""
+    """Multi-penalty ridge with `features` unconstrained coefficients, scored by squared error.
+
+    Its bound is false if the coefficients are confined to a box, as in Corollary E.2: see `BoxedRidge`.
+    """
 
     kind: ClassVar[str] = "ridge"
     features: int
 
 
 @dataclass(frozen=True)
+class BoxedRidge(Structure):
+    """Multi-penalty ridge with its coefficients in a box, scored by its optimistic squared error."""
+
+    kind: ClassVar[str] = "boxed-ridge"
+    features: int
+
+
+@dataclass(frozen=True)
+class ElasticNet(Structure):
+    """The elastic net with unconstrained coefficients, scored by squared error. Both penalties count in p."""
+
+    kind: ClassVar[str] = "elastic-net"
+    features: int
+
+
+@dataclass(frozen=True)
 class GroupLasso(Structure):
-    """The weighted group lasso, scored by its optimistic squared error.
+    """The weighted group lasso with unconstrained coefficients, scored by its optimistic squared error.
 
     `groups` counts every penalised group, those with a fixed or a shared penalty too. By default there is
     one for each hyperparameter.
@@ -103,7 +122,10 @@ class GroupLasso(Structure):
 
 @dataclass(frozen=True)
 class CostSensitiveSVM(Structure):
-    """The cost-sensitive SVM, scored by hinge loss. An intercept counts as a feature."""
+    """The cost-sensitive SVM, scored by hinge loss. An intercept counts as a feature.
+
+    The coefficients are unconstrained. For a box that can bind, add two training rows for each feature.
+    """
 
     kind: ClassVar[str] = "svm"
     features: int
@@ -131,6 +153,33 @@ class ValidationLoss(Structure):
     parameters: int
     training: Piecewise
     validation: Piecewise
+
+
+@dataclass(frozen=True)
+class RationalPath(Structure):
+    """The solution θ(α) is piecewise rational, and ℓ is a piecewise polynomial `validation` of θ alone.
+
+    There are at most `pieces` formulas for θ, each a vector of polynomials over one denominator that is not
+    zero where the formula applies. Whether it applies is decided by which of `tests` polynomials in α are
+    ≥ 0. None of these polynomials has a degree above `degree`. Of several that apply, the least ℓ counts.
+    """
+
+    kind: ClassVar[str] = "rational-path"
+    _: KW_ONLY
+    pieces: int
+    tests: int
+    degree: int
+    validation: Piecewise = Piecewise(0, 1, 2)
+
+    @property
+    def polynomial_tests(self) -> "PolynomialTests":
+        """What decides ℓ ≥ τ, once an even power of each denominator is cleared."""
+        g = self.validation
+        return PolynomialTests(
+            self.hyperparameters,
+            tests=self.pieces * (self.tests + 2 * g.boundaries + g.pieces),
+            degree=self.degree * max(1, g.degree + g.degree % 2),
+        )
 
 
 @dataclass(frozen=True)
@@ -225,10 +274,13 @@ KINDS: dict[str, type[Structure]] = {
     structure.kind: structure
     for structure in (
         Ridge,
+        BoxedRidge,
+        ElasticNet,
         GroupLasso,
         CostSensitiveSVM,
         TrainingLoss,
         ValidationLoss,
+        RationalPath,
         FormulaFamily,
         Lifted,
         AffineTests,
