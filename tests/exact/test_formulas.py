@@ -1,6 +1,8 @@
 from fractions import Fraction
+from random import Random
 
 import pytest
+import z3
 from exact.oracle import FORMULAS, PROBLEMS, equivalent, truth
 
 from certune import InputError, exact
@@ -165,3 +167,71 @@ def test_progress_goes_to_a_callback_or_standard_error(monkeypatch, capsys):
 def test_bad_input(call, cause):
     with pytest.raises(InputError, match=cause):
         call()
+
+
+@pytest.mark.parametrize(
+    ("text", "region", "dimensions"),
+    [
+        ("z > 1 or not exists(u, u**2 <= z)", "z < 0 or z > 1", (1,)),
+        ("exists(u, u**2 == z) and exists(u, u**2 == 1 - z)", "0 <= z <= 1", (2,)),
+        ("exists(u, u**2 == z - 1) or exists(u, u**2 == -z)", "z <= 0 or z >= 1", (1,)),
+        ("not (forall(u, u**2 > z - 1) and forall(u, u**2 > -z))", "z <= 0 or z >= 1", (1,)),
+        (
+            "forall(u, u > 0) or forall(u, u <= 0) or z == 0.10000000000000000001",
+            f"{10**20}*z == {10**19 + 1}",
+            (2,),
+        ),
+        ("z < 2 and exists(z, z > 3)", "z < 2", (1,)),
+        (
+            "forall(u, exists([v, w], v*z + w**2 == u)) and exists(u, u**2 < 1 - z)",
+            "z < 1 and z != 0",
+            (1, 3),
+        ),
+        ("1 + (z if exists(u, u**2 == z) else -2*z) < 2", "-1/2 < z < 1", (1, 1)),
+    ],
+)
+def test_quantifiers_may_be_nested_anywhere(text, region, dimensions):
+    formula = exact.Formula(["z"], [], text)
+    assert formula.complexity.dimensions == dimensions
+    assert str(exact.decide(formula)) == str(exact.decide(exact.Formula(["z"], [], region)))
+
+
+def nested(random, names, depth):
+    """A random condition, as text and for z3. Few names, so that they clash."""
+    kind = random.choice(["not", "and", "or", "exists", "forall", "exists", "forall"]) if depth else None
+    if kind is None:
+        x, y, shift = random.choice(names), random.choice(names), random.randint(-1, 1)
+        return f"{x} + {shift} < 2*{y}", z3.Real(x) + shift < 2 * z3.Real(y)
+    if kind in ("exists", "forall"):
+        name = random.choice("uz")
+        text, truth = nested(random, [*names, name], depth - 1)
+        return f"{kind}({name}, {text})", (z3.Exists if kind == "exists" else z3.ForAll)(z3.Real(name), truth)
+    text, truth = nested(random, names, depth - 1)
+    if kind == "not":
+        return f"not ({text})", z3.Not(truth)
+    other, also = nested(random, names, depth - 1)
+    return f"({text}) {kind} ({other})", (z3.And if kind == "and" else z3.Or)(truth, also)
+
+
+def test_nested_quantifiers_agree_with_z3():
+    for seed in range(150):
+        text, truth = nested(Random(seed), ["z"], 4)
+        region, eliminated = exact.decide(exact.Formula(["z"], [], text)), z3.Tactic("qe")(truth).as_expr()
+        for z in (-2, 0, 2):
+            at = z3.simplify(z3.substitute(eliminated, (z3.Real("z"), z3.RealVal(z))))
+            assert region.contains({"z": z}) == bool(at), text
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("exists(u > 0)", "takes variables and a condition"),
+        ("forall((u, 2), u > 0)", "takes variables and a condition"),
+        ("exists(u, u > 0) and u > z", "no variable 'u'"),
+        ("1 + exists(u, u > 0) > z", "where a number belongs"),
+        ("exists(u, u + z)", "not a condition"),
+    ],
+)
+def test_a_misplaced_quantifier_is_refused(text, message):
+    with pytest.raises(InputError, match=message):
+        exact.Formula(["z"], [], text)

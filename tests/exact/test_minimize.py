@@ -225,3 +225,15 @@ def test_statements_hold_on_a_known_population():
             found.regret.bound < regret,
         ]
     assert failures.max() <= 1
+
+
+def test_a_gain_that_is_not_shown_is_vacuous():
+    bowl = exact.Problem(train="(a - x)**2 + t**2", hyperparameters={"a": (0, 1)}, parameters={"t": (0, 1)})
+
+    def gain(baseline):
+        found = bowl.minimize(
+            [{"x": 0}], loss_range=(0, 1), held_out=[{"x": 0}] * 30, baseline={"a": baseline}
+        )
+        return found.certificate.gain.status, found.certificate.gain.bound > 0
+
+    assert (gain(1), gain("1/10")) == (("certified", True), ("vacuous", False))

@@ -247,7 +247,7 @@ def test_the_papers_branches_give_the_same_region(posed, threshold, theorem, cou
         (lambda: problem("a*t", thetas="a"), "more than once"),
         (lambda: problem("a*b*t", alphas="a b").landscape(), "at most 1"),
         (lambda: problem("norm(norm(t), a)"), "norms of their own"),
-        (lambda: problem("+".join(f"norm(t, {k})" for k in range(11))), "limit is 12"),
+        (lambda: problem("+".join(f"norm(t, {k})" for k in range(11))).landscape(), "limit is 12"),
         (lambda: problem(exact.Piecewise(["t"], {"+": "t", "-": "-t"})).loss([1]), "No piece covers t == 0"),
         (lambda: exact.Piecewise(["t"], {(1, 1): "t"}), "one sign for each"),
     ],
@@ -276,3 +276,28 @@ def test_one_boundary_of_high_degree_is_not_decomposed_for_a_bound():
         )
 
     assert str(problem(1).guarantee) == str(problem("x").guarantee)
+
+
+def lasso_of(size, penalty):
+    names = [f"t{k}" for k in range(size)]
+    fit = " + ".join(f"x{k}*{name}" for k, name in enumerate(names))
+    return exact.Problem(
+        train=f"({fit} - y)**2 + {penalty(names)}",
+        validation=f"({fit} - v)**2/2",
+        hyperparameters={"a": (1, 4), "b": (1, 4)},
+        parameters=dict.fromkeys(names, (-2, 2)),
+    )
+
+
+@pytest.mark.parametrize("size", [3, 20])
+def test_a_structure_is_counted_with_more_variables_than_can_be_solved(size):
+    def elastic(names):
+        return f"a*({' + '.join(f'abs({t})' for t in names)}) - -b*({' + '.join(f'{t}**2' for t in names)})"
+
+    expected = theory.ValidationLoss(2, size, theory.Piecewise(size, 3**size, 3), theory.Piecewise(0, 1, 2))
+    assert lasso_of(size, elastic).structure == expected
+    grouped = lasso_of(size, lambda names: " + ".join(f"a*norm({t}, 1)" for t in names))
+    assert (grouped.structure.norms, grouped.guarantee.pdim_bound) == (size, None)
+    if size > 12:
+        with pytest.raises(InputError, match="limit is 12"):
+            grouped.loss({"a": 1, "b": 1}, dict.fromkeys(grouped.data, 1))

@@ -1,6 +1,6 @@
 """A piecewise polynomial as a list of cases that partition the space."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from certune._algebra.budget import tick
@@ -15,7 +15,7 @@ from certune._algebra.conditions import (
     polynomials_in,
     rewritten,
 )
-from certune._algebra.polynomials import Monic, Poly
+from certune._algebra.polynomials import Monic, Poly, degree_in
 
 # The signs allowed to each boundary. No set is {−1, 1}, so an affine guard is convex.
 Guard = Mapping[Monic, Signs]
@@ -53,6 +53,22 @@ class Function(NamedTuple):
             [guard for gap in self.gaps if (guard := moved(gap)) is not None],
             frozenset(Monic(poly) for poly in tested if not poly.is_constant()),
         )
+
+
+class Outline(NamedTuple):
+    """All that counting needs of a function. `degree` is at least that of every piece."""
+
+    boundaries: list[Monic]
+    degree: int
+
+    @classmethod
+    def of(cls, function: Function, variables: Sequence[int]) -> "Outline":
+        degrees = (degree_in(case.value, variables) for case in function.cases)
+        return cls(function.boundaries, max(degrees, default=0))
+
+    def highest_degree(self, variables: Sequence[int]) -> int:
+        """Δ, which covers the boundaries too."""
+        return max([self.degree, *(degree_in(boundary.poly, variables) for boundary in self.boundaries)])
 
 
 def guard_of(tests: Iterable[bool | Atom]) -> Guard | None:

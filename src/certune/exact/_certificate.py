@@ -88,10 +88,9 @@ class Statements:
             enclosure(b, _BITS)[0] - enclosure(a, _BITS)[1] for a, b in zip(losses, baseline, strict=True)
         ]
         bound = self._lower_bound(gains, -self._width)
-        if bound <= round_up(-self._width):
-            return Statement(bound, "vacuous", "It allows every loss in the range.", self._delta, len(gains))
-        reason = "" if bound > 0 else "A gain is not shown."
-        return Statement(bound, "certified", reason, self._delta, len(gains))
+        if bound <= 0:
+            return Statement(bound, "vacuous", "A gain is not shown.", self._delta, len(gains))
+        return Statement(bound, "certified", "", self._delta, len(gains))
 
     def regret(
         self, losses: Sequence[Number], others: Sequence[Minorants], whole: Box, meter: Meter

@@ -15,11 +15,10 @@ from certune._algebra.stacks import Node
 from certune._errors import InputError, unknown_name
 from certune.exact._expression import Text
 from certune.exact._limits import check_variables
+from certune.exact._prenex import QUANTIFIERS, prenex
 from certune.exact._reader import Reader
 from certune.exact._real import Coordinates, Real, brief, named, read_point
-from certune.exact._syntax import Source, read_names
-
-_QUANTIFIERS = ("exists", "forall")
+from certune.exact._syntax import Syntax, read_names
 
 
 class Complexity(NamedTuple):
@@ -34,19 +33,24 @@ class Complexity(NamedTuple):
 class Formula:
     """`Formula(["z"], [("exists", ["u"])], "u**2 <= z")` is ∃u (u² ≤ z).
 
-    Blocks come outermost first. Neighbours with the same quantifier are one block.
+    Blocks come outermost first. Neighbours with the same quantifier are one block. The text may have
+    quantifiers of its own, as in `z > 1 or not exists(u, u**2 <= z)`. These are moved to `blocks`.
     """
 
     def __init__(
         self, free: Sequence[Text], blocks: Sequence[tuple[str, Sequence[Text]]], matrix: Text
     ) -> None:
         self._free = read_names(free, "free variables")
-        self._blocks = _read_blocks(blocks)
+        outer = _read_blocks(blocks)
+        declared = [*self._free, *(name for _, names in outer for name in names)]
+        syntax = Syntax(matrix, "The formula")
+        inner, self._matrix = prenex(syntax, declared, outer[-1][0] if outer else None)
+        if inner:
+            syntax = Syntax(self._matrix, "The formula")
+        self._blocks = _read_blocks([*outer, *inner])
         self._names = read_names([*self._free, *(n for _, names in self._blocks for n in names)], "variables")
-        source = Source(matrix, "The formula")
-        self._matrix = source.text
         with spending(None, "reading a formula"):
-            self._condition = Reader(source, ring_of(self._names)).condition()
+            self._condition = Reader(syntax, ring_of(self._names)).condition()
 
     @property
     def free(self) -> tuple[str, ...]:
@@ -85,8 +89,8 @@ def _read_blocks(blocks: object) -> tuple[tuple[str, tuple[str, ...]], ...]:
         if not isinstance(block, tuple | list) or len(block) != 2 or not isinstance(block[0], str):
             raise InputError(f'A block is {brief(block)}. Give a list of pairs, such as [("exists", ["u"])].')
         word, names = block[0], read_names(block[1], "quantified variables")
-        if word not in _QUANTIFIERS:
-            raise unknown_name("quantifier", word, _QUANTIFIERS)
+        if word not in QUANTIFIERS:
+            raise unknown_name("quantifier", word, QUANTIFIERS)
         if not names:
             raise InputError("A block has no variables. Name one, or leave the block out.")
         merged.append((word, merged.pop()[1] + names if merged and merged[-1][0] == word else names))

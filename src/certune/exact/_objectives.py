@@ -14,12 +14,12 @@ from certune._algebra.projection import Projector
 from certune._algebra.roots import Root
 from certune._algebra.search import satisfiable
 from certune._errors import InputError, listed
-from certune.exact._cases import Function, Guard, condition_of
-from certune.exact._limits import VARIABLES, check_variables
-from certune.exact._piecewise import Piecewise, function_of, names_in, sources_of
-from certune.exact._reader import Norms
+from certune.exact._cases import Function, Guard, Outline, condition_of
+from certune.exact._limits import NAMES, VARIABLES, check_variables
+from certune.exact._piecewise import Piecewise, function_of, names_in, syntaxes_of
+from certune.exact._reader import Norms, Reader
 from certune.exact._real import Rational, brief, read_coordinates, read_rational
-from certune.exact._syntax import Source, read_names
+from certune.exact._syntax import Syntax, read_names
 
 Range = tuple[fmpq | None, fmpq | None]
 
@@ -49,6 +49,7 @@ class Layout:
         self.threshold, self.least_training, self.least_validation = range(p, p + 3)
         self.theta = range(p + 3, p + 3 + d)
         self.norms = range(p + 3 + d, p + 3 + d + norms)
+        self.variables = (*self.alpha, *self.theta, *self.norms)
         self.epsilon = p + 3 + d + norms
         self.names = (
             *hyperparameters,
@@ -121,26 +122,33 @@ class Objectives:
         thetas = _read_ranges(parameters, "parameter", finite=False)
         read_names([*alphas, *thetas], "hyperparameters and parameters")
         self.written = [
-            given if isinstance(given, Piecewise) else Source(given, f"The {role} objective")
+            given if isinstance(given, Piecewise) else Syntax(given, f"The {role} objective")
             for role, given in (("training", train), ("validation", validation))
             if role == "training" or given is not None
         ]
-        sources = [source for given in self.written for source in sources_of(given)]
-        used = names_in(sources)
+        syntaxes = [syntax for given in self.written for syntax in syntaxes_of(given)]
+        used = names_in(syntaxes)
         self.data = tuple(name for name in used if name not in alphas and name not in thetas)
-        check_variables(len(alphas) + len(thetas))
         # The same norm may be written many times, so the first reading only counts them.
-        self._read(Layout(alphas, thetas, min(sum(source.norms for source in sources), VARIABLES)))
-        check_variables(len(alphas) + len(thetas) + len(self.norms.arguments))
-        if len(self.norms.arguments) < len(self.layout.norms):
-            self._read(Layout(alphas, thetas, len(self.norms.arguments)))
+        if norms := min(sum(syntax.norms for syntax in syntaxes), NAMES):
+            self._read(Layout(alphas, thetas, norms), expand=False)
+            norms = len(self.norms.arguments)
+        layout = Layout(alphas, thetas, norms)
+        self._read(layout, expand=len(layout.variables) <= VARIABLES)
 
-    def _read(self, layout: Layout) -> None:
+    def _read(self, layout: Layout, *, expand: bool) -> None:
+        """Without `expand` the objectives can be counted, but no instance can be solved."""
         self.layout = layout
         self.ring = ring_of((*layout.names, *self.data))
         self.norms = Norms(layout.norms)
-        self.train, *rest = (function_of(given, self.ring, self.norms) for given in self.written)
-        self.validation = rest[0] if rest else None
+        self._functions: list[Function] = []
+        self.outlines: list[Outline] = []
+        for given in self.written:
+            if expand or isinstance(given, Piecewise):
+                self._functions.append(function_of(given, self.ring, self.norms))
+                self.outlines.append(Outline.of(self._functions[-1], layout.variables))
+            else:
+                self.outlines.append(Reader(given, self.ring, self.norms).outline(layout.variables))
 
     def read_data(self, row: object, label: str) -> dict[int, fmpq]:
         """Other keys, such as an id, are ignored."""
@@ -160,15 +168,17 @@ class Objectives:
 
     def instance(self, values: Mapping[int, fmpq], projector: Projector) -> Instance:
         """Put numbers in place of the data, and of any hyperparameters among `values`."""
+        check_variables(len(self.layout.variables))
         known: dict[int | str, fmpq] = dict(values.items())
 
         def fix(poly: Poly) -> Poly:
             return (poly.subs(known) if known else poly).project_to_context(self.layout.ring)
 
+        train, *rest = (function.mapped(fix) for function in self._functions)
         instance = Instance(
             self.layout,
-            self.train.mapped(fix),
-            None if self.validation is None else self.validation.mapped(fix),
+            train,
+            rest[0] if rest else None,
             {variable: tuple(map(fix, parts)) for variable, parts in self.norms.arguments.items()},
         )
         for function in filter(None, (instance.train, instance.validation)):

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from certune import theory
 from certune._algebra.budget import Budget, spending
 from certune._algebra.conditions import atom
-from certune._algebra.polynomials import Poly, Ring, degree_in, ring_of, show, show_integral
+from certune._algebra.polynomials import Poly, Ring, ring_of, show, show_integral
 from certune._algebra.projection import Projector
 from certune._algebra.search import sign_vectors
 from certune._errors import InputError
 from certune.exact import _limits
-from certune.exact._cases import Case, Function, guard_of
+from certune.exact._cases import Case, Function, Outline, guard_of
 from certune.exact._expression import Text
 from certune.exact._reader import Norms, Reader
 from certune.exact._real import Rational, brief, read_rational
-from certune.exact._syntax import Source, read_names
+from certune.exact._syntax import Syntax, read_names
 
 SignVector = tuple[int, ...]
 _SIGN_MARKS = {"-": -1, "0": 0, "+": 1}
@@ -38,7 +38,7 @@ class Piecewise:
             raise InputError(f'The boundaries are {brief(boundaries)}. Give a list, such as ["a - t**2"].')
         if not isinstance(pieces, Mapping) or not pieces:
             raise InputError('Give the pieces by sign vector, such as {(-1,): "-t", (0,): "0", (1,): "t"}.')
-        self._boundaries = [Source(text, "A boundary") for text in boundaries]
+        self._boundaries = [Syntax(text, "A boundary") for text in boundaries]
         if len(pieces) > _limits.CASES or len(self._boundaries) > _limits.NAMES:
             raise InputError(
                 f"The limits are {_limits.CASES:,} pieces and {_limits.NAMES} boundaries. Use fewer."
@@ -53,18 +53,18 @@ class Piecewise:
     @staticmethod
     def from_expression(expression: Text, *, budget: Budget | None = None) -> "Piecewise":
         """The boundaries and the realised pieces of an expression with abs, max, min and conditionals."""
-        source = Source(expression, "The expression")
-        _limits.check_variables(len(source.names))
+        syntax = Syntax(expression, "The expression")
+        _limits.check_variables(len(syntax.names))
         with spending(budget, "finding the pieces"):
-            return piecewise_of(Reader(source, ring_of(source.names)).function())
+            return piecewise_of(Reader(syntax, ring_of(syntax.names)).function())
 
     @property
     def boundaries(self) -> tuple[str, ...]:
-        return tuple(source.text for source in self._boundaries)
+        return tuple(syntax.text for syntax in self._boundaries)
 
     @property
     def pieces(self) -> dict[SignVector, str]:
-        return {signs: source.text for signs, source in self._pieces.items()}
+        return {signs: syntax.text for signs, syntax in self._pieces.items()}
 
     @property
     def otherwise(self) -> str | None:
@@ -72,21 +72,23 @@ class Piecewise:
 
     def complexity(self, *, budget: Budget | None = None) -> theory.Piecewise:
         """(M, T, Δ), with every name taken as a variable. T counts the sign vectors that occur."""
-        names = names_in(sources_of(self))
+        names = names_in(syntaxes_of(self))
         _limits.check_variables(len(names))
         with spending(budget, "counting the pieces"):
             function = function_of(self, ring_of(names), None)
             boundaries = function.boundaries
             realised = sign_vectors(boundaries, Projector())
-            return theory.Piecewise(len(boundaries), len(realised), degree_of(function, range(len(names))))
+            variables = range(len(names))
+            degree = Outline.of(function, variables).highest_degree(variables)
+            return theory.Piecewise(len(boundaries), len(realised), degree)
 
     def __repr__(self) -> str:
         rest = "" if self._otherwise is None else f", otherwise={self.otherwise!r}"
         return f"Piecewise({list(self.boundaries)!r}, {self.pieces!r}{rest})"
 
 
-def _piece(given: object) -> Source:
-    return Source(given if isinstance(given, Text) else str(read_rational(given, "A piece")), "A piece")
+def _piece(given: object) -> Syntax:
+    return Syntax(given if isinstance(given, Text) else str(read_rational(given, "A piece")), "A piece")
 
 
 def _sign_vector(key: object, length: int) -> SignVector:
@@ -100,23 +102,23 @@ def _sign_vector(key: object, length: int) -> SignVector:
     return signs
 
 
-def sources_of(given: Piecewise | Source) -> list[Source]:
-    if isinstance(given, Source):
+def syntaxes_of(given: Piecewise | Syntax) -> list[Syntax]:
+    if isinstance(given, Syntax):
         return [given]
     return [*given._boundaries, *given._pieces.values(), *filter(None, [given._otherwise])]
 
 
-def names_in(sources: Iterable[Source]) -> tuple[str, ...]:
-    return read_names(dict.fromkeys(name for source in sources for name in source.names), "variables")
+def names_in(syntaxes: Iterable[Syntax]) -> tuple[str, ...]:
+    return read_names(dict.fromkeys(name for syntax in syntaxes for name in syntax.names), "variables")
 
 
-def function_of(given: Piecewise | Source, ring: Ring, norms: Norms | None) -> Function:
-    if isinstance(given, Source):
+def function_of(given: Piecewise | Syntax, ring: Ring, norms: Norms | None) -> Function:
+    if isinstance(given, Syntax):
         return Reader(given, ring, norms).function()
-    boundaries = [Reader(source, ring, norms).polynomial() for source in given._boundaries]
+    boundaries = [Reader(syntax, ring, norms).polynomial() for syntax in given._boundaries]
     otherwise = None if given._otherwise is None else Reader(given._otherwise, ring, norms).polynomial()
     values: dict[SignVector, Poly | None] = dict.fromkeys(_unlisted(given._pieces), otherwise)
-    values |= {signs: Reader(source, ring, norms).polynomial() for signs, source in given._pieces.items()}
+    values |= {signs: Reader(syntax, ring, norms).polynomial() for signs, syntax in given._pieces.items()}
     function = Function([], [], frozenset())
     for signs, value in values.items():
         tests = (atom(poly, frozenset((sign,))) for poly, sign in zip(boundaries, signs, strict=False))
@@ -153,8 +155,3 @@ def realised_pieces(function: Function, projector: Projector) -> dict[SignVector
 def piecewise_of(function: Function) -> Piecewise:
     pieces = {signs: show(value) for signs, value in realised_pieces(function, Projector()).items()}
     return Piecewise([show_integral(boundary.poly) for boundary in function.boundaries], pieces)
-
-
-def degree_of(function: Function, variables: Sequence[int]) -> int:
-    polys = [*(boundary.poly for boundary in function.boundaries), *(case.value for case in function.cases)]
-    return max((degree_in(poly, variables) for poly in polys), default=0)

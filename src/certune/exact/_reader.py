@@ -10,9 +10,9 @@ from certune._algebra.conditions import Condition, all_of, any_of, atom, junctio
 from certune._algebra.polynomials import Monic, Poly, Ring, constant_of, height, names_of
 from certune._errors import InputError, unknown_name
 from certune.exact import _limits
-from certune.exact._cases import Case, Function, Guard, both, condition_of, outcomes, sides
+from certune.exact._cases import Case, Function, Guard, Outline, both, condition_of, outcomes, sides
 from certune.exact._real import read_rational
-from certune.exact._syntax import FUNCTIONS, Source
+from certune.exact._syntax import FUNCTIONS, Syntax
 
 _RELATIONS = {ast.Lt: "<", ast.LtE: "<=", ast.Eq: "==", ast.NotEq: "!=", ast.GtE: ">=", ast.Gt: ">"}
 _MOST_TERM_PRODUCTS = 5_000_000
@@ -39,14 +39,14 @@ class Norms:
 
 
 class Reader:
-    def __init__(self, source: Source, ring: Ring, norms: Norms | None = None) -> None:
-        self._source = source
+    def __init__(self, syntax: Syntax, ring: Ring, norms: Norms | None = None) -> None:
+        self._syntax = syntax
         self._ring = ring
         self._norms = norms
         self._variables = dict(zip(names_of(ring), ring.gens(), strict=True))
         self._tested: set[Monic] = set()
         self._atoms = self._steps = 0
-        for name in source.names:
+        for name in syntax.names:
             if name not in self._variables:
                 known = [known for known in self._variables if not known.startswith("_")]
                 if not known:
@@ -54,24 +54,46 @@ class Reader:
                 raise unknown_name("variable", name, known)
 
     def function(self) -> Function:
-        return Function(self._value(self._source.tree, 0), [], frozenset(self._tested))
+        return Function(self._value(self._syntax.tree, 0), [], frozenset(self._tested))
 
     def polynomial(self) -> Poly:
-        return self._plain(self._source.tree, 0, "which must be a polynomial, without cases.")
+        return self._plain(self._syntax.tree, 0, "which must be a polynomial, without cases.")
 
     def condition(self) -> Condition:
-        return self._condition(self._source.tree, 0)
+        return self._condition(self._syntax.tree, 0)
 
     def summands(self) -> list[Poly]:
         """The outermost terms of a function that has one case."""
-        node, found = self._source.tree, []
+        node, found = self._syntax.tree, []
         while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
             found.append(node.right)
             node = node.left
         return [case.value for term in (node, *found) for case in self._value(term, 1)]
 
+    def outline(self, variables: Sequence[int]) -> Outline:
+        """Sums and products are not expanded, so twenty absolute values do not make 2^20 cases."""
+        return self._outline(self._syntax.tree, variables, 0)
+
+    def _outline(self, node: ast.expr, variables: Sequence[int], depth: int) -> Outline:
+        depth, steps = self._deeper(depth), []
+        while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub | ast.Mult | ast.Div):
+            steps.append(node)
+            node = node.left
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.UAdd | ast.USub):
+            found = self._outline(node.operand, variables, depth)
+        else:
+            found = Outline.of(Function(self._value(node, depth), [], frozenset()), variables)
+        for step in reversed(steps):
+            if isinstance(step.op, ast.Div):
+                self._reciprocal(self._value(step.right, depth), step)  # only to refuse a variable or zero
+            other = self._outline(step.right, variables, depth)
+            degrees = found.degree, other.degree
+            degree = sum(degrees) if isinstance(step.op, ast.Mult) else max(degrees)
+            found = Outline(list(dict.fromkeys(found.boundaries + other.boundaries)), degree)
+        return found
+
     def _too_much(self, what: str, limit: int) -> InputError:
-        return InputError(f"{self._source.what} is past the limit of {limit:,} on {what}. Simplify it.")
+        return InputError(f"{self._syntax.what} is past the limit of {limit:,} on {what}. Simplify it.")
 
     def _spend(self, steps: int) -> None:
         """Each limit can be respected by an expression that still takes minutes to expand."""
@@ -102,7 +124,7 @@ class Reader:
                 return all_of(
                     [self._compare(*pair, _RELATIONS[type(t)]) for t, pair in zip(tests, values, strict=True)]
                 )
-        raise self._source.fault(
+        raise self._syntax.fault(
             node, "which is not a condition. Use < <= == != >= >, joined by and, or and not."
         )
 
@@ -118,7 +140,7 @@ class Reader:
         match node:
             case ast.Constant(value) if type(value) in (int, float):
                 # A float literal is read from its digits, never from the float that Python made of them.
-                exact = value if type(value) is int else self._source.segment(node).replace("_", "")
+                exact = value if type(value) is int else self._syntax.segment(node).replace("_", "")
                 return [Case({}, self._ring.constant(read_rational(exact, "A number in the text")))]
             case ast.Name(name):
                 return [Case({}, self._variables[name])]
@@ -141,14 +163,14 @@ class Reader:
             case ast.Call(ast.Name(name), arguments, []) if name in FUNCTIONS:
                 return self._call(node, name, arguments, depth)
             case ast.Call():
-                raise self._source.fault(
+                raise self._syntax.fault(
                     node, "but the only functions are abs, max, min and norm. Write products with *."
                 )
             case ast.Compare() | ast.BoolOp():
-                raise self._source.fault(
+                raise self._syntax.fault(
                     node, "a condition where a number belongs. Use A if CONDITION else B."
                 )
-        raise self._source.fault(node, "which is not arithmetic. Use numbers, variables and + - * / **.")
+        raise self._syntax.fault(node, "which is not arithmetic. Use numbers, variables and + - * / **.")
 
     def _chain(self, last: ast.BinOp, depth: int) -> list[Case]:
         """a + b + c + … leans left in the tree; a loop keeps a long sum from counting as deep nesting."""
@@ -173,27 +195,27 @@ class Reader:
             elif isinstance(step.op, ast.Pow):
                 cases = self._power(cases, step, depth)
             elif isinstance(step.op, ast.BitXor):
-                raise self._source.fault(step, "but ^ is not a power in Python. Write **.")
+                raise self._syntax.fault(step, "but ^ is not a power in Python. Write **.")
             else:
-                raise self._source.fault(step, "but the only operators are + - * / **.")
+                raise self._syntax.fault(step, "but the only operators are + - * / **.")
         return cases
 
     def _reciprocal(self, cases: list[Case], node: ast.expr) -> list[Case]:
         if not all(value.is_constant() for _, value in cases):
-            raise self._source.fault(node, "which divides by a variable. Multiply through instead.")
+            raise self._syntax.fault(node, "which divides by a variable. Multiply through instead.")
         if any(value.is_zero() for _, value in cases):
-            raise self._source.fault(node, "which divides by zero.")
+            raise self._syntax.fault(node, "which divides by zero.")
         return [Case(guard, self._ring.constant(1 / constant_of(value))) for guard, value in cases]
 
     def _power(self, cases: list[Case], node: ast.BinOp, depth: int) -> list[Case]:
         given = self._plain(node.right, depth, "an exponent that is not a whole number.")
         exponent = constant_of(given)
         if not given.is_constant() or exponent.q != 1:
-            raise self._source.fault(
+            raise self._syntax.fault(
                 node, "whose exponent is not a whole number. For a Euclidean norm write norm(x, y)."
             )
         if abs(exponent) > _limits.DEGREE:
-            raise self._source.fault(node, f"whose exponent is above the limit of {_limits.DEGREE}.")
+            raise self._syntax.fault(node, f"whose exponent is above the limit of {_limits.DEGREE}.")
         base = self._reciprocal(cases, node) if exponent < 0 else cases
         powers = [Case(guard, self._ring.constant(1)) for guard, _ in base]
         for _ in range(abs(int(exponent.p))):
@@ -217,14 +239,14 @@ class Reader:
     def _plain(self, node: ast.expr, depth: int, otherwise: str) -> Poly:
         cases = self._value(node, depth)
         if len(cases) > 1:
-            raise self._source.fault(node, otherwise)
+            raise self._syntax.fault(node, otherwise)
         return cases[0].value
 
     def _call(self, node: ast.expr, name: str, arguments: Sequence[ast.expr], depth: int) -> list[Case]:
         if name == "norm":
             return self._norm(node, arguments, depth)
         if len(arguments) != 1 if name == "abs" else len(arguments) < 2:
-            raise self._source.fault(node, "but abs takes one argument, and max and min two or more.")
+            raise self._syntax.fault(node, "but abs takes one argument, and max and min two or more.")
         cases = self._value(arguments[0], depth)
         if name == "abs":
             return self._collect(
@@ -245,13 +267,13 @@ class Reader:
 
     def _norm(self, node: ast.expr, arguments: Sequence[ast.expr], depth: int) -> list[Case]:
         if self._norms is None:
-            raise self._source.fault(
+            raise self._syntax.fault(
                 node, "but only a Problem lifts norms. Add a variable n with n >= 0 and n**2 == x**2 + y**2."
             )
         remedy = "but norm takes one or more polynomials, without cases or norms of their own."
         parts = tuple(self._plain(argument, depth, remedy) for argument in arguments)
         if not parts or any(part.degrees()[index] > 0 for part in parts for index in self._norms.spare):
-            raise self._source.fault(node, remedy)
+            raise self._syntax.fault(node, remedy)
         for part in parts:
             self._multiply(part, part)  # the lifting squares it, so the limits apply to that
         return [Case({}, self._ring.gen(self._norms.variable(parts)))]
@@ -283,4 +305,4 @@ class Reader:
 def read_polynomials(texts: object, ring: Ring) -> list[Poly]:
     if isinstance(texts, str) or not isinstance(texts, Iterable):
         raise InputError('Give the polynomials as a list, such as ["x*y - 1"].')
-    return [Reader(Source(text, "A polynomial"), ring).polynomial() for text in texts]
+    return [Reader(Syntax(text, "A polynomial"), ring).polynomial() for text in texts]

@@ -10,11 +10,11 @@ from certune import theory
 from certune._algebra.polynomials import Monic, Poly, degree_in, variables_of
 from certune._algebra.projection import Projector
 from certune._algebra.search import sign_vectors
-from certune.exact._cases import Function
+from certune.exact._cases import Outline
+from certune.exact._limits import VARIABLES
 from certune.exact._objectives import Objectives
-from certune.exact._piecewise import degree_of
 from certune.exact._reader import Reader
-from certune.exact._syntax import Source
+from certune.exact._syntax import Syntax
 
 # Boundaries without data are decomposed to count their pieces, if that is quick.
 _MOST_COUNTED = {"affine": (12, 4), "curved": (6, 2)}  # boundaries, variables
@@ -23,7 +23,7 @@ _MOST_COUNTED = {"affine": (12, 4), "curved": (6, 2)}  # boundaries, variables
 def structure_of(objectives: Objectives) -> theory.Structure:
     layout = objectives.layout
     p, d, norms = len(layout.alpha), len(layout.theta), len(layout.norms)
-    variables = (*layout.alpha, *layout.theta, *layout.norms)
+    variables, (train, *validation) = layout.variables, objectives.outlines
     lifting = max(
         (
             max(2, 2 * degree_in(part, variables))
@@ -32,8 +32,8 @@ def structure_of(objectives: Objectives) -> theory.Structure:
         ),
         default=0,
     )
-    f = _complexity(objectives.train, variables, lifting)
-    if objectives.validation is None:
+    f = _complexity(train, variables, lifting)
+    if not validation:
         if layout.boxed and not norms:
             return theory.TrainingLoss(p, d, f)
         # ℓ ≥ τ is still one block, ∀(θ, ν), for each piece.
@@ -41,7 +41,7 @@ def structure_of(objectives: Objectives) -> theory.Structure:
         return theory.FormulaFamily(
             p, branches=f.pieces, polynomials=polynomials, degree=max(1, f.degree), blocks=(d + norms,)
         )
-    g = _complexity(objectives.validation, variables, 0)
+    g = _complexity(validation[0], variables, 0)
     if norms:
         if _is_group_lasso(objectives):
             return theory.GroupLasso(p, d, norms)
@@ -60,7 +60,7 @@ def structure_of(objectives: Objectives) -> theory.Structure:
     )
 
 
-def _complexity(function: Function, variables: Sequence[int], least_degree: int) -> theory.Piecewise:
+def _complexity(function: Outline, variables: Sequence[int], least_degree: int) -> theory.Piecewise:
     """A boundary in the data alone has one sign for each instance, so it does not count."""
     boundaries = [boundary for boundary in function.boundaries if set(boundary.variables) & set(variables)]
     # Groups of boundaries that share no variable take their signs independently.
@@ -72,7 +72,7 @@ def _complexity(function: Function, variables: Sequence[int], least_degree: int)
             used, members = used | group[0], group[1] + members
         groups.append((used, members))
     pieces = math.prod(_most_sign_vectors(members, sorted(used)) for used, members in groups)
-    return theory.Piecewise(len(boundaries), pieces, max(degree_of(function, variables), least_degree))
+    return theory.Piecewise(len(boundaries), pieces, max(function.highest_degree(variables), least_degree))
 
 
 def _most_sign_vectors(boundaries: Sequence[Monic], variables: Sequence[int]) -> int:
@@ -80,7 +80,7 @@ def _most_sign_vectors(boundaries: Sequence[Monic], variables: Sequence[int]) ->
     degrees = [degree_in(boundary.poly, variables) for boundary in boundaries]
     most, widest = _MOST_COUNTED["affine" if max(degrees) == 1 else "curved"]
     has_data = any(set(boundary.variables) - set(variables) for boundary in boundaries)
-    one_quadric = count == 1 and degrees[0] <= 2
+    one_quadric = count == 1 and degrees[0] <= 2 and dimension <= VARIABLES
     if not has_data and (dimension == 1 or one_quadric or (count <= most and dimension <= widest)):
         return len(sign_vectors(boundaries, Projector()))
     if max(degrees) == 1:
@@ -104,8 +104,8 @@ def _is_group_lasso(objectives: Objectives) -> bool:
     members = [part for parts in objectives.norms.arguments.values() for part in parts]
     if sorted(map(str, members)) != sorted(str(ring.gen(variable)) for variable in layout.theta):
         return False
-    sources = [given for given in objectives.written if isinstance(given, Source)]
-    if len(sources) < 2 or any(f is None or f.boundaries for f in (objectives.train, objectives.validation)):
+    syntaxes = [given for given in objectives.written if isinstance(given, Syntax)]
+    if len(syntaxes) < 2 or any(outline.boundaries for outline in objectives.outlines):
         return False
 
     def is_square(term: Poly) -> bool:
@@ -116,7 +116,7 @@ def _is_group_lasso(objectives: Objectives) -> bool:
             scale > 0 and degree_in(term, layout.theta) <= 2 and all(power % 2 == 0 for _, power in factors)
         )
 
-    train, validation = (Reader(source, ring, objectives.norms).summands() for source in sources)
+    train, validation = (Reader(syntax, ring, objectives.norms).summands() for syntax in syntaxes)
     penalties = [term for term in train if not is_square(term)]
     return (
         all(map(is_square, validation))

@@ -52,7 +52,7 @@ def _name(name: object) -> str:
     return name
 
 
-class Source:
+class Syntax:
     """A parsed expression or condition."""
 
     def __init__(self, given: object, what: str) -> None:
