@@ -11,6 +11,7 @@ from pathlib import Path
 from certune._errors import CertuneError, InputError
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+UNCHANGED = " Any earlier file is unchanged."
 
 
 @contextlib.contextmanager
@@ -31,7 +32,7 @@ def atomic_path(destination: str | Path) -> Iterator[Path]:
         raise _write_error(destination, error) from None
     except Exception as error:
         # Polars' Parquet writer wraps the system's error in one of its own.
-        if _is_disk_full(error):
+        if is_disk_full(error):
             raise _write_error(destination, OSError(errno.ENOSPC, "")) from None
         raise
     finally:
@@ -70,17 +71,17 @@ def _sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-def _is_disk_full(error: Exception) -> bool:
+def is_disk_full(error: Exception) -> bool:
     # Polars' errors have no errno, but their messages end with the number.
     in_message = any(f"os error {number})" in str(error) for number in _DISK_FULL)
     return in_message or getattr(error, "errno", None) in _DISK_FULL
 
 
 def _write_error(destination: str | Path, error: OSError) -> CertuneError:
-    if _is_disk_full(error):
+    if is_disk_full(error):
         return CertuneError(
-            f"Cannot write {destination}: there is no room left on the disk. Any earlier file is unchanged; "
-            "free some space or write elsewhere."
+            f"Cannot write {destination}: there is no room left on the disk.{UNCHANGED} "
+            "Free some space or write elsewhere."
         )
     if error.errno == errno.ENOENT:
         folder = Path(destination).parent

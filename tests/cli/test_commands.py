@@ -1,4 +1,3 @@
-import contextlib
 import io
 import json
 import subprocess
@@ -7,12 +6,9 @@ import sys
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from samples import GROUPS, classifier, described, labelled, stores
 
 import certune as ct
-from certune._cli import parsing
 
 ROLES = ("--instance", "store", "--target", "sales")
 GROUP_FLAGS = ("--group", "price=price,discount", "--group", "noise=noise*", "--group", "region=kind")
@@ -141,23 +137,3 @@ def test_help_loads_nothing_heavy():
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout.split()
     assert not {"numpy", "polars", "numba", "scipy", "matplotlib", "sklearn"} & set(loaded)
-
-
-@settings(derandomize=True, max_examples=300, database=None, deadline=None)
-@given(st.lists(st.text('ab=,."1e- \n\0é', max_size=12), min_size=1, max_size=3))
-def test_option_parsers_answer_or_refuse_but_never_crash(texts):
-    with contextlib.suppress(ct.InputError):
-        assert all(name and all(columns) for name, columns in parsing.named_columns("--group", texts).items())
-    with contextlib.suppress(ct.InputError):
-        assert len(parsing.fixed(texts)) == len(texts)
-    with contextlib.suppress(ct.InputError):
-        assert len(parsing.bounds(texts)) in (2, len(texts))
-    with contextlib.suppress(ct.InputError):
-        assert all(isinstance(limit, int) for limit in parsing.size_limits(texts[0]))
-
-
-@settings(derandomize=True, database=None, deadline=None)
-@given(st.lists(st.text('ab=,"* é', min_size=1).map(str.strip).filter(bool), min_size=1, max_size=4))
-def test_any_column_name_can_be_given_in_quotes(names):
-    quoted = ",".join('"' + name.replace('"', '""') + '"' for name in names)
-    assert parsing.named_columns("--group", [f"g={quoted}"]) == {"g": names}

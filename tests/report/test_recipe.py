@@ -29,6 +29,13 @@ RUNS = {
 }
 PYTHON_ONLY = {
     "matrix": (ct.Ridge(penalties={"own": ct.Penalty([[1, 2]], ["a", "b"])}), {}, {}),
+    "penalties in another order": (
+        ct.Ridge(
+            penalties={"s": ct.Penalty.difference([ODD, "a", "b"], 2), "t": ct.Penalty.difference(["a", "b"])}
+        ),
+        {},
+        {},
+    ),
     "two seeds": (ct.Ridge(GROUPS), {"seed": 1}, {"seed": 2}),
     "odd name": (ct.Ridge({"x=y": "a"}), {}, {}),
     "control character": (ct.Ridge({"two\nlines": "a"}), {}, {}),

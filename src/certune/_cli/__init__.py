@@ -1,12 +1,14 @@
 """The `certune` command. Each command's module imports what is heavy only when it runs."""
 
 import importlib
+import io
 import os
 import sys
 from typing import Annotated
 
 import typer
 
+from certune._atomic import is_disk_full
 from certune._errors import CertuneError, InputError
 from certune._version import __version__
 
@@ -38,13 +40,26 @@ def _application() -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. Exit status 2 is a fault in the input, 1 any other failure."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # Windows gives a pipe a code page, which has no α
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     try:
-        _application()(arguments, prog_name="certune")
+        # On Windows, Typer would match a pattern of columns against the names of files.
+        _application()(arguments, prog_name="certune", windows_expand_args=False)
     except CertuneError as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except MemoryError:
         typer.echo("Error: The machine ran out of memory. Use fewer rows or columns, or a cluster.", err=True)
+        sys.exit(1)
+    except OSError as error:
+        if not is_disk_full(error):
+            raise
+        typer.echo(
+            f"Error: Cannot write the output: {error.strerror}. Free some space, or send it elsewhere.",
+            err=True,
+        )
+        sys.stdout = io.StringIO()  # or Python would try the rest again as it exits
         sys.exit(1)
     except SystemExit as stop:
         if stop.code == _INTERRUPTED and arguments is None:

@@ -1,47 +1,33 @@
 """`certune certify`."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from certune._cli.console import (
-    Force,
-    Json,
-    Quiet,
-    Scheduler,
-    Threads,
-    connected,
-    save,
-    show_result,
-    showing_progress,
-)
-from certune._cli.reading import with_reading_flags
+from certune._cli.console import connected, deliver, showing_progress
+from certune._cli.signature import with_flags
+from certune._flags import table
+from certune._flags.flag import Keywords
 
 
 def register(app: typer.Typer) -> None:
-    app.command(epilog="Example: certune certify result next_year.csv")(with_reading_flags(certify))
+    app.command(epilog="Example: certune certify result next_year.csv")(with_flags(certify))
 
 
 def certify(
-    *,
-    result: Annotated[Path, typer.Argument(metavar="RESULT", help="A result saved by tune --out.")],
-    data: Annotated[
-        list[str], typer.Argument(metavar="DATA", help="Instances that the result has never seen.")
-    ],
-    delta: Annotated[
-        float | None,
-        typer.Option(metavar="CHANCE", help="The chance that a statement is wrong. [default: the result's]"),
-    ] = None,
-    threads: Threads = None,
-    scheduler: Scheduler = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Save the newly certified result here.")
-    ] = None,
-    force: Force = False,
-    as_json: Json = False,
-    quiet: Quiet = False,
-    reading: dict[str, Any],
+    result: Annotated[Path, table.RESULT],
+    data: Annotated[list[str], replace(table.DATA, help="Instances that the result has never seen.")],
+    delta: Annotated[float | None, table.DELTA.as_saved()],
+    gaps: Annotated[Keywords, table.SAVED_GAPS],
+    threads: Annotated[int | None, table.THREADS],
+    scheduler: Annotated[str | None, table.SCHEDULER],
+    out: Annotated[Path | None, replace(table.OUT, help="Save the newly certified result here.")],
+    force: Annotated[bool, table.FORCE],
+    as_json: Annotated[bool, table.JSON],
+    quiet: Annotated[bool, table.QUIET],
+    reading: Annotated[Keywords, table.READING],
 ) -> None:
     """Certify a saved result on fresh instances. Nothing is learned again."""
     from certune._data.instances import Instances
@@ -52,8 +38,6 @@ def certify(
     if out is not None:
         storage.require_writable(out, force)
     with showing_progress(quiet), connected(scheduler) as client:
-        fresh = Instances.from_files(data, **{**saved._table_options(split=True), **reading})
+        fresh = Instances.from_files(data, **{**saved._table_options(split=True), **gaps, **reading})
         certified = saved.certify(fresh, delta=delta, threads=threads, client=client)
-    show_result(certified.to_dict(), as_json)
-    if out is not None:
-        save(certified, out, force, quiet)
+    deliver(certified, as_json, out, force, quiet)

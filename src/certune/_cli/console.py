@@ -5,24 +5,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
-from certune._errors import InputError
+from certune._errors import CertuneError, InputError
 
 if TYPE_CHECKING:
     from certune._tuning.result import Result
-
-Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
-Force = Annotated[bool, typer.Option("--force", help="Replace what is at --out.")]
-Threads = Annotated[
-    int | None, typer.Option(metavar="N", help="How many threads to use. [default: all cores]")
-]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Work on the Dask cluster with this scheduler.")
-]
 
 
 @contextmanager
@@ -74,12 +64,13 @@ def showing_progress(quiet: bool) -> Iterator[None]:
         yield
 
 
-def show_result(record: dict[str, Any], as_json: bool) -> None:
+def show_result(result: "Result", as_json: bool) -> None:
     from rich.console import Console
 
     from certune._report import terminal
     from certune._tuning.storage import to_json
 
+    record = result.to_dict()
     if as_json:
         typer.echo(to_json(record))
     elif sys.stdout.isatty():
@@ -88,11 +79,32 @@ def show_result(record: dict[str, Any], as_json: bool) -> None:
         typer.echo(terminal.as_text(record))
 
 
-def save(result: "Result", out: Path, force: bool, quiet: bool) -> None:
-    """Save the result, and then its report, which can always be made again."""
+def deliver(
+    result: "Result",
+    as_json: bool,
+    out: Path | None,
+    force: bool,
+    quiet: bool,
+    checkpoint: Path | None = None,
+) -> None:
+    """Show the result and save it with its report. If either fails, the other is still done."""
+    from certune._atomic import UNCHANGED
     from certune._report.html import report_file, write_report
 
-    result.save(out, overwrite=force)
-    write_report(result.to_dict(), result.losses, report_file(out))
-    if not quiet:
-        note(f"Saved in {out}. The report is {report_file(out)}.")
+    try:
+        show_result(result, as_json)
+    finally:
+        if out is not None:
+            result.save(out, overwrite=force)
+            if checkpoint is not None:
+                checkpoint.unlink(missing_ok=True)
+            report = report_file(out)
+            try:
+                write_report(result.to_dict(), result.losses, report)
+            except CertuneError as error:
+                cause = str(error).replace(UNCHANGED, "")
+                raise CertuneError(
+                    f"The result is saved in {out}, but without its report. {cause} Then run: certune report {out}"
+                ) from None
+            if not quiet:
+                note(f"Saved in {out}. The report is {report}.")

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from certune._cli.reading import with_reading_flags
+from certune._cli.signature import with_flags
 from certune._errors import InputError
+from certune._flags.flag import Keywords
+from certune._flags.table import READING
 
 if TYPE_CHECKING:
     from certune._cli.exact_input import Instances
@@ -27,10 +29,10 @@ def _option(metavar: str, meaning: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=meaning, show_default=False)
 
 
-@with_reading_flags
+@with_flags
 def exact(
     file: Annotated[Path, typer.Argument(metavar="PROBLEM", help="A TOML file; see docs/exact.md.")],
-    reading: dict[str, Any],
+    *,
     data: Annotated[
         str | None, typer.Argument(metavar="DATA", help="A table with one instance in each row.")
     ] = None,
@@ -63,6 +65,7 @@ def exact(
     cells: Annotated[int, typer.Option(help="The most cells to build.")] = 1_000_000,
     bits: Annotated[int, typer.Option(help="The largest polynomial, in bits.")] = 10_000_000,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    reading: Annotated[Keywords, READING],
 ) -> None:
     """Tune a small piecewise-polynomial objective of your own, exactly.
 

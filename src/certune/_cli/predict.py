@@ -1,44 +1,47 @@
 """`certune predict`."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from certune._cli.console import Force, Quiet, Threads, note, showing_progress
-from certune._cli.reading import with_reading_flags
+from certune._cli.console import note, showing_progress
+from certune._cli.signature import with_flags
 from certune._errors import InputError
+from certune._flags import table
+from certune._flags.flag import Flag, Keywords
+from certune._flags.forms import Form, Switch, Tables
 
+_TABLES, _FILE = Tables("DATA"), Form("FILE", Path)
 _EXAMPLE = "Example: certune predict result --train history.csv --on next_week.csv --out forecast.csv"
 
 
 def register(app: typer.Typer) -> None:
-    app.command(epilog=_EXAMPLE)(with_reading_flags(predict))
+    app.command(epilog=_EXAMPLE)(with_flags(predict))
 
 
 def predict(
-    *,
-    result: Annotated[Path, typer.Argument(metavar="RESULT", help="A result saved by tune --out.")],
+    result: Annotated[Path, table.RESULT],
     train: Annotated[
-        list[str], typer.Option(metavar="DATA", help="Rows with targets, to fit each instance on.")
+        list[str], Flag("train", _TABLES, "Rows with targets, to fit each instance on.", required=True)
     ],
-    on: Annotated[list[str] | None, typer.Option(metavar="DATA", help="Rows to predict.")] = None,
+    on: Annotated[list[str] | None, Flag("on", _TABLES, "Rows to predict.")],
     out: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE", help="Write the predictions here: CSV, TSV or Parquet. [default: standard output]"
-        ),
-    ] = None,
+        Flag("out", _FILE, "Write the predictions here: CSV, TSV or Parquet.", usual="standard output"),
+    ],
     coefficients: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write each instance's coefficients here.")
-    ] = None,
+        Path | None, Flag("coefficients", _FILE, "Write each instance's coefficients here.")
+    ],
     training_only: Annotated[
-        bool, typer.Option("--training-only", help="Leave out the rows that validate, as tuning did.")
-    ] = False,
-    threads: Threads = None,
-    force: Force = False,
-    quiet: Quiet = False,
-    reading: dict[str, Any],
+        bool, Flag("training-only", Switch(), "Leave out the rows that validate, as tuning did.", False)
+    ],
+    gaps: Annotated[Keywords, table.SAVED_GAPS],
+    threads: Annotated[int | None, table.THREADS],
+    force: Annotated[bool, replace(table.FORCE, help="Replace the files that are written.", note="")],
+    quiet: Annotated[bool, table.QUIET],
+    reading: Annotated[Keywords, table.READING],
 ) -> None:
     """Fit new instances with a saved result, and predict."""
     from certune._data.instances import Instances, read_options
@@ -53,16 +56,16 @@ def predict(
     for destination in filter(None, (out, coefficients)):
         check_destination(destination, overwrite=force)
     with showing_progress(quiet):
-        options = {**saved._table_options(split=training_only), **reading}
-        table = (
+        options = {**saved._table_options(split=training_only), **gaps, **reading}
+        rows = (
             open_table(on, read_options({**lasting_options(saved.settings.data), **reading})) if on else None
         )
         fitted = saved.fit(
             Instances.from_files(train, **options), training_only=training_only, threads=threads
         )
-        predictions, gaps = (None, []) if table is None else fitted._prediction_table(table)
-    for gap in gaps:
-        note(gap)
+        predictions, notes = (None, []) if rows is None else fitted._prediction_table(rows)
+    for text in notes:
+        note(text)
     if coefficients is not None:
         write_table(fitted.coefficients(), coefficients, overwrite=force)
     if predictions is not None:

@@ -1,28 +1,33 @@
 """`certune report`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from certune._cli.console import Force, note
+from certune._cli.console import note
+from certune._cli.signature import with_flags
 from certune._errors import InputError
+from certune._flags import table
+from certune._flags.flag import Flag
+from certune._flags.forms import Form
 
 
 def register(app: typer.Typer) -> None:
-    app.command(epilog="Example: certune report result --out flights.html")(report)
+    app.command(epilog="Example: certune report result --out flights.html")(with_flags(report))
 
 
 def report(
-    result: Annotated[Path, typer.Argument(metavar="RESULT", help="A result saved by tune --out.")],
+    result: Annotated[Path, table.RESULT],
     out: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE", help="Write it here, or - for standard output. [default: RESULT/report.html]"
+        Flag(
+            "out", Form("FILE", Path), "Write it here, or - for standard output.", usual="RESULT/report.html"
         ),
-    ] = None,
-    force: Force = False,
-    quiet: Annotated[bool, typer.Option("--quiet", help="Do not say where it was written.")] = False,
+    ],
+    force: Annotated[bool, replace(table.FORCE, note="")],
+    quiet: Annotated[bool, replace(table.QUIET, help="Do not say where it was written.")],
 ) -> None:
     """Write a saved result's report: one HTML file that needs no network."""
     from jinja2 import UndefinedError

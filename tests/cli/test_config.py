@@ -84,7 +84,7 @@ def test_paths_are_relative_to_the_file(folder, run):
         ("[groups]\na = 'a'", "Did you mean 'group'?"),
         ("config = 'other.toml'", "no setting 'config'"),
         ("shrink_to = 'zero'\nshrink-to = 'zero'", "shrink-to is given twice"),
-        ("scale = 'no'", "scale must be true or false"),
+        ("scale = 'no'", "scale takes true or false"),
         ("group = ['a', 'b']", "group must be a table"),
         ("unit = [['a']]", "unit takes COL"),
         ("weight = ['a', 'b']", "weight takes COL"),
