@@ -1,12 +1,12 @@
 """Refusing work that would exhaust the machine's memory."""
 
 import contextlib
-import os
 import sys
 from functools import cache
 from pathlib import Path
 
 import polars as pl
+import psutil
 
 from certune._errors import InputError
 
@@ -18,7 +18,7 @@ _NOT_WORTH_CHECKING = 2**24
 
 def check_memory(needed: int, source: str, remedy: str = USE_PARQUET) -> None:
     """Refuse work that will not fit. Polars ends the process when an allocation fails."""
-    if needed > _NOT_WORTH_CHECKING and (free := free_memory()) is not None and needed > free:
+    if needed > _NOT_WORTH_CHECKING and needed > (free := free_memory()):
         amount = "more" if size_text(needed) == size_text(free) else f"at least {size_text(needed)} of"
         raise InputError(f"Handling {source} needs {amount} memory, and {size_text(free)} is free. {remedy}")
 
@@ -27,21 +27,18 @@ def size_text(size: int) -> str:
     return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / 2**20:,.0f} MiB"
 
 
-def free_memory() -> int | None:
-    """The bytes that this process may still take, or None where the system does not say."""
-    if sys.platform == "win32":
-        return None
-    import resource
-
+def free_memory() -> int:
+    """The bytes that this process may still take."""
     _start_polars()
-    machine, process = _kibibyte_fields("/proc/meminfo"), _kibibyte_fields("/proc/self/status")
-    room = [machine.get("MemAvailable") or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for limit, used in ((resource.RLIMIT_AS, "VmSize"), (resource.RLIMIT_DATA, "VmData")):
-        if (cap := resource.getrlimit(limit)[0]) != resource.RLIM_INFINITY:
-            room.append(cap - process.get(used, 0))
+    used = psutil.Process().memory_info()
+    room: list[int] = [psutil.virtual_memory().available]
+    if sys.platform == "linux":
+        for limit, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (cap := psutil.Process().rlimit(limit)[0]) != psutil.RLIM_INFINITY:
+                room.append(cap - taken)
     for container_cap in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
         with contextlib.suppress(OSError, ValueError):  # absent, or the word "max"
-            room.append(int(Path(container_cap).read_bytes()) - process.get("VmRSS", 0))
+            room.append(int(Path(container_cap).read_bytes()) - used.rss)
     return max(min(room), 0)
 
 
@@ -49,11 +46,3 @@ def free_memory() -> int | None:
 def _start_polars() -> None:
     """Its threads reserve hundreds of megabytes of address space, which must not be counted as free."""
     pl.read_csv(b"a\n1\n").select(pl.col("a").unique())
-
-
-def _kibibyte_fields(path: str) -> dict[str, int]:
-    try:
-        lines = [line.split() for line in Path(path).read_text("latin-1").splitlines()]
-    except OSError:
-        return {}
-    return {words[0].rstrip(":"): int(words[1]) * 1024 for words in lines if words[2:] == ["kB"]}

@@ -33,7 +33,9 @@ def interruptible() -> Iterator[None]:
 def thread_count(threads: int | None) -> int:
     if threads is not None:
         return _options.whole_number("threads", threads, 1)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    from joblib import cpu_count
+
+    return int(cpu_count())  # within the process's affinity and its container's quota
 
 
 @cache
@@ -43,30 +45,52 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 
 
 class _OneBlasThread:
-    """BLAS threads under ours would fight for the cores, and make rounding depend on the machine's size."""
+    """BLAS threads under ours would fight for the cores, and make rounding depend on the machine's size.
+
+    Every thread that computes enters this. MKL and OpenMP keep a limit for each thread, which that thread puts
+    back. Other libraries have one for the process, which the last thread to leave puts back.
+    """
 
     def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
-        self._limit: Any = None
+        self._lock = threading.Lock()
+        self._entries: dict[int, list[dict[Any, int]]] = {}  # by thread, the limits to put back at each exit
+        self._shared: dict[Any, int] = {}
 
     @cached_property
-    def _libraries(self) -> Any:
+    def _blas(self) -> Any:
         import scipy.linalg  # noqa: F401  (it brings a BLAS of its own, which must be found too)
         from threadpoolctl import ThreadpoolController
 
         return ThreadpoolController().select(user_api="blas")
 
     def __enter__(self) -> None:
+        own: dict[Any, int] = {}
         with self._lock:
-            if not self._users:
-                self._limit = self._libraries.limit(limits=1)
-            self._users += 1
+            for library in self._blas.lib_controllers:
+                if (before := library.num_threads) != 1:
+                    self._set({library: 1})
+                    if library.num_threads == 1:  # not while another of the user's threads sets the limit
+                        layer = getattr(library, "threading_layer", None)
+                        by_thread = library.internal_api == "mkl" or layer == "openmp"
+                        (own if by_thread else self._shared).setdefault(library, before)
+            self._entries.setdefault(threading.get_ident(), []).append(own)
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
-            self._users -= 1
-            if not self._users:
-                self._limit.restore_original_limits()
+            entries = self._entries[threading.get_ident()]
+            limits = entries.pop()
+            if not entries:
+                del self._entries[threading.get_ident()]
+            if not self._entries:
+                limits, self._shared = limits | self._shared, {}
+            if limits:
+                self._set(limits)
+
+    def _set(self, limits: dict[Any, int]) -> None:
+        # threadpoolctl ignores other threads after one has set OpenBLAS's limit, until that one leaves a block.
+        with self._blas.select(user_api=[]).limit():
+            for library, limit in limits.items():
+                library.set_num_threads(limit)
 
 
 one_blas_thread = _OneBlasThread()
@@ -90,11 +114,15 @@ def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item], threads:
             except Exception as error:
                 failures[place] = error
 
+    def help_out() -> None:
+        with one_blas_thread:
+            serve()
+
     takes_part = not _INTERRUPTIBLE.get()
     with one_blas_thread:
         try:
             helpers = [
-                _pool(threads, os.getpid()).submit(serve)
+                _pool(threads, os.getpid()).submit(help_out)
                 for _ in range(min(threads, len(waiting)) - takes_part)
             ]
             if takes_part:

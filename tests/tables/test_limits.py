@@ -68,11 +68,11 @@ def test_a_damaged_cell_address(workbook, table, refused):
 def test_a_compression_bomb_under_a_memory_cap(file):
     bomb = file(gzip.compress(b"1,2\n" * 2**20) * 2500)  # 10 GiB
     program = """
-import resource, sys
+import psutil, resource, sys
 from certune import _memory
 from certune._io import open_table
 _memory.free_memory()
-cap = _memory._kibibyte_fields("/proc/self/status")["VmSize"] + 200 * 2**20
+cap = psutil.Process().memory_info().vms + 200 * 2**20
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 open_table(sys.argv[1])
 """
