@@ -32,7 +32,7 @@ def read(array):
 def measure(count, peak, bandwidth):
     workload = drawn("ridge", 0, N=count)
     found, alpha, width = objective("ridge", workload), np.ones(8), workload.A.shape[2]
-    states = [part.state for part in found._mean.parts]
+    states = [batch.state.solver for batch in found._mean.batches]
     blocks = max(len(state.train) for state in states)
     work = (
         lanes.empty(triangle(width)),

@@ -16,9 +16,8 @@ if TYPE_CHECKING:
     from certune._linear.ridge.penalties import Penalty
     from certune._linear.svm.model import CostSensitiveSVM
     from certune._search.minorant import Minorant
-    from certune._search.objective import Objective
-    from certune._search.proving.lower_bound import lower_bound
-    from certune._search.search import minimize
+    from certune._tuning.lower_bound import lower_bound
+    from certune._tuning.objective import Objective, minimize
     from certune._tuning.result import Result, load
     from certune._tuning.tune import Interrupted, tune
 
@@ -32,15 +31,15 @@ _HOMES = {
     "Layout": "_data.batch",
     "Minorant": "_search.minorant",
     "Model": "_linear.model",
-    "Objective": "_search.objective",
+    "Objective": "_tuning.objective",
     "Penalty": "_linear.ridge.penalties",
     "Result": "_tuning.result",
     "Ridge": "_linear.ridge.model",
     "Rows": "_data.batch",
     "certify": "_certify.standalone",
     "load": "_tuning.result",
-    "lower_bound": "_search.proving.lower_bound",
-    "minimize": "_search.search",
+    "lower_bound": "_tuning.lower_bound",
+    "minimize": "_tuning.objective",
     "tune": "_tuning.tune",
 }
 _SUBPACKAGES = ("estimators", "exact", "theory")

@@ -3,8 +3,11 @@
 import math
 from collections.abc import Hashable, Sequence
 from numbers import Integral, Real
+from typing import Any
 
 from certune._errors import InputError, listed
+
+EXTREMES = (1e-140, 1e140)  # squares must neither overflow nor vanish
 
 
 def positive_number(name: str, value: object) -> float:
@@ -40,3 +43,13 @@ def choice(name: str, value: object, choices: Sequence[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {listed(choices, most=len(choices))}, not {value!r}.")
     return value
+
+
+def positive_range(pair: Any) -> tuple[float, float]:
+    try:
+        low, high = (float(end) for end in pair)
+    except (TypeError, ValueError):
+        low = high = 0.0
+    if not EXTREMES[0] <= low <= high <= EXTREMES[1]:
+        raise InputError(f"Bounds are two positive, finite numbers with the smaller first, not {pair!r}.")
+    return low, high

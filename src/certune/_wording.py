@@ -29,3 +29,8 @@ def confidence(delta: float) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def is_rounding(difference: float, loss: float, clip: float) -> bool:
+    """Whether two mean losses are so close that neither is to be called the better."""
+    return abs(difference) <= 1e-9 * abs(loss) + 1e-15 * abs(clip)

@@ -36,12 +36,15 @@ def awkward(kind, shape, scale, count=2):
     return x[:, :rows] * scale, y[:, :rows], x[:, rows:] * scale, y[:, rows:]
 
 
-def objective_of(kind, arrays):
+def model_of(kind):
     if kind == "svm":
-        data = ct.Instances.from_arrays(*arrays, cost_groups=np.arange(arrays[1].shape[1]) % 3)
-        return ct.Objective(plain(ct.CostSensitiveSVM, lam=LAM), data)
-    family = ct.Ridge if kind == "ridge" else ct.GroupLasso
-    return ct.Objective(plain(family, GROUPS), ct.Instances.from_arrays(*arrays))
+        return plain(ct.CostSensitiveSVM, lam=LAM)
+    return plain(ct.Ridge if kind == "ridge" else ct.GroupLasso, GROUPS)
+
+
+def objective_of(kind, arrays):
+    groups = np.arange(arrays[1].shape[1]) % 3 if kind == "svm" else None
+    return ct.Objective(model_of(kind), ct.Instances.from_arrays(*arrays, cost_groups=groups))
 
 
 def training(kind, a, b, alpha, theta):
@@ -114,7 +117,7 @@ def test_instances_of_different_sizes_are_solved_as_they_are_alone(kind):
     sizes = [18, 3, 9, 17, 8, 4, 16, 7, 3, 12, 5]
     groups = [np.arange(size) % 3 for size in sizes] if kind == "svm" else None
     cut = [[rows[:size] for rows, size in zip(part, sizes, strict=True)] for part in (a, b)]
-    model = objective_of(kind, (a, b, a_val, b_val))._task.model
+    model = model_of(kind)
     together = ct.Objective(model, ct.Instances.from_arrays(*cut, a_val, b_val, cost_groups=groups))
     alpha = [0.3, 2.0, 11.0]
     for k, size in enumerate(sizes):

@@ -10,6 +10,7 @@ import pytest
 import workloads
 
 import certune as ct
+from certune._linear.ridge.regulariser import Quadratic
 from certune._search.minorant import Minorant, corners
 from certune._search.proving import branching, frontier, terrain
 
@@ -50,7 +51,7 @@ def assert_brackets(objective, gap=0.005, box=BOX):
 @pytest.fixture
 def no_incumbent(monkeypatch):
     """The bound is never reported above the best loss met, which must not be what keeps it valid."""
-    monkeypatch.setattr("certune._search.proving.lower_bound._search_locally", lambda *_: None)
+    monkeypatch.setattr("certune._tuning.lower_bound._search_locally", lambda *_: None)
     monkeypatch.setattr("certune._search.proving.least_loss.LeastLoss.visit", lambda *_: None)
 
 
@@ -173,7 +174,7 @@ def test_minorants_that_do_not_fit_in_memory_count_as_zero(monkeypatch):
     assert "8 of 24 fits" in found.reason
     assert "GiB" in found.reason
     monkeypatch.setattr(terrain, "MOST_BYTES", 3000)  # too little for one instance's rows
-    monkeypatch.setattr(ct.Ridge, "minorant", lambda *_: pytest.fail("The rows were copied."))
+    monkeypatch.setattr(Quadratic, "minorant", lambda *_: pytest.fail("The rows were copied."))
     assert ct.lower_bound(objective, (3, 3)).lower == 0
 
 

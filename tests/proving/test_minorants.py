@@ -9,7 +9,6 @@ from flint import fmpq, fmpq_mat
 
 import certune as ct
 from certune._data.batch import Batch, Layout, Rows, starts_of
-from certune._linear.model import validation_losses
 from certune._search.minorant import corners
 
 COLUMNS = tuple("abcdef")
@@ -26,6 +25,10 @@ DESIGNS = [
     "binary",
     "levels",
 ]
+
+
+def validation_losses(model, coefficients, rows):
+    return rows.mean(model.loss(model.predict(coefficients, rows), rows))
 
 
 def design(rng, kind, rows):

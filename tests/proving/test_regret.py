@@ -15,8 +15,9 @@ from certune._certify.regret import confidence_bounds
 from certune._certify.statements import draw_means
 from certune._confidence import lower_confidence_bound
 from certune._search.proving import terrain
-from certune._search.task import Box
-from certune._tuning.proof import explore, prove
+from certune._search.proving.explore import explore
+from certune._search.space import Box
+from certune._tuning.proof import prove
 
 PLAIN = {"intercept": False, "scale": False}
 
@@ -52,7 +53,7 @@ def proof_on(objective, alpha, box, clip, delta=0.05, eta=True):
     losses = draw_means(objective(alpha).losses, data.draws(), clip)
     counted = data if eta else data.take(slice(0))
     options = {"held_out_losses": losses, "delta": delta, "seconds": 60, "threads": 1}
-    return prove(objective._task, alpha, box, clip, counted=counted, held_out=data, **options), losses
+    return prove(objective._problem, alpha, box, clip, counted=counted, held_out=data, **options), losses
 
 
 @pytest.mark.parametrize("family", [ct.Ridge, ct.GroupLasso, ct.CostSensitiveSVM])
@@ -109,7 +110,7 @@ def test_exploring_leaves_a_poor_basin_and_keeps_a_good_point():
     objective = ct.Objective(
         ct.Ridge(**PLAIN), ct.Instances.from_arrays(ones[:, None], ones, ones[:, None], aims)
     )
-    task, box = objective._task, Box(*np.array([[1e-3], [1e3]]))
+    task, box = objective._problem, Box(*np.array([[1e-3], [1e3]]))
     for data in (objective._data, objective._data.take(slice(30))):
         found = [explore(task, data, box, 0.05, np.array([0.1]), threads) for threads in (1, 2)]
         assert found[0] == found[1] == pytest.approx(10, rel=0.02)

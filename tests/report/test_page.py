@@ -6,15 +6,17 @@ import matplotlib
 import numpy as np
 import polars as pl
 import pytest
+from msgspec import convert
 
 import certune as ct
+from certune._record.record import Record
 from certune._report import html, outlook, panels
 
 SMALL = ct.Ridge({"signal": "a", "noise": "b"})
 
 
 def page_of(result):
-    return html.page(result.to_dict(), result.losses)
+    return html.page(result._record, result.losses)
 
 
 def described(frame, **roles):
@@ -48,7 +50,7 @@ def test_bounds_round_outwards_and_only_a_certified_one_is_shown(ridge, parse):
     certificate["risk"] |= {"bound": 1.23401, "status": "certified"}
     certificate["gain"]["pooled"] |= {"bound": 0.56789, "status": "certified"}
     certificate["uniform"]["risk"] |= {"bound": 777.7, "status": "vacuous"}
-    text = parse(html.page(record, ridge.losses)).text
+    text = parse(html.page(convert(record, Record), ridge.losses)).text
     assert "Risk certified: at most 1.235 " in text
     assert "Gain over one pooled model certified: at least 0.5678 " in text
     assert "Uniform bound on the risk vacuous " in text
@@ -58,10 +60,15 @@ def test_bounds_round_outwards_and_only_a_certified_one_is_shown(ridge, parse):
 def test_marks_lie_where_their_numbers_say(ridge):
     record = ridge.to_dict()
     record["alpha"]["signal"], record["bounds"]["signal"] = 1.0, [0.1, 1000.0]
-    assert panels.alphas(record)[0]["place"] == pytest.approx(0.25)
+    assert panels.alphas(convert(record, Record))[0]["place"] == pytest.approx(0.25)
     for gain in record["certificate"]["gain"].values():
         gain |= {"estimate": 2.0, "approximate_interval": [-2.0, 6.0], "bound": -3.0, "status": "vacuous"}
-    assert panels.gains(record)[0]["places"] == {"zero": 0.25, "estimate": 0.5, "low": 0, "high": 1}
+    assert panels.gains(convert(record, Record))[0]["places"] == {
+        "zero": 0.25,
+        "estimate": 0.5,
+        "low": 0,
+        "high": 1,
+    }
 
 
 @pytest.mark.parametrize("model", ["group-lasso", "svm"])
@@ -111,12 +118,12 @@ def test_losses_of_zero_can_be_drawn(make_shops, parse):
     assert not re.search(r"\b(nan|inf)\b", text, re.IGNORECASE)
 
 
-@pytest.mark.parametrize(("module", "step"), [("assessment", "score"), ("pooled", "learn")])
+@pytest.mark.parametrize(("module", "step"), [("_tuning.assessment", "score"), ("_linear.pooled", "learn")])
 def test_an_interrupted_run_reports_what_it_has(module, step, make_shops, monkeypatch, parse):
     def stop(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(importlib.import_module(f"certune._tuning.{module}"), step, stop)
+    monkeypatch.setattr(importlib.import_module(f"certune.{module}"), step, stop)
     with pytest.raises(ct.Interrupted) as stopped:
         ct.tune(SMALL, described(make_shops(90)))
     text = parse(page_of(stopped.value.result)).text
@@ -135,7 +142,7 @@ def test_a_recertified_result_shows_the_fresh_instances(make_shops, parse):
 
 
 def test_forecasts_agree_with_certificates_on_that_many_draws(ridge):
-    record, held_out = ridge.to_dict(), ridge.losses.filter(role="held_out")
+    record, held_out = ridge._record, ridge.losses.filter(role="held_out")
     tuned, clip = held_out["tuned"].to_numpy(), ridge.certificate.clip
     for draws, margin in outlook.margins(record):
         real = ct.certify(np.resize(tuned, draws), clip=clip).risk.bound - tuned.mean()

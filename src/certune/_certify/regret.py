@@ -1,4 +1,4 @@
-"""Statement 3 (regret): the least, over the box, of a lower confidence bound on ℓ_α − ℓ_α̂."""
+"""The regret: the least, over the box, of a lower confidence bound on ℓ_α − ℓ_α̂."""
 
 import math
 from contextlib import suppress
@@ -6,16 +6,18 @@ from contextlib import suppress
 import numpy as np
 
 from certune._arrays import Floats
-from certune._certify.statements import Statement, draw_means, statement
+from certune._certify.statements import draw_means
 from certune._compile import kernel, routine
 from certune._confidence import bets
-from certune._data.dataset import Dataset
+from certune._data.instance_set import InMemory
 from certune._errors import ConvergenceError
+from certune._record.certificate import Regret, Status
 from certune._search.mean_loss import MeanLoss, instance_losses
+from certune._search.problem import Problem
 from certune._search.proving.branching import BranchAndBound, Goal
 from certune._search.proving.clock import Clock
 from certune._search.proving.terrain import Terrain
-from certune._search.task import Box, Task
+from certune._search.space import Box
 from certune._wording import at_most, counted
 
 _LEAST_MEAN = 1e-4  # of Y + H, as a share of H: with it, a product of _RUN factors cannot overflow
@@ -27,13 +29,13 @@ _WEAK = (
 )
 
 
-class Regret(Goal):
+class LeastBound(Goal):
     """The confidence bound as a function of alpha. The gap is closed within `gap` times the held-out loss."""
 
     def __init__(
         self,
-        task: Task,
-        data: Dataset,
+        problem: Problem,
+        data: InMemory,
         box: Box,
         clip: float,
         losses: Floats,
@@ -41,10 +43,10 @@ class Regret(Goal):
         gap: float,
         threads: int,
     ) -> None:
-        self._task, self._data, self._threads = task, data, threads
+        self._problem, self._data, self._threads = problem, data, threads
         self._mean: MeanLoss | None = None
         self._draws = draws = data.draws()
-        self.terrain = Terrain(task, data, box, clip, draws, 1 / np.bincount(draws)[draws])
+        self.terrain = Terrain(problem, data, box, clip, draws, 1 / np.bincount(draws)[draws])
         self.losses, self.clip, self.delta = losses, clip, delta
         self._tolerance = gap * float(losses.mean())
         self.trivial = float(self.bounds(np.zeros((1, len(losses), 1)))[0])
@@ -68,7 +70,7 @@ class Regret(Goal):
     def visit(self, alpha: Floats, clock: Clock) -> None:
         """A better point only tells the search when to stop. It never replaces the tuned alpha."""
         if self._mean is None:
-            self._mean = MeanLoss.of(self._task, self._data, self._threads)
+            self._mean = MeanLoss.of(self._problem, self._data, self._threads)
         with suppress(ConvergenceError):
             folds = np.concatenate(self._mean(alpha).fold_losses)
             losses = draw_means(
@@ -77,7 +79,7 @@ class Regret(Goal):
             self._upper = min(self._upper, float(self.bounds(losses.reshape(1, -1, 1))[0]))
 
 
-def regret_statement(search: BranchAndBound, goal: Regret) -> Statement:
+def regret_statement(search: BranchAndBound, goal: LeastBound) -> Regret:
     bound, draws = max(-search.lower, 0.0), len(goal.losses)
     attainable = min(max(-goal.upper, 0.0), bound)
     weakness = search.weakness
@@ -85,6 +87,7 @@ def regret_statement(search: BranchAndBound, goal: Regret) -> Statement:
         weakness = (
             f"the search ended after {search.boxes:,} box{'es' * (search.boxes != 1)}, with its gap open"
         )
+    status: Status
     if bound >= goal.clip:
         bound, status = goal.clip, "vacuous"
         reason = f"Vacuous: {counted(draws, 'draw')} and this search cannot show a regret below H."
@@ -95,13 +98,17 @@ def regret_statement(search: BranchAndBound, goal: Regret) -> Statement:
         )
     if weakness:
         reason += f" The bound is weak: {weakness}."
-    extras = {
-        "attainable": attainable,
-        "closed": search.closed,
-        "weak": weakness is not None,
-        "boxes": search.boxes,
-    }
-    return {**statement(bound, status, reason, goal.delta, draws), **extras}
+    return Regret(
+        bound,
+        status,
+        reason,
+        goal.delta,
+        draws,
+        attainable,
+        search.closed,
+        weakness is not None,
+        search.boxes,
+    )
 
 
 def confidence_bounds(values: Floats, losses: Floats, clip: float, delta: float) -> Floats:

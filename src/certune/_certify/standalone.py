@@ -11,7 +11,7 @@ from certune._certify.statements import draw_means, held_out_statements
 from certune._data.array_source import labels_of, real_numbers
 from certune._data.labelled import unmasked
 from certune._errors import InputError
-from certune._record.view import Record
+from certune._record.view import View, plain
 
 
 def certify(
@@ -21,7 +21,7 @@ def certify(
     baselines: Mapping[str, Any] | None = None,
     units: Any = None,
     delta: float = 0.05,
-) -> Record:
+) -> View:
     """Bound the expected loss of a tuned model, and its gain over baselines, from held-out losses.
 
     The statements hold only if the instances are independent draws, and if the model, the baselines and
@@ -53,7 +53,7 @@ def certify(
         if values.shape != tuned.shape:
             raise InputError(f"{name} has {values.size:,} entries, but there are {len(tuned):,} losses.")
     by_draw = {name: draw_means(each, draws, clip) for name, each in others.items()}
-    return Record(held_out_statements(draw_means(tuned, draws, clip), by_draw, clip, delta))
+    return View(plain(held_out_statements(draw_means(tuned, draws, clip), by_draw, clip, delta)))
 
 
 def _clipped(name: str, losses: Any, clip: float) -> Floats:

@@ -31,7 +31,7 @@ def certify(
 ) -> None:
     """Certify a saved result on fresh instances. Nothing is learned again."""
     from certune._data.instances import Instances
-    from certune._tuning import storage
+    from certune._record import storage
     from certune._tuning.result import load
 
     saved = load(result)

@@ -67,12 +67,12 @@ def showing_progress(quiet: bool) -> Iterator[None]:
 def show_result(result: "Result", as_json: bool) -> None:
     from rich.console import Console
 
+    from certune._record.storage import to_json
     from certune._report import terminal
-    from certune._tuning.storage import to_json
 
-    record = result.to_dict()
+    record = result._record
     if as_json:
-        typer.echo(to_json(record))
+        typer.echo(to_json(result.to_dict()))
     elif sys.stdout.isatty():
         Console(width=min(Console().width, terminal.WIDTH)).print(terminal.screen(record))
     else:
@@ -100,7 +100,7 @@ def deliver(
                 checkpoint.unlink(missing_ok=True)
             report = report_file(out)
             try:
-                write_report(result.to_dict(), result.losses, report)
+                write_report(result._record, result.losses, report)
             except CertuneError as error:
                 cause = str(error).replace(UNCHANGED, "")
                 raise CertuneError(

@@ -79,18 +79,18 @@ def plan(
 
 def _read(path: Path) -> tuple["Structure | None", float, float | None, float | None]:
     """A result's structure, its H, and its held-out mean and spread as shares of H, if it has them."""
-    from certune._tuning.storage import damaged, read_record
+    from certune._record.storage import damaged, read_record
     from certune.theory import Structure
 
-    record = read_record(path)
-    clip, tuned, stated = record["certificate"]["clip"], record["held_out"]["tuned"], record.get("structure")
-    if clip <= 0 or not isinstance(stated, dict | None):
-        raise damaged(path, "its clip or its structure is not valid")
+    record = read_record(path)[0]
+    floor, tuned, stated = record.certificate.floor, record.held_out.get("tuned"), record.structure
+    if (width := record.certificate.clip - floor) <= 0 or tuned is None:
+        raise damaged(path, "its clip or its losses are not valid")
     structure = None if stated is None else Structure.from_dict(stated)
-    if not all(isinstance(tuned.get(key), int | float) for key in ("loss", "spread")):
-        return structure, clip, None, None
+    if tuned.loss is None or tuned.spread is None:
+        return structure, width, None, None
     # The mean of losses that are all H can round to just above it.
-    return structure, clip, min(tuned["loss"] / clip, 1.0), min(tuned["spread"] / clip, 1.0)
+    return structure, width, min((tuned.loss - floor) / width, 1.0), min(tuned.spread / width, 1.0)
 
 
 def _show(answer: dict[str, Any], structure: "Structure | None", by_instances: bool) -> None:

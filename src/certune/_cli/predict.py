@@ -46,7 +46,7 @@ def predict(
     """Fit new instances with a saved result, and predict."""
     from certune._data.instances import Instances, read_options
     from certune._io import check_destination, open_table, write_table
-    from certune._tuning.result import lasting_options, load
+    from certune._tuning.result import load
 
     if not on and (out is not None or coefficients is None):
         raise InputError("Give the rows to predict with --on, or ask only for --coefficients.")
@@ -58,7 +58,9 @@ def predict(
     with showing_progress(quiet):
         options = {**saved._table_options(split=training_only), **gaps, **reading}
         rows = (
-            open_table(on, read_options({**lasting_options(saved.settings.data), **reading})) if on else None
+            open_table(on, read_options({**saved._record.settings.data.lasting_options, **reading}))
+            if on
+            else None
         )
         fitted = saved.fit(
             Instances.from_files(train, **options), training_only=training_only, threads=threads

@@ -32,12 +32,11 @@ def report(
     """Write a saved result's report: one HTML file that needs no network."""
     from jinja2 import UndefinedError
 
+    from certune._record import storage
     from certune._report import html
-    from certune._tuning import storage
 
     # The model is not rebuilt, so the result of a user's own has a report too.
-    record = storage.read_record(result)
-    losses = storage.read_table(result, record)
+    record, _, losses = storage.read(result)
     destination = out or html.report_file(result)
     if destination.resolve() in [file.resolve() for file in storage.files(result)]:
         raise InputError(f"{destination} is a part of the result. Give --out another name.")

@@ -32,20 +32,21 @@ def tune(
     reading: Annotated[Keywords, table.READING],
 ) -> None:
     """Tune a model's hyperparameters across instances, and certify them."""
+    from certune import _catalogue, _progress
     from certune._data.instances import Instances
-    from certune._linear.catalogue import rebuilt
-    from certune._tuning import progress, storage
+    from certune._record import storage
+    from certune._report import sentences
     from certune._tuning.tune import Interrupted
     from certune._tuning.tune import tune as run
 
-    models = [rebuilt(*each) for each in described]
+    models = [_catalogue.model_class(name)._rebuilt(arguments) for name, arguments in described]
     checkpoint = None
     if out is not None:
         storage.require_writable(out, force)
         checkpoint = storage.files(out)[0].with_suffix(".checkpoint")
     try:
         with showing_progress(quiet), connected(scheduler) as client:
-            progress.stage("Opening the table")
+            _progress.stage("Opening the table")
             instances = Instances.from_files(data, **roles, **reading)
             if checkpoint and force:
                 checkpoint.unlink(missing_ok=True)
@@ -54,7 +55,7 @@ def tune(
         if stop.result is not None:
             show_result(stop.result, as_json)
         elif stop.alpha is not None:
-            point = ", ".join(f"{name}={value:.4g}" for name, value in stop.alpha.items())
+            point = ", ".join(f"{name}={sentences.value(value)}" for name, value in stop.alpha.items())
             note(f"The best alpha so far, which has no certificate: {point}")
         if out is not None:
             note("The same command goes on from here" + (", without --force." if force else "."))

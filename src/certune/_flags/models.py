@@ -85,16 +85,15 @@ SVM = (
 
 @dataclass(frozen=True)
 class ModelRow:
-    public_name: str
     flags: Flags
     compared: bool = False
     """Whether --compare tries it when no --model is given."""
 
 
 MODELS = {
-    "ridge": ModelRow("Ridge", Flags(*REGRESSION, *PENALTIES), compared=True),
-    "group-lasso": ModelRow("GroupLasso", Flags(*REGRESSION), compared=True),
-    "svm": ModelRow("CostSensitiveSVM", Flags(*SVM)),
+    "ridge": ModelRow(Flags(*REGRESSION, *PENALTIES), compared=True),
+    "group-lasso": ModelRow(Flags(*REGRESSION), compared=True),
+    "svm": ModelRow(Flags(*SVM)),
 }
 
 Described = tuple[str, Keywords]

@@ -7,7 +7,7 @@ import numpy as np
 from certune._arrays import Floats
 from certune._data.batch import Batch
 from certune._errors import ConvergenceError
-from certune._linear.regression import scaled_table
+from certune._linear.centring import scaled_table
 
 _RANK = 1e-9
 

@@ -21,3 +21,28 @@ class DataSettings(Struct, frozen=True, kw_only=True):
     def lasting_options(self) -> Keywords:
         """The reading options that belong to the data, and not to one file of it."""
         return {name: value for name, value in self.reading.items() if name in ("na_values", "date_order")}
+
+
+Pair = tuple[float, float]
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """The arguments of `tune` that the answer depends on, which the number of threads is not."""
+
+    bounds: Pair | dict[str, Pair] | None = None
+    clip: float | None = None
+    loss: str = "absolute"
+    holdout: float = 0.3
+    delta: float = 0.05
+    seed: int = 0
+    prove: float | None = None
+    size_limits: tuple[int, int] | None = None
+    pilot: int = 200
+    evaluations: int | None = None
+    seconds: float | None = None
+
+
+class SavedSettings(Settings, frozen=True, kw_only=True):
+    model: Keywords | None
+    """The arguments that make a built-in model again. None for a user's own code."""
+    data: DataSettings

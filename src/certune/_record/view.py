@@ -1,11 +1,21 @@
 """Plain JSON data that can also be read by attribute."""
 
 import copy
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import msgspec
 
-class Record(Mapping[str, Any]):
+
+def plain(record: msgspec.Struct) -> dict[str, Any]:
+    """Through JSON, so that a record is the same before it is saved and after it is loaded."""
+    builtins = msgspec.to_builtins(record, enc_hook=lambda from_numpy: from_numpy.tolist())
+    fields: dict[str, Any] = json.loads(json.dumps(builtins, allow_nan=False))
+    return fields
+
+
+class View(Mapping[str, Any]):
     """A read-only view in which `record.risk.bound` is `record["risk"]["bound"]`."""
 
     def __init__(self, fields: dict[str, Any]) -> None:
@@ -13,7 +23,7 @@ class Record(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         value = self._fields[name]
-        return Record(value) if isinstance(value, dict) else copy.deepcopy(value)
+        return View(value) if isinstance(value, dict) else copy.deepcopy(value)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name not in self._fields:

@@ -10,22 +10,22 @@ from markupsafe import Markup
 
 from certune import _wording as wording
 from certune._atomic import atomic_path
+from certune._record import storage
+from certune._record.record import Record
 from certune._report import outlook, panels, recipe, sentences
-from certune._report.sentences import Saved
 from certune._report.terminal import plain
-from certune._tuning import storage
 
 
-def page(record: Saved, losses: pl.DataFrame) -> str:
+def page(record: Record, losses: pl.DataFrame) -> str:
     return _rendered("page.html", record, losses)
 
 
-def notebook_view(record: Saved, losses: pl.DataFrame) -> str:
+def notebook_view(record: Record, losses: pl.DataFrame) -> str:
     """A fragment in which the verdict shows and the rest unfolds. Its styles apply to nothing outside it."""
     return _rendered("notebook.html", record, losses)
 
 
-def write_report(record: Saved, losses: pl.DataFrame, destination: Path) -> None:
+def write_report(record: Record, losses: pl.DataFrame, destination: Path) -> None:
     """An earlier report stays whole if this fails."""
     with atomic_path(destination) as temporary:
         temporary.write_text(page(record, losses), encoding="utf-8")
@@ -37,7 +37,7 @@ def report_file(result: str | Path) -> Path:
     return record.with_name("report.html") if record.stem == "result" else record.with_suffix(".html")
 
 
-def _rendered(template: str, record: Saved, losses: pl.DataFrame) -> str:
+def _rendered(template: str, record: Record, losses: pl.DataFrame) -> str:
     return (
         _environment()
         .get_template(template)
@@ -67,6 +67,7 @@ def _environment() -> jinja2.Environment:
         "at_most": wording.at_most,
         "confidence": wording.confidence,
         "counted": wording.counted,
+        "value": sentences.value,
         "grouped": "{:,}".format,
         "percent": "{:.1%}".format,
     }

@@ -5,43 +5,43 @@ import polars as pl
 from certune import theory
 from certune._certify.statements import FEWEST_DRAWS
 from certune._data import hashing, literal
-from certune._report.sentences import Saved
-from certune._tuning.assessment import BASELINES
+from certune._record.record import Record
 from certune._wording import about
 
 _MULTIPLES = (2, 4, 10)
 _SMALLEST_SHARE = 1e-6  # of H; below it a forecast would be mostly rounding
 
 
-def margins(record: Saved) -> list[tuple[int, float]]:
+def margins(record: Record) -> list[tuple[int, float]]:
     """Numbers of held-out draws, each with the distance to expect from the mean loss to the risk's bound."""
-    risk, tuned = record["certificate"]["risk"], record["held_out"]["tuned"]
-    if tuned.get("spread") is None or not _is_independent(record):
+    risk, tuned = record.certificate.risk, record.held_out["tuned"]
+    if tuned.loss is None or tuned.spread is None or not record.latest_data.independent:
         return []
-    clip, draws = record["certificate"]["clip"], max(risk["draws"], FEWEST_DRAWS)
-    moments = {"mean": _share(tuned["loss"] / clip), "spread": _share(tuned["spread"] / clip)}
+    floor = record.certificate.floor
+    width, draws = record.certificate.clip - floor, max(risk.draws, FEWEST_DRAWS)
+    moments = {"mean": _share((tuned.loss - floor) / width), "spread": _share(tuned.spread / width)}
 
     def cautious(count: int) -> float:
-        return float(clip * theory.forecast(instances=count, delta=risk["delta"], **moments).epsilon)
+        return float(width * theory.forecast(instances=count, delta=risk.delta, **moments).epsilon)
 
     # The planner allows for the least favourable losses. A bound in hand shows how much kinder these are.
-    seen = risk["bound"] - tuned["loss"] if risk["status"] == "certified" else 0
+    seen = 0 if risk.certified is None else risk.certified - tuned.loss
     factor = seen / cautious(draws) if seen > 0 else 1
     return [(draws * multiple, factor * cautious(draws * multiple)) for multiple in _MULTIPLES]
 
 
-def gains_to_show(record: Saved, losses: pl.DataFrame) -> list[str]:
+def gains_to_show(record: Record, losses: pl.DataFrame) -> list[str]:
     """For each gain that is not certified, whether more draws are likely to show it."""
-    certificate, found = record["certificate"], []
+    certificate, found = record.certificate, []
     held_out = losses.filter(pl.col("role") == "held_out")
-    draw = hashing.keys(literal.select(held_out, record["losses"]["unit"] or record["losses"]["instance"]))
+    draw = hashing.keys(literal.select(held_out, record.losses.unit or record.losses.instance))
     # A gain lies within ±H, so (H − gain) / 2H is a loss between 0 and 1, which the planner knows.
-    width = 2 * certificate["clip"]
-    for name, label in BASELINES.items():
-        gain = certificate["gain"][name]
-        if gain["status"] != "vacuous":
+    width = 2 * (certificate.clip - certificate.floor)
+    for name, label in record.description.baselines.items():
+        gain = certificate.gain[name]
+        if gain.status != "vacuous" or gain.estimate is None:
             continue
-        if gain["estimate"] < _SMALLEST_SHARE * width:
+        if gain.estimate < _SMALLEST_SHARE * width:
             found.append(
                 f"The held-out draws show no gain over {label}, so more are unlikely to certify one."
             )
@@ -49,21 +49,16 @@ def gains_to_show(record: Saved, losses: pl.DataFrame) -> list[str]:
         own = pl.DataFrame({"draw": draw, "gain": held_out[name] - held_out["tuned"]})
         spread = own.group_by("draw", maintain_order=True).mean()["gain"].to_numpy().std(ddof=1)
         needed = theory.forecast(
-            epsilon=gain["estimate"] / width,
-            delta=gain["delta"],
-            mean=_share(0.5 - gain["estimate"] / width),
+            epsilon=gain.estimate / width,
+            delta=gain.delta,
+            mean=_share(0.5 - gain.estimate / width),
             spread=_share(float(spread) / width),
         ).instances
         found.append(
-            f"If the gain over {label} really is {about(gain['estimate'], 3)}, certifying it would take about "
-            f"{about(max(needed, gain['draws'] + 1), 2)} held-out {certificate['draw']}s."
+            f"If the gain over {label} really is {about(gain.estimate, 3)}, certifying it would take about "
+            f"{about(max(needed, gain.draws + 1), 2)} held-out {certificate.draw}s."
         )
     return found
-
-
-def _is_independent(record: Saved) -> bool:
-    latest = record["recertified"][-1] if record.get("recertified") else record["settings"]
-    return bool(latest["data"].get("independent", True))
 
 
 def _share(value: float) -> float:

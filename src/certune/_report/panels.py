@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec.structs import asdict
 
+from certune._record.record import Record
 from certune._report import figures, sentences
-from certune._report.sentences import Saved
-from certune._tuning.assessment import BASELINES
 from certune._wording import about, at_least, at_most
 
 Row = dict[str, Any]
@@ -19,35 +19,31 @@ _FLAT = 0.01  # a rise of the loss below this share counts as none
 _HIGHEST_RISE = 0.25
 
 
-def diagnostic(record: Saved, name: str) -> Any:
-    """None for a run that was stopped before its diagnostics."""
-    return (record.get("diagnostics") or {}).get(name)
-
-
-def alphas(record: Saved) -> list[Row]:
+def alphas(record: Record) -> list[Row]:
     rows = []
-    for name, value in list(record["alpha"].items())[:MOST_ROWS]:
-        box = record["bounds"].get(name)
-        place = box and _place(math.log(value), math.log(box[0]), math.log(box[1]))
+    for name, value in list(record.alpha.items())[:MOST_ROWS]:
+        box = record.bounds.get(name)
+        scale = float if name in record.description.linear_scale else math.log
+        place = box and _place(*map(scale, (value, *box)))
         note = sentences.alpha_note(record, name)
         rows.append({"name": name, "value": value, "box": box, "place": place, "note": note})
     return rows
 
 
-def profiles(record: Saved) -> list[Row]:
+def profiles(record: Record) -> list[Row]:
     """All on one vertical scale, on which a flat direction looks flat."""
-    saved, rises = diagnostic(record, "profiles") or {}, {}
+    saved, rises = record.diagnostics.profiles if record.diagnostics else {}, {}
     for name, each in saved.items():
-        tuned = each["loss"][each["alpha"].index(record["alpha"][name])]
-        rises[name] = (np.array(each["loss"]) - tuned) / (tuned or max(each["loss"]) or 1)
+        tuned = each.loss[each.alpha.index(record.alpha[name])]
+        rises[name] = (np.array(each.loss) - tuned) / (tuned or max(each.loss) or 1)
     every = np.concatenate([[0.0], *rises.values()])
     top = float(np.clip(1.1 * every.max(), 2 * _FLAT, _HIGHEST_RISE))
     limits = float(every.min()) - 0.06 * top, top
     return [
         {
             "name": name,
-            "image": figures.profile(saved[name]["alpha"], rise, record["alpha"][name], limits),
-            "shape": _shape(saved[name]["alpha"], rise, record["alpha"][name]),
+            "image": figures.profile(saved[name].alpha, rise, record.alpha[name], limits),
+            "shape": _shape(saved[name].alpha, rise, record.alpha[name]),
         }
         for name, rise in rises.items()
     ]
@@ -64,18 +60,18 @@ def _shape(values: list[float], rise: Any, tuned: float) -> str:
     return f"Within {_FLAT:.0%} from {about(values[first], 2)} to {about(values[last], 2)}; {most} beyond."
 
 
-def gains(record: Saved) -> list[Row]:
+def gains(record: Record) -> list[Row]:
     """Each baseline's estimate, interval and certified gain, with their places on one axis."""
-    stated, marks = record["certificate"]["gain"], {}
-    for name in BASELINES:
-        if (gain := stated[name]).get("estimate") is not None:
-            low, high = gain["approximate_interval"] or [gain["estimate"]] * 2
-            marks[name] = {"zero": 0.0, "estimate": gain["estimate"], "low": low, "high": high}
-            marks[name] |= {"bound": gain["bound"]} if gain["status"] == "certified" else {}
+    stated, marks = record.certificate.gain, {}
+    for name in record.description.baselines:
+        if (gain := stated[name]).estimate is not None:
+            low, high = gain.approximate_interval or [gain.estimate] * 2
+            marks[name] = {"zero": 0.0, "estimate": gain.estimate, "low": low, "high": high}
+            marks[name] |= {} if gain.certified is None else {"bound": gain.certified}
     every = [value for each in marks.values() for value in each.values()]
     return [
         {
-            "label": BASELINES[name],
+            "label": record.description.baselines[name],
             "estimate": each["estimate"],
             "cells": sentences.gain_cells(stated[name]),
             "places": {mark: _place(value, min(every), max(every)) for mark, value in each.items()},
@@ -84,9 +80,9 @@ def gains(record: Saved) -> list[Row]:
     ]
 
 
-def spreads(losses: pl.DataFrame) -> list[Row]:
+def spreads(record: Record, losses: pl.DataFrame) -> list[Row]:
     held_out, rows = losses.filter(pl.col("role") == "held_out"), []
-    for name, label in BASELINES.items():
+    for name, label in record.description.baselines.items():
         if len(gain := (held_out[name] - held_out["tuned"]).drop_nulls().to_numpy()):
             rows.append(
                 {
@@ -100,17 +96,17 @@ def spreads(losses: pl.DataFrame) -> list[Row]:
     return rows
 
 
-def worst(record: Saved, losses: pl.DataFrame) -> Row:
+def worst(record: Record, losses: pl.DataFrame) -> Row:
     """The largest unclipped losses: of held-out instances if any were scored, or else of tuning ones."""
     scored = losses.filter(pl.col("tuned_unclipped").is_not_null())
     held_out = scored.filter(pl.col("role") == "held_out")
     table = (held_out if len(held_out) else scored).sort(
         "tuned_unclipped", descending=True, maintain_order=True
     )
-    methods = [name for name in sentences.METHODS if not table[f"{name}_unclipped"].null_count()]
+    methods = [name for name in record.methods if not table[f"{name}_unclipped"].null_count()]
     rows = [
         {
-            "name": ", ".join(row[column] for column in record["losses"]["instance"]),
+            "name": ", ".join(row[column] for column in record.losses.instance),
             "rows": f"{row['train_rows']:,} + {row['validation_rows']:,}",
             "losses": [row[f"{name}_unclipped"] for name in methods],
         }
@@ -119,27 +115,27 @@ def worst(record: Saved, losses: pl.DataFrame) -> Row:
     return {"kind": "held-out" if len(held_out) else "tuning", "methods": methods, "rows": rows}
 
 
-def errors(record: Saved) -> Row:
+def errors(record: Record) -> Row:
     """Each class over all rows, and the same within each cost group if the data has them."""
-    cells = diagnostic(record, "errors") or []
+    cells = (record.diagnostics and record.diagnostics.errors) or []
     classes: dict[str, Row] = {}
-    for name in dict.fromkeys(cell["class"] for cell in cells):
-        own = [cell for cell in cells if cell["class"] == name]
-        rate = np.average([cell["error_rate"] for cell in own], weights=[cell["weight"] for cell in own])
-        classes[name] = {"rows": sum(cell["rows"] for cell in own), "error_rate": float(rate)}
+    for name in dict.fromkeys(cell.label for cell in cells):
+        own = [cell for cell in cells if cell.label == name]
+        rate = np.average([cell.error_rate for cell in own], weights=[cell.weight for cell in own])
+        classes[name] = {"rows": sum(cell.rows for cell in own), "error_rate": float(rate)}
     groups: dict[str | None, Row] = {}
-    for cell in cells if record["preprocessing"].get("cost_groups") else ():
-        groups.setdefault(cell["cost_group"], {})[cell["class"]] = cell
+    for cell in cells if any(cell.cost_group is not None for cell in cells) else ():
+        groups.setdefault(cell.cost_group, {})[cell.label] = cell
     return {"classes": classes, "groups": list(groups.items())[:MOST_ROWS]}
 
 
-def search(record: Saved) -> Row | None:
-    moves = record.get("tuning", {}).get("moves") or []
-    losses = np.array([loss for move in moves for loss in move["losses"]], dtype=float)
+def search(record: Record) -> Row | None:
+    moves = record.tuning.moves
+    losses = np.array([loss for move in moves for loss in move.losses], dtype=float)
     if not len(losses):
         return None
-    whole = [move["clipped"] and move["instances"] == record["instances"]["tuning"] for move in moves]
-    on_all = np.repeat(whole, [len(move["losses"]) for move in moves])
+    whole = [move.clipped and move.instances == record.instances.tuning for move in moves]
+    on_all = np.repeat(whole, [len(move.losses) for move in moves])
     return {
         "image": figures.progress(losses, on_all),
         "evaluations": len(losses),
@@ -147,33 +143,32 @@ def search(record: Saved) -> Row | None:
     }
 
 
-def statements(record: Saved) -> list[Row]:
+def statements(record: Record) -> list[Row]:
     """Every statement, made or not. Only a certified one shows its number as a bound."""
-    certificate = record["certificate"]
+    certificate = record.certificate
     held_out = "Needs independent held-out draws, looked at once."
     tuning = "Needs independent tuning draws, and a model and a box chosen without those outside the pilot."
     listed = [
-        ("Risk", certificate["risk"], False, held_out),
+        ("Risk", certificate.risk, False, held_out),
         *(
             (
                 f"Gain over {label}",
-                certificate["gain"][name],
+                certificate.gain[name],
                 True,
-                f"{held_out} The three gains hold together.",
+                f"{held_out} The gains hold together.",
             )
-            for name, label in BASELINES.items()
+            for name, label in record.description.baselines.items()
         ),
-        ("Regret", certificate["regret"], False, f"{held_out} It compares with the α in the box only."),
-        ("Uniform bound on the risk", certificate["uniform"]["risk"], False, tuning),
-        ("Excess risk", certificate["uniform"]["excess"], False, f"{tuning} It also needs a global search."),
+        ("Regret", certificate.regret, False, f"{held_out} It compares with the α in the box only."),
+        ("Uniform bound on the risk", certificate.uniform.risk, False, tuning),
+        ("Excess risk", certificate.uniform.excess, False, f"{tuning} It also needs a global search."),
     ]
     rows = []
     for title, statement, from_below, needs in listed:
         bound = None
-        if statement["status"] == "certified":
-            value = statement["bound"]
+        if (value := statement.certified) is not None:
             bound = f"at least {at_least(value)}" if from_below else f"at most {at_most(value)}"
-        rows.append({**statement, "title": title, "bound": bound, "needs": needs})
+        rows.append({**asdict(statement), "title": title, "bound": bound, "needs": needs})
     return rows
 
 

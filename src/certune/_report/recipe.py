@@ -4,53 +4,54 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from certune import _catalogue
 from certune._flags.flag import Keywords, Written
 from certune._flags.models import ANY_MODEL, MODELS
 from certune._flags.table import DELTA, READING, ROLES, TUNING
-from certune._report.sentences import Saved
+from certune._record.record import Record
 
 
-def command(record: Saved) -> list[str]:
+def command(record: Record) -> list[str]:
     """The lines of a shell command, or none if no command gives this run."""
-    settings, data = record["settings"], record["settings"]["data"]
-    if data["kind"] != "table" or settings["model"] is None:
+    settings, data = record.settings, record.settings.data
+    if data.kind != "table" or settings.model is None:
         return []
-    compared = [(each["model"], each["shrink_to"]) for each in record.get("compared", ())]
-    calls = [(ROLES, data["roles"]), (READING, data["reading"]), (TUNING, _tuning(record))]
+    compared = [(each.model, each.shrink_to) for each in record.compared]
+    calls = [(ROLES, data.roles), (READING, data.reading), (TUNING, _tuning(record))]
     try:
         roles, reading, tuning = (flags.write(keywords) for flags, keywords in calls)
-        written = roles | reading | ANY_MODEL.write(record["model"], settings["model"], compared) | tuning
+        written = roles | reading | ANY_MODEL.write(record.model, settings.model, compared) | tuning
         if not all(flags.gives(written, keywords) for flags, keywords in calls):
             return []
         lines = ["certune tune DATA \\", *(f"  {flag} \\" for flag in _spelt(written)), "  --out RESULT"]
     except ValueError:  # the run used something that only Python can say
         return []
-    if record.get("recertified"):
-        delta = str(record["certificate"]["risk"]["delta"])
+    if record.recertified:
+        delta = str(record.certificate.risk.delta)
         lines.append(" ".join(["certune certify RESULT FRESH_DATA", *_spelt({DELTA.name: delta})]))
     return lines
 
 
-def python_call(record: Saved) -> list[str]:
+def python_call(record: Record) -> list[str]:
     """The lines of a Python program. Names in capitals stand for what a result does not keep."""
-    data = record["settings"]["data"]
+    data = record.settings.data
     lines = ["import certune as ct", ""]
-    if data["kind"] == "table":
-        described = _keywords({**ROLES.unusual(data["roles"]), **data["reading"]})
+    if data.kind == "table":
+        described = _keywords({**ROLES.unusual(data.roles), **data.reading})
         lines += _call("data = ct.Instances.from_frame", ["DATA", *described])
     else:
-        maker = "from_targets" if data["kind"] == "targets" else "from_arrays"
+        maker = "from_targets" if data.kind == "targets" else "from_arrays"
         lines.append(f"data = DATA  # made by ct.Instances.{maker}, with the same arguments")
     lines += _model_lines(record)
     run = _keywords(TUNING.unusual(_tuning(record)))
     lines += _call("result = ct.tune", ["model", "data", *run])
-    if record.get("recertified"):
-        lines.append(f"result = result.certify(FRESH_DATA, delta={record['certificate']['risk']['delta']!r})")
+    if record.recertified:
+        lines.append(f"result = result.certify(FRESH_DATA, delta={record.certificate.risk.delta!r})")
     return lines
 
 
-def _tuning(record: Saved) -> Keywords:
-    return {flag.keyword: record["settings"].get(flag.keyword) for flag in TUNING}
+def _tuning(record: Record) -> Keywords:
+    return {flag.keyword: getattr(record.settings, flag.keyword) for flag in TUNING}
 
 
 def _keywords(options: Mapping[str, Any]) -> list[str]:
@@ -64,19 +65,19 @@ def _call(start: str, arguments: list[str]) -> list[str]:
     return [f"{start}(", *(f"    {argument}," for argument in arguments), ")"]
 
 
-def _model_lines(record: Saved) -> list[str]:
-    if (saved := record["settings"]["model"]) is None:
-        return [f"model = MODEL  # your own, {record['model']!r}, and any that it was compared with"]
-    row = MODELS[record["model"]]
+def _model_lines(record: Record) -> list[str]:
+    if (saved := record.settings.model) is None:
+        return [f"model = MODEL  # your own, {record.model!r}, and any that it was compared with"]
+    row = MODELS[record.model]
     options = row.flags.unusual(saved)
     penalties = [f"{name!r}: {_penalty(each)}" for name, each in options.pop("penalties", {}).items()]
     arguments = _keywords(options) + [f"penalties={{{', '.join(penalties)}}}"] * bool(penalties)
-    lines = _call(f"model = ct.{row.public_name}", arguments)
-    if len(compared := record.get("compared", ())) > 1:
+    lines = _call(f"model = ct.{_catalogue.MODELS[record.model].model}", arguments)
+    if len(compared := record.compared) > 1:
         lines.append("model = [  # in this order; a result keeps the arguments of the winner only")
         for place, each in enumerate(compared, 1):
-            other = f"MODEL_{place},  # {each['model']!r}, shrinking to {each['shrink_to']!r}"
-            lines.append(f"    {'model,' if each['chosen'] else other}")
+            other = f"MODEL_{place},  # {each.model!r}, shrinking to {each.shrink_to!r}"
+            lines.append(f"    {'model,' if each.chosen else other}")
         lines.append("]")
     return lines
 

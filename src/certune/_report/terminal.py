@@ -3,13 +3,14 @@
 import io
 import unicodedata
 
+from msgspec import UNSET
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from certune._record.record import Record
 from certune._report import sentences
-from certune._report.sentences import Saved
 from certune._wording import about
 
 WIDTH = 100
@@ -24,8 +25,8 @@ def plain(text: str, style: str = "") -> Text:
     )
 
 
-def screen(record: Saved) -> RenderableType:
-    held_out = record["held_out"]["tuned"]["loss"] is not None
+def screen(record: Record) -> RenderableType:
+    held_out = record.held_out["tuned"].loss is not None
     claims = Table.grid(padding=(0, 1))
     for claim in sentences.claims(record):
         claims.add_row("-", plain(claim))
@@ -35,7 +36,7 @@ def screen(record: Saved) -> RenderableType:
         [_losses(record)] if held_out else [],
         [
             *(plain(line, "bold yellow") for line in sentences.better_baselines(record)),
-            *(plain(f"Warning: {line}", "yellow") for line in record["warnings"]),
+            *(plain(f"Warning: {line}", "yellow") for line in record.warnings),
             plain(sentences.clip_note(record)),
         ],
         [
@@ -52,7 +53,7 @@ def screen(record: Saved) -> RenderableType:
     )
 
 
-def as_text(record: Saved, width: int = WIDTH) -> str:
+def as_text(record: Record, width: int = WIDTH) -> str:
     stream = io.StringIO()
     Console(file=stream, width=width, color_system=None, force_jupyter=False).print(screen(record))
     return "\n".join(line.rstrip() for line in stream.getvalue().splitlines())
@@ -65,31 +66,31 @@ def _table(*headings: str) -> Table:
     return table
 
 
-def _alphas(record: Saved) -> Table:
-    table = _table("cost group" if record["model"] == "svm" else "group", "alpha", "")
-    for name, value in list(record["alpha"].items())[:_MOST_HYPERPARAMETERS]:
-        table.add_row(plain(name), about(value, 3), plain(sentences.alpha_note(record, name)))
-    if (rest := len(record["alpha"]) - _MOST_HYPERPARAMETERS) > 0:
-        table.add_row(f"{rest:,} more", "", f"see --json; {len(record['edges']):,} in all are on an edge")
+def _alphas(record: Record) -> Table:
+    table = _table(record.description.parameter, "alpha", "")
+    for name, value in list(record.alpha.items())[:_MOST_HYPERPARAMETERS]:
+        table.add_row(plain(name), plain(sentences.value(value)), plain(sentences.alpha_note(record, name)))
+    if (rest := len(record.alpha) - _MOST_HYPERPARAMETERS) > 0:
+        table.add_row(f"{rest:,} more", "", f"see --json; {len(record.edges):,} in all are on an edge")
     return table
 
 
-def _losses(record: Saved) -> Table:
-    held_out = record["held_out"]
-    classifies = "accuracy" in held_out["tuned"]
+def _losses(record: Record) -> Table:
+    held_out = record.held_out
+    classifies = held_out["tuned"].accuracy is not UNSET
     middle = ("accuracy", "balanced\naccuracy") if classifies else ()
     table = _table(
-        f"held-out\n{sentences.loss_name(record)}",
+        f"held-out\n{record.description.loss}",
         "clipped",
         "unclipped",
         *middle,
         "certified\ngain",
         "approximate\ninterval",
     )
-    for name, label in sentences.METHODS.items():
-        if (losses := held_out[name])["loss"] is None:
+    for name, label in record.methods.items():
+        if (losses := held_out[name]).loss is None or losses.unclipped_loss is None:
             continue
-        rates = [f"{losses[key]:.1%}" for key in ("accuracy", "balanced_accuracy") if classifies]
-        gain = sentences.gain_cells(record["certificate"]["gain"][name]) if name != "tuned" else ()
-        table.add_row(label, about(losses["loss"]), about(losses["unclipped_loss"]), *rates, *gain)
+        rates = [f"{rate:.1%}" for rate in (losses.accuracy, losses.balanced_accuracy) if classifies]
+        gain = sentences.gain_cells(record.certificate.gain[name]) if name != "tuned" else ()
+        table.add_row(plain(label), about(losses.loss), about(losses.unclipped_loss), *rates, *gain)
     return table

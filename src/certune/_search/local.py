@@ -1,4 +1,7 @@
-"""Local moves in log alpha: along the diagonal, downhill, and off plateaus."""
+"""Local moves in a box's coordinates: downhill, off plateaus, and from perturbed points.
+
+The spots hold each loss as its height above the problem's floor, since steps are judged by shares of it.
+"""
 
 import math
 from collections.abc import Callable
@@ -8,20 +11,20 @@ import numpy as np
 from scipy import optimize
 
 from certune._arrays import Floats, Ints
-from certune._search.mean_loss import MeanLoss, Memory
-from certune._search.task import Box
+from certune._search.mean_loss import MeanLoss, WarmStarts
+from certune._search.space import Box
 
-_STRIDE = 1.2  # of a walk across a plateau, in log alpha
-_FLAT = 1e-4  # a hyperparameter is on a plateau if a factor of e moves the losses by less than this share
-_SHORE = 10  # a rise this many times what the slopes foretold marks the end of a plateau
+_STRIDE = 1.2  # of a walk across a plateau
+_FLAT = 1e-4  # a hyperparameter is on a plateau if a step of 1 moves the losses by less than this share
+_EDGE_RISE = 10  # a rise this many times what the slopes foretold marks the edge of a plateau
 _ROUGH = 5e-4  # a share of the loss
 MANY = 16  # hyperparameters, past which trying them one by one costs too much
-_CREEPING_STEPS = 20
+_ADAM_STEPS = 20
 IMPROVEMENT = 2e-6  # the least share of the loss that is worth another descent
 
 
 class Spot(NamedTuple):
-    """A point that has been evaluated. The slopes are with respect to log alpha."""
+    """A point that has been evaluated. The slopes are in the coordinates."""
 
     alpha: Floats
     loss: float
@@ -37,44 +40,25 @@ class Surface:
 
     def __init__(self, mean: MeanLoss, box: Box, watch: Watcher) -> None:
         self._mean, self._watch, self.box = mean, watch, box
-        self._memory: Memory = {}
-        self.lower, self.upper = np.log(box.lower), np.log(box.upper)
+        self._warm: WarmStarts = {}
+        self.lower, self.upper = box.coordinates(box.lower), box.coordinates(box.upper)
 
     def at(self, alpha: Floats) -> Spot:
-        found = self._mean(alpha, self._memory)
-        spot = Spot(alpha, found.loss)
-        if found.gradient is not None and found.sensitivity is not None:
-            spot = Spot(alpha, found.loss, alpha * found.gradient, alpha * found.sensitivity)
+        found = self._mean(alpha, self._warm)
+        slope, felt = (each if each is None else self.box.slope(alpha, each) for each in found[1:3])
+        spot = Spot(alpha, found.loss - self._mean.problem.floor, slope, felt)
         self._watch(spot)
         return spot
 
-    def at_log(self, logs: Floats) -> Spot:
+    def at_coordinates(self, point: Floats) -> Spot:
         # exp(log(x)) may miss x, and an edge must be met exactly.
-        inside = np.clip(np.exp(logs), self.box.lower, self.box.upper)
-        inside = np.where(logs <= self.lower + 1e-9, self.box.lower, inside)
-        return self.at(np.where(logs >= self.upper - 1e-9, self.box.upper, inside))
-
-
-def best_on_diagonal(surface: Surface, *, precise: bool) -> Spot:
-    """The best single value for all hyperparameters. The surface's box must be a cube."""
-    low, high = float(surface.lower[0]), float(surface.upper[0])
-    seen = []
-
-    def loss(log: float) -> float:
-        seen.append(surface.at_log(np.full(len(surface.lower), log)))
-        return seen[-1].loss
-
-    grid = np.linspace(high, low, min(2 + int((high - low) / (1.0 if precise else 2.3)), 80))
-    best = int(np.argmin([loss(log) for log in grid]))
-    if precise and low < high:
-        around = grid[min(best + 1, len(grid) - 1)], grid[max(best - 1, 0)]
-        optimize.minimize_scalar(loss, bounds=around, method="bounded", options={"xatol": 3e-3})
-    return min(seen, key=lambda spot: spot.loss)
+        inside = np.where(point <= self.lower + 1e-9, self.box.lower, self.box.alpha(point))
+        return self.at(np.where(point >= self.upper - 1e-9, self.box.upper, inside))
 
 
 def descend(surface: Surface, alpha: Floats) -> Spot:
     """The best point that a local method meets, starting from `alpha`."""
-    best = surface.at(np.clip(alpha, surface.box.lower, surface.box.upper))
+    best = surface.at(surface.box.clip(alpha))
     while best.loss > 0:
         start, best = best, _one_descent(surface, best)
         # Sensitivities change along the way, so a method that has come far starts again with new ones.
@@ -84,18 +68,18 @@ def descend(surface: Surface, alpha: Floats) -> Spot:
 
 
 def _one_descent(surface: Surface, start: Spot) -> Spot:
-    best, origin = start, np.log(start.alpha)
+    best, origin = start, surface.box.coordinates(start.alpha)
     if start.loss == 0:
         return start
     if start.sensitivity is None:
         stretch = np.ones(len(origin))
     else:
-        # In log alpha, curvature is about as large as the slopes: this makes the first step about 1 long.
+        # In a penalty's logarithm, curvature is about as large as the slopes: this makes the first step about 1 long.
         stretch = np.sqrt(np.maximum(start.sensitivity / start.loss, _FLAT / 100))
 
     def visit(position: Floats) -> Spot:
         nonlocal best
-        spot = surface.at_log(origin + position / stretch) if position.any() else start
+        spot = surface.at_coordinates(origin + position / stretch) if position.any() else start
         best = spot if spot.loss < best.loss else best
         return spot
 
@@ -115,20 +99,22 @@ def _one_descent(surface: Surface, start: Spot) -> Spot:
     return best
 
 
-def creep(surface: Surface, alpha: Floats) -> Spot:
-    """Short steps in every hyperparameter at once, each by its own recent slopes (Adam).
+def adam(surface: Surface, alpha: Floats) -> Spot:
+    """Short steps in every hyperparameter at once, each by its own recent slopes.
 
     With many hyperparameters, a quasi-Newton step flings some of them past their minimum onto a plateau.
     """
     best = spot = surface.at(alpha)
     mean = square = np.zeros(len(alpha))
-    for step in range(1, _CREEPING_STEPS + 1):
+    for step in range(1, _ADAM_STEPS + 1):
         if spot.slope is None or spot.loss == 0:
             break
         slope = spot.slope / spot.loss
         mean, square = 0.6 * mean + 0.4 * slope, 0.7 * square + 0.3 * slope**2
         heading = mean / (1 - 0.6**step) / np.sqrt(square / (1 - 0.7**step) + 1e-20)
-        spot = surface.at_log(np.log(spot.alpha) - 0.6 * (1 - (step - 1) / _CREEPING_STEPS) * heading)
+        spot = surface.at_coordinates(
+            surface.box.coordinates(spot.alpha) - 0.6 * (1 - (step - 1) / _ADAM_STEPS) * heading
+        )
         best = min(best, spot, key=lambda each: each.loss)
     return best
 
@@ -139,25 +125,28 @@ def leave_plateaus(surface: Surface, alpha: Floats, rng: np.random.Generator) ->
     One that finds nothing better is left on the edge of the box that its plateau reaches.
     """
     best = surface.at(alpha)
-    felt = np.zeros(len(alpha)) if best.sensitivity is None else best.sensitivity
-    flat = np.flatnonzero(felt <= _FLAT * best.loss)
-    teams = np.array_split(rng.permutation(flat), len(flat) if len(alpha) <= MANY else 1) if len(flat) else []
-    for team in teams:
+    felt = next(each for each in (best.sensitivity, best.slope, 0 * alpha) if each is not None)
+    flat = np.flatnonzero(np.abs(felt) <= _FLAT * best.loss)
+    # A few are walked one by one, and many all together.
+    subsets = (
+        np.array_split(rng.permutation(flat), len(flat) if len(alpha) <= MANY else 1) if len(flat) else []
+    )
+    for axes in subsets:
         for upward in (False, True):
-            best = _walk(surface, best, team, upward)
+            best = _walk(surface, best, axes, upward)
     return best
 
 
-def _walk(surface: Surface, start: Spot, team: Ints, upward: bool) -> Spot:
-    best, logs = start, np.log(start.alpha)
-    edge = (surface.upper if upward else surface.lower)[team]
-    strides = min(math.ceil(float(np.abs(edge - logs[team]).max()) / _STRIDE - 1e-6), 40)
+def _walk(surface: Surface, start: Spot, axes: Ints, upward: bool) -> Spot:
+    best, origin = start, surface.box.coordinates(start.alpha)
+    edge = (surface.upper if upward else surface.lower)[axes]
+    strides = min(math.ceil(float(np.abs(edge - origin[axes]).max()) / _STRIDE - 1e-6), 40)
 
     def visit(stride: float) -> Spot:
         nonlocal best
-        moved = logs.copy()
-        moved[team] += (edge - logs[team]) * stride / strides
-        spot = surface.at_log(moved)
+        moved = origin.copy()
+        moved[axes] += (edge - origin[axes]) * stride / strides
+        spot = surface.at_coordinates(moved)
         on_edge = stride == strides and (upward or spot.loss < start.loss * (1 - 1e-12))
         if spot.loss < best.loss * (1 - IMPROVEMENT) or (on_edge and spot.loss <= best.loss * (1 + 1e-12)):
             best = spot
@@ -167,10 +156,10 @@ def _walk(surface: Surface, start: Spot, team: Ints, upward: bool) -> Spot:
     for stride in range(1, strides + 1):
         before, last = last, visit(stride)
         if last.loss > best.loss * (1 + 10 * _FLAT):
-            # Where a plateau ends abruptly, a narrow dip may lie along its shore.
+            # Where a plateau ends abruptly, a narrow dip may lie along its edge.
             if (
                 before.sensitivity is not None
-                and before.sensitivity[team].max() * _SHORE < last.loss - before.loss
+                and before.sensitivity[axes].max() * _EDGE_RISE < last.loss - before.loss
             ):
                 for part in (0.2, 0.4, 0.6, 0.8):
                     visit(stride - part)
@@ -186,14 +175,17 @@ def is_rough(spot: Spot, box: Box) -> bool:
     return bool(np.linalg.norm(spot.slope[~held]) > _ROUGH * spot.loss)
 
 
-def hop(surface: Surface, alpha: Floats) -> Spot:
+def restart(surface: Surface, alpha: Floats) -> Spot:
     """Descend from the most promising few of some points around `alpha`. The answer may be worse than it."""
-    logs, size = np.log(alpha), len(alpha)
+    origin, size = surface.box.coordinates(alpha), len(alpha)
     shifts = [length * np.ones(size) for length in (-0.9, -0.45, 0.45, 0.9)]
     shifts += [length * axis for axis in np.eye(size) for length in (-3.0, -0.7, 0.7)]
-    moved = (np.clip(logs + shift, surface.lower, surface.upper) for shift in shifts)
-    probes = [surface.at_log(each) for each in moved if np.abs(each - logs).max() > 0.1]
-    on_diagonal, others = probes[:4], [spot for spot in probes[4:] if not _on_one_plateau(spot, logs)]
+    moved = (np.clip(origin + shift, surface.lower, surface.upper) for shift in shifts)
+    probes = [surface.at_coordinates(each) for each in moved if np.abs(each - origin).max() > 0.1]
+    on_diagonal, others = (
+        probes[:4],
+        [spot for spot in probes[4:] if not _on_one_plateau(surface.box, spot, origin)],
+    )
     starts = [min(some, key=lambda spot: spot.loss) for some in (on_diagonal, others) if some]
     return min(
         (_one_descent(surface, start) for start in starts),
@@ -202,6 +194,6 @@ def hop(surface: Surface, alpha: Floats) -> Spot:
     )
 
 
-def _on_one_plateau(spot: Spot, logs: Floats) -> bool:
-    moved = np.abs(np.log(spot.alpha) - logs) > 0.1
+def _on_one_plateau(box: Box, spot: Spot, origin: Floats) -> bool:
+    moved = np.abs(box.coordinates(spot.alpha) - origin) > 0.1
     return spot.sensitivity is not None and bool(spot.sensitivity[moved].max() <= _FLAT * spot.loss)

@@ -1,8 +1,8 @@
 """What the global search needs of a model: lower bounds on its losses over boxes of alpha."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import NamedTuple, Self
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -57,6 +57,16 @@ class Minorant(ABC):
 
     def _join(self, peers: Sequence[Self]) -> None:  # noqa: B027
         """Meet the minorants of all the batches in one search, this one included, before it starts."""
+
+
+class Minorants(NamedTuple):
+    """A problem's minorants, for the global search."""
+
+    of: Callable[[Any], tuple[Minorant | str, Floats]]
+    """From instances in memory: their minorant or why there is none, and what divides each fold's loss."""
+    width: int  # of a row, to bound the memory
+    fixed: Floats
+    """The vector that a minorant takes, with NaN in the places of alpha."""
 
 
 class Surveyor(Minorant):

@@ -5,14 +5,14 @@ import json
 from pathlib import Path
 from typing import Any
 
+from certune import _progress
 from certune._atomic import atomic_path
 from certune._errors import InputError
 from certune._search.journal import Journal
-from certune._tuning import progress
 from certune._version import __version__
 
 
-def open_journal(path: Path, data: str, settings: dict[str, Any]) -> Journal:
+def open_journal(path: Path, data: str, settings: Any) -> Journal:
     """The journal that `path` holds, or a new one that is kept there. `data` is the data's fingerprint."""
     identity = {"version": __version__, "data": data, "settings": _digest(settings)}
 
@@ -38,7 +38,7 @@ def open_journal(path: Path, data: str, settings: dict[str, Any]) -> Journal:
             f"The checkpoint {path} is of another run: the {' and '.join(changed)} changed. {remedy}"
         )
     if saved["steps"]:
-        progress.note(f"Resuming from {path}.")
+        _progress.note(f"Resuming from {path}.")
     return Journal(saved["steps"], save)
 
 

@@ -1,62 +1,66 @@
-"""The tuning draws that statement 4 counts."""
+"""The tuning draws that the uniform bound counts."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from certune import theory
-from certune._arrays import Flags
-from certune._certify.statements import Statement, draw_means
+from certune._arrays import Flags, Floats
+from certune._certify.statements import draw_means
 from certune._certify.uniform import uniform_statements
-from certune._search.task import Task
-from certune._tuning.partition import Partition
-from certune._tuning.scores import Scores
+from certune._record.certificate import Uniform
+from certune._record.record import Plain
+from certune._search.learner import Solution, Tuning
 
 
 @dataclass(frozen=True)
 class Counted:
+    tuning: Tuning
+    floor: float
     structure: theory.Structure | None
     instances: Flags  # among the tuning instances
-    scope: str
+    scope: str = ""
 
     @classmethod
-    def of(cls, task: Task, partition: Partition, limits: tuple[int, int] | None) -> "Counted":
+    def of(cls, solution: Solution, tuning: Tuning) -> "Counted":
         """Those outside the pilot and, where the count depends on sizes, within the user's or the pilot's."""
-        tuning, layout = partition.tuning, task.preprocessing.layout
-        train, validation = tuning.sizes()
-        if limits is None:
-            limits = int(train[: partition.pilot_size].max()), int(validation[: partition.pilot_size].max())
-        structure = task.model.structure(layout, *limits)
-        counted = np.arange(len(tuning)) >= partition.pilot_size
-        scope = "This is about the optimistic loss. " if isinstance(structure, theory.GroupLasso) else ""
-        if scope and getattr(task.model, "unpenalized", None):
-            scope = "This is about the optimistic loss, with the shortest unpenalised coefficients. "
-        if not isinstance(structure, theory.Ridge | theory.GroupLasso | None):
-            draws = tuning.draws()
+        (train, validation), pilot, floor = (
+            tuning.instances.sizes(),
+            tuning.pilot_size,
+            solution.problem.floor,
+        )
+        limits = tuning.settings.size_limits or (int(train[:pilot].max()), int(validation[:pilot].max()))
+        counted = np.arange(len(train)) >= pilot
+        if (complexity := solution.complexity(*limits)) is None:
+            return cls(tuning, floor, None, counted)
+        structure, any_size, scope = complexity
+        if not any_size:
+            draws = tuning.instances.draws()
             counted &= (np.bincount(draws, (train > limits[0]) | (validation > limits[1])) == 0)[draws]
             scope += f"It covers draws of instances up to {limits[0]:,} training and {limits[1]:,} validation rows."
-        return cls(structure, counted, scope)
+        return cls(tuning, floor, structure, counted, scope)
 
-    def statements(
-        self,
-        partition: Partition,
-        scores: Scores,
-        clip: float,
-        delta: float,
-        families: int,
-        eta: float | None = None,
-    ) -> dict[str, Statement]:
-        draws = np.unique(partition.tuning.draws()[self.instances], return_inverse=True)[1]
-        losses = draw_means(scores.clipped[self.instances], draws, clip)
+    def statements(self, losses: Floats, clip: float, families: int, eta: float | None) -> Uniform:
+        """`losses` are all the tuning instances', clipped."""
+        tuning = self.tuning
+        draws = np.unique(tuning.instances.draws()[self.instances], return_inverse=True)[1]
+        is_mostly_pilot = 2 * tuning.pilot_size > len(tuning.instances)
         return uniform_statements(
-            self.structure, losses, clip, delta, families=families, eta=eta, scope=self.scope
+            self.structure,
+            draw_means(losses[self.instances], draws, clip),
+            clip,
+            tuning.settings.delta,
+            families=families,
+            eta=eta,
+            scope=self.scope,
+            floor=self.floor,
+            advice="A smaller pilot (--pilot) leaves more of them." * is_mostly_pilot,
         )
 
-    def structure_record(self) -> dict[str, Any] | None:
-        built_in = theory.Ridge | theory.GroupLasso | theory.CostSensitiveSVM
+    def saved_structure(self) -> Plain | None:
+        """A user's own kind of structure could not be read back."""
         return (
-            {"kind": self.structure.kind, **asdict(self.structure)}
-            if isinstance(self.structure, built_in)
+            self.structure.to_dict()
+            if self.structure and type(self.structure).__module__.startswith("certune.")
             else None
         )

@@ -9,43 +9,38 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy import sparse
 
-from certune._arrays import Floats, Ints
+from certune._arrays import Floats
 from certune._data import hashing, literal
 from certune._data.array_source import listed_entries, real_numbers, stacked
-from certune._data.batch import Rows, starts_of
-from certune._data.dataset import Dataset, Features
+from certune._data.dataset import Features
 from certune._data.instances import Instances
 from certune._data.labelled import column_names, common_names
 from certune._data.labels import as_number
 from certune._data.table_source import read_features
 from certune._errors import InputError, listed
 from certune._io import ReadOptions, Table, frame_table
-from certune._search.task import Task
+from certune._linear.fits import InstanceModels, RowSolution
 from certune._wording import counted
-
-_CELLS_AT_A_TIME = 2**20
 
 
 class Fitted:
     """What `Result.fit` returns."""
 
     def __init__(
-        self, task: Task, data: Dataset, fitted: Floats, columns: list[str], reading: ReadOptions | None
+        self, solution: RowSolution, models: InstanceModels, columns: list[str], reading: ReadOptions | None
     ) -> None:
         """`reading` is None for arrays, whose `columns` are then the order of a matrix's."""
-        self._task, self._ids, self._fitted = task, data.ids, fitted
+        self._name, self._preprocessing = solution.problem.name, solution.preprocessing
+        self._models, self._ids = models, models.ids
         self._columns, self._reading = columns, reading
 
     def __repr__(self) -> str:
-        return f"<Fitted: a {self._task.model.name} model for each of {counted(len(self._ids), 'instance')}>"
+        return f"<Fitted: a {self._name} model for each of {counted(len(self._ids), 'instance')}>"
 
     def coefficients(self) -> pl.DataFrame:
         """A row for each instance: its id, its coefficients in the data's own units, and "(intercept)"."""
-        preprocessing = self._task.preprocessing
-        names = [*preprocessing.layout.columns, "(intercept)"]
-        return _beside(
-            self._ids, zip(names, map(pl.Series, preprocessing.in_data_units(self._fitted).T), strict=True)
-        )
+        names, values = self._models.coefficients()
+        return _beside(self._ids, zip(names, map(pl.Series, values.T), strict=True))
 
     def predict(self, frame: Any) -> NDArray[Any]:
         """A prediction for each row, in order: a number, or a classifier's class.
@@ -76,7 +71,7 @@ class Fitted:
         scores, gaps = self._table_scores(table)
         numbers = pl.Series(scores, nan_to_null=True)
         columns = [("prediction", numbers)]
-        if classes := self._task.preprocessing.classes:
+        if classes := self._preprocessing.classes:
             labels = (numbers > 0).replace_strict(
                 {False: classes.negative, True: classes.positive}, return_dtype=pl.String
             )
@@ -85,7 +80,7 @@ class Fitted:
 
     def _table_scores(self, table: Table) -> tuple[Floats, list[str]]:
         """The scores, and notes on the table and on why some are NaN."""
-        preprocessing = self._task.preprocessing
+        preprocessing = self._preprocessing
         for name in (*self._ids.columns, *preprocessing.sources):
             try:
                 table.resolve(name)
@@ -93,7 +88,7 @@ class Fitted:
                 raise InputError(
                     f"The rows to predict need every column that the models use. {error}"
                 ) from None
-        features, frame = read_features(table, preprocessing.sources, list(preprocessing.levels))
+        features, frame = read_features(table, preprocessing.sources, preprocessing.text)
         keys = hashing.keys(table.load(ids=self._ids.columns))
         known = hashing.keys(self._ids)
         instance = (
@@ -104,7 +99,7 @@ class Fitted:
         complete = literal.complete(frame)
         rows = np.flatnonzero(complete & (instance >= 0))
         scores = np.full(len(keys), np.nan)
-        scores[rows] = self._scores(features, rows, instance[rows])
+        scores[rows] = self._models.scores(features, rows, instance[rows])
         gaps = list(table.notes)
         if len(unknown := keys.filter(instance < 0).fill_null("")):
             names = listed(map(hashing.readable, unknown.unique(maintain_order=True)))
@@ -120,7 +115,7 @@ class Fitted:
 
     def _array_scores(self, matrices: Any) -> Floats:
         """Shaped like the targets: (instances, rows), (rows, instances) for one design, or else end to end."""
-        sources, count = self._task.preprocessing.sources, len(self._ids)
+        sources, count = self._preprocessing.sources, len(self._ids)
         shared = len(getattr(matrices, "shape", ())) == 2
         entries = [matrices] if shared else matrices
         numbers, counts = stacked("The features", entries, 2)
@@ -137,28 +132,15 @@ class Fitted:
         numbers = real_numbers("The features", numbers)[:, [self._columns.index(name) for name in sources]]
         sizes = np.repeat(counts, count) if shared else counts
         rows = np.tile(np.arange(numbers.shape[0]), count if shared else 1)
-        scores = self._scores(Features(sources, numbers), rows, np.repeat(np.arange(count), sizes))
+        scores = self._models.scores(Features(sources, numbers), rows, np.repeat(np.arange(count), sizes))
         if shared:
             return scores.reshape(count, -1).T
         return (
             scores.reshape(count, -1) if isinstance(matrices, np.ndarray) and matrices.ndim == 3 else scores
         )
 
-    def _scores(self, features: Features, rows: Ints, instance: Ints) -> Floats:
-        preprocessing, scores = self._task.preprocessing, np.empty(len(rows))
-        order, step = np.argsort(instance, kind="stable"), _CELLS_AT_A_TIME // preprocessing.width + 1
-        for start in range(0, len(rows), step):
-            part = order[start : start + step]
-            present, counts = np.unique(instance[part], return_counts=True)
-            matrix, blank = preprocessing.standardised(features, rows[part]), np.zeros(len(part))
-            batch = Rows(matrix, blank, blank + 1, blank.astype(np.int64), starts_of(counts))
-            scores[part] = self._task.model.predict(self._fitted[present], batch) + preprocessing.offsets(
-                matrix
-            )
-        return scores
-
     def _as_predictions(self, scores: Floats) -> NDArray[Any]:
-        if (classes := self._task.preprocessing.classes) is None:
+        if (classes := self._preprocessing.classes) is None:
             return scores
         labels: list[Any] = [classes.negative, classes.positive]
         numbers, absent = [as_number(label) for label in labels], None

@@ -7,8 +7,9 @@ import numpy as np
 from certune._data import hashing
 from certune._data.instance_set import InstanceSet
 from certune._errors import InputError
+from certune._record.record import Counts
+from certune._record.settings import Settings
 
-PILOT_DRAWS = 200
 HELD_OUT_SAMPLE = 1000
 
 
@@ -20,10 +21,11 @@ class Partition:
     held_out: InstanceSet
     skipped: InstanceSet
     pilot_size: int  # the pilot is this many of the first tuning instances
+    fingerprint: str  # of all three sets
 
     @property
-    def pilot(self) -> InstanceSet:
-        return self.tuning.take(slice(self.pilot_size))
+    def counts(self) -> Counts:
+        return Counts(len(self.tuning), len(self.held_out), len(self.skipped), self.pilot_size)
 
     @property
     def some_held_out(self) -> InstanceSet:
@@ -31,7 +33,8 @@ class Partition:
         return self.held_out.take(slice(HELD_OUT_SAMPLE))
 
     @classmethod
-    def of(cls, everything: InstanceSet, holdout: float, seed: int) -> "Partition":
+    def of(cls, everything: InstanceSet, settings: Settings) -> "Partition":
+        holdout, seed = settings.holdout, settings.seed
         if len(everything) == 1:
             raise InputError(
                 "The data has one instance only, and tuning is across many. Check the instance columns."
@@ -50,5 +53,6 @@ class Partition:
             data.take(order[tunes]),
             data.take(order[~tunes]),
             everything.take(~everything.usable()),
-            int(np.count_nonzero(tunes & (rank <= PILOT_DRAWS))),
+            int(np.count_nonzero(tunes & (rank <= settings.pilot))),
+            everything.fingerprint(),
         )

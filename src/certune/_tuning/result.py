@@ -4,28 +4,26 @@ import copy
 from pathlib import Path
 from typing import Any
 
-import msgspec
-import numpy as np
 import polars as pl
+from msgspec.structs import asdict, replace
 
-from certune import _options
+from certune import _catalogue, _options, _progress
 from certune._certify.statements import not_made
-from certune._data.instance_set import InstanceSet
+from certune._data.alike import require_same_roles, require_same_split
 from certune._data.instances import Instances, read_options
-from certune._data.preprocessing import Preprocessing
-from certune._data.reading import RowReader
 from certune._data.table_source import Roles
 from certune._errors import InputError, listed
-from certune._linear.catalogue import rebuilt
-from certune._linear.model import Model
-from certune._record.view import Record
-from certune._search.objective import fit_instances
+from certune._linear.fits import RowSolution
+from certune._record import storage
+from certune._record.certificate import Regret
+from certune._record.record import Recertified
+from certune._record.settings import Keywords
+from certune._record.view import View
+from certune._search.learner import Solution, Tunable
 from certune._search.runners import runner_for
-from certune._search.task import Task
 from certune._threads import interruptible, thread_count
-from certune._tuning import ledger, progress, storage
-from certune._tuning.alike import require_same_roles, require_same_split
-from certune._tuning.assessment import Assessment, data_warnings
+from certune._tuning import ledger
+from certune._tuning.assessment import Assessment
 from certune._tuning.fitted import Fitted
 from certune._tuning.partition import HELD_OUT_SAMPLE
 from certune._wording import counted
@@ -36,19 +34,20 @@ _SPLITTING = ("unit", "validation", "folds", "split", "order")
 class Result:
     """Tuned hyperparameters with their certificate. Its attributes mirror `to_dict()`: see docs/results.md."""
 
-    def __init__(self, record: dict[str, Any], losses: pl.DataFrame, model: Model | None) -> None:
-        self._record, self._losses, self._model = record, losses, model
+    def __init__(self, stored: storage.Stored, source: Solution | Tunable | None) -> None:
+        """`source` is the solution, or a user's model from which it is made when first needed."""
+        self._stored, self._record, self._source = stored, stored.record, source
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name not in self._record:
+        if name.startswith("_") or name not in self._stored.fields:
             raise AttributeError(f"A result has no attribute {name!r}.")
-        return Record(self._record)[name]
+        return View(self._stored.fields)[name]
 
     def __dir__(self) -> list[str]:
-        return sorted({*super().__dir__(), *self._record})
+        return sorted({*super().__dir__(), *self._stored.fields})
 
     def __repr__(self) -> str:
-        return f"<Result: {self._record['model']}, alpha={self.alpha}>"
+        return f"<Result: {self._record.model}, alpha={self.alpha}>"
 
     def __str__(self) -> str:
         from certune._report.terminal import as_text
@@ -58,24 +57,24 @@ class Result:
     def _repr_html_(self) -> str:
         from certune._report.html import notebook_view
 
-        return notebook_view(self._record, self._losses)
+        return notebook_view(self._record, self._stored.losses)
 
     @property
-    def alpha(self) -> dict[str, float]:
+    def alpha(self) -> dict[str, Any]:
         """Every hyperparameter by name, in the model's order, the fixed ones included."""
-        return dict(self._record["alpha"])
+        return copy.deepcopy(self._record.alpha)
 
     @property
     def losses(self) -> pl.DataFrame:
         """A row for each instance: its id, its role, its size, and its loss under each method."""
-        return self._losses.clone()
+        return self._stored.losses.clone()
 
     def to_dict(self) -> dict[str, Any]:
-        return copy.deepcopy(self._record)
+        return copy.deepcopy(self._stored.fields)
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write result.json and losses.parquet in the folder `path`. An earlier result stays whole if this fails."""
-        storage.write(path, self._record, self._losses, _options.flag("overwrite", overwrite))
+        storage.write(path, self._stored, _options.flag("overwrite", overwrite))
 
     def fit(self, new_data: Any, *, training_only: bool = False, threads: int | None = None) -> Fitted:
         """Fit every instance's model with the saved alpha and preprocessing.
@@ -83,30 +82,30 @@ class Result:
         `new_data` is `Instances`, or a table with the columns that were used for tuning. All its rows are
         fitted, unless `training_only` leaves out those that validate.
         """
-        task, instances = self._task(), self._described(new_data, split=training_only)
-        data = instances._source.load(task.preprocessing.request())
+        solution = self._row_solution()
+        instances = self._described(new_data, split=training_only)
+        reader = solution.reader(instances, self._record.settings.data)
+        data = reader.source.load(reader.request)
         data = data.take((data.sizes()[0] if training_only else data.counts) > 0)
         if not len(data):
             raise InputError("The data has no rows to fit.")
         with interruptible():
-            fitted = fit_instances(
-                task, data, task.vector(self.alpha), thread_count(threads), training_only=training_only
-            )
-        notes = data_warnings(task, _spaced(data), "training")
+            models = solution.fit(data, thread_count(threads), training_only=training_only)
+        notes = solution.warnings(data.spaced(HELD_OUT_SAMPLE), "training")
         if data.dropped_rows:
             lost = counted(data.dropped_rows, "training row")
             notes.append(f"{lost} dropped for a value missing in {listed(data.dropped)}.")
         for note in notes:
-            progress.warn(note)
-        settings = msgspec.to_builtins(instances._source.settings())
-        reading = read_options(lasting_options(settings)) if settings["kind"] == "table" else None
-        return Fitted(task, data, fitted, instances.columns, reading)
+            _progress.warn(note)
+        settings = reader.settings
+        reading = read_options(settings.lasting_options) if settings.kind == "table" else None
+        return Fitted(solution, models, instances.columns, reading)
 
     def estimator(self) -> Any:
         """An unfitted scikit-learn estimator for one instance, with the tuned alpha and the preprocessing."""
         from certune.estimators._tuned import estimator_for
 
-        return estimator_for(self._task(), self.alpha)
+        return estimator_for(self._record)
 
     def certify(
         self, fresh_data: Any, *, delta: float | None = None, threads: int | None = None, client: Any = None
@@ -115,133 +114,97 @@ class Result:
 
         Nothing is learned again. `fresh_data` is `Instances`, or a table with the columns used for tuning.
         """
-        record, task = self.to_dict(), self._task()
-        delta = record["certificate"]["risk"]["delta"] if delta is None else _options.share("delta", delta)
-        fresh, threads = self._described(fresh_data, split=True), thread_count(threads)
+        record, solution, threads = self._record, self._solution(), thread_count(threads)
+        delta = record.certificate.risk.delta if delta is None else _options.share("delta", delta)
+        before = record.settings.data
+        fresh = self._described(fresh_data, split=True) if isinstance(solution, RowSolution) else fresh_data
+        reader = solution.reader(fresh, before)
         with interruptible():
-            everything = RowReader(fresh._source, task.preprocessing.request()).read(
-                runner_for(client, threads)
-            )
-        settings = msgspec.to_builtins(fresh._source.settings())
-        data, before = everything.require_usable(), record["settings"]["data"]
-        require_same_split(before, settings, record["certificate"]["population"], data.split.rule)
-        numbered = not (settings.get("has_ids", True) and before.get("has_ids", True))
-        copies = ledger.require_fresh(self._losses, record["losses"], data, numbered)
-
-        def missing_baseline() -> dict[str, Any]:
+            everything = reader.read(runner_for(client, threads))
+        data, now = everything.require_usable(), reader.settings
+        require_same_split(before, now, record.certificate.population, data.split.rule)
+        copies = ledger.require_fresh(self._stored.losses, record, data, not (now.has_ids and before.has_ids))
+        if solution.pending:
             raise InputError(
                 "This result was stopped before its baselines were fitted. Finish the run first."
             )
-
-        assessment = Assessment(
-            task, task.vector(self.alpha), record["certificate"]["clip"], record["baselines"], data
-        )
+        assessment = Assessment(solution, record.description.baselines, record.certificate.clip, data)
         with interruptible():
-            assessment.run(threads, missing_baseline)
-            unlike = data_warnings(task, _spaced(data), "held-out")
-        skipped = everything.take(~everything.usable())
-        statements = assessment.statements(delta, settings.get("independent", True))
-        statements["regret"] = not_made(
-            "No global search was run on these draws.", delta, statements["risk"]["draws"]
+            assessment.run(threads, lambda same: same)
+            unlike = solution.warnings(data.spaced(HELD_OUT_SAMPLE), "held-out")
+        skipped, statements = (
+            everything.take(~everything.usable()),
+            assessment.statements(delta, now.independent),
         )
-        record["certificate"] |= statements
-        record["instances"] |= {"held_out": len(data), "skipped": len(skipped)}
-        record |= {
-            "held_out": assessment.losses(),
-            "warnings": [*copies, *assessment.warnings(), *unlike],
-            "dropped": dropped(everything),
-        }
-        record["recertified"] = [
-            *record.get("recertified", ()),
-            {"data": settings, "fingerprint": everything.fingerprint()},
-        ]
-        earlier = self._losses.filter(pl.col("role") != "skipped").with_columns(
-            pl.col("role").replace("held_out", "spent")
+        regret = not_made(Regret, "No global search was run on these draws.", delta, statements.risk.draws)
+        record = replace(
+            record,
+            certificate=replace(record.certificate, **asdict(statements), regret=regret),
+            instances=replace(record.instances, held_out=len(data), skipped=len(skipped)),
+            held_out=assessment.losses(),
+            warnings=[*copies, *assessment.warnings(), *unlike],
+            dropped=ledger.dropped(everything),
+            recertified=[*record.recertified, Recertified(now, everything.fingerprint())],
         )
-        new = [
-            ledger.entries(data, "held_out", assessment.scores, record["losses"]),
-            ledger.entries(skipped, "skipped", {}, record["losses"]),
+        earlier = self._stored.losses.filter(pl.col("role") != "skipped")
+        tables = [
+            earlier.with_columns(pl.col("role").replace("held_out", "spent")),
+            ledger.entries(data, "held_out", assessment.scores, list(record.methods), record.losses),
+            ledger.entries(skipped, "skipped", {}, list(record.methods), record.losses),
         ]
-        table = pl.concat([earlier, *new], how="diagonal")
-        record["losses"]["digest"] = ledger.digest(table, record)
-        return Result(record, table, self._model)
+        return Result(
+            storage.sealed(record, pl.concat(tables, how="diagonal"), self._stored.fields), solution
+        )
 
-    def _task(self) -> Task:
-        if self._model is None:
+    def _solution(self) -> Solution:
+        if self._source is None:
             raise InputError(
-                f"This result is of the model {self._record['model']!r}, which is not built in. "
+                f"This result is of the model {self._record.model!r}, which is not built in. "
                 "Give it when loading: certune.load(path, model=...)."
             )
-        return Task(self._model, Preprocessing.from_dict(self._record["preprocessing"]))
+        if isinstance(self._source, Tunable):
+            self._source = self._source._saved_solution(self._record)
+        return self._source
 
-    def _table_options(self, *, split: bool) -> dict[str, Any]:
+    def _row_solution(self) -> RowSolution:
+        if not isinstance(solution := self._solution(), RowSolution):
+            raise InputError(
+                f"{self._record.model} has no model to fit to rows. Its tuned values are in `alpha`."
+            )
+        return solution
+
+    def _table_options(self, *, split: bool) -> Keywords:
         """The arguments that describe a new table as the tuning data was described."""
-        settings = self._record["settings"]["data"]
-        if settings["kind"] != "table":
+        settings = self._record.settings.data
+        if settings.kind != "table":
             raise InputError(
                 "This result was tuned on arrays, so give it Instances that are made from arrays."
             )
-        roles = {
-            name: value for name, value in settings["roles"].items() if name in Roles.__dataclass_fields__
-        }
-        return {**roles, **({} if split else dict.fromkeys(_SPLITTING)), **lasting_options(settings)}
+        roles = {name: value for name, value in settings.roles.items() if name in Roles.__dataclass_fields__}
+        return {**roles, **({} if split else dict.fromkeys(_SPLITTING)), **settings.lasting_options}
 
     def _described(self, data: Any, *, split: bool) -> Instances:
-        if not isinstance(data, Instances):
-            return Instances.from_frame(data, **self._table_options(split=split))
-        classes = self._task().preprocessing.classes
-        require_same_roles(
-            self._record["settings"]["data"], msgspec.to_builtins(data._source.settings()), classes
+        return (
+            data
+            if isinstance(data, Instances)
+            else Instances.from_frame(data, **self._table_options(split=split))
         )
-        return data
 
 
-def load(path: str | Path, *, model: Model | None = None) -> Result:
+def load(path: str | Path, *, model: Tunable | None = None) -> Result:
     """Open a saved result. Nothing that it names is imported or run, so a model of your own comes as `model`."""
-    record = storage.read_record(path)
-    table = storage.read_table(path, record)
+    stored = storage.read(path)
+    record, data = stored.record, stored.record.settings.data
+    if record.settings.model is None:
+        return Result(stored, model)
     try:
-        arguments = record["settings"]["model"]
-        result = Result(record, table, model if arguments is None else rebuilt(record["model"], arguments))
-        if arguments is not None:
-            _check_consistent(result)
+        solution = (
+            _catalogue.model_class(record.model)._rebuilt(record.settings.model)._saved_solution(record)
+        )
+        if not record.certificate.floor < record.certificate.clip:
+            raise ValueError("H is not above the least loss")
+        if isinstance(solution, RowSolution):
+            require_same_roles(data, data, solution.preprocessing.classes)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise storage.damaged(storage.files(path)[0], f"its parts do not fit together ({error})") from None
-    return result
-
-
-def _check_consistent(result: Result) -> None:
-    task, record = result._task(), result._record
-    preprocessing, baselines = task.preprocessing, record["baselines"]
-    task.vector(result.alpha)
-    for value in (baselines["shared"], *baselines["per_instance"], record["certificate"]["clip"]):
-        _options.positive_number("a baseline's value or H", value)
-    vectors = [preprocessing.shift, preprocessing.scale, preprocessing.centre]
-    vectors += [np.array(baselines["pooled"]["coefficients"], dtype=float)[1:]] if baselines["pooled"] else []
-    if any(vector is not None and vector.shape != (preprocessing.width,) for vector in vectors):
-        raise ValueError(f"a vector is not of the length {preprocessing.width}")
-    data = record["settings"]["data"]
-    require_same_roles(data, data, preprocessing.classes)
-    if data["kind"] == "table":
-        result._table_options(split=True)
-    if baselines["pooled"]:
-        for key in (
-            "instances",
-            "columns",
-            *(("offset_penalty",) if task.model.classifier and task.model.intercept else ()),
-        ):
-            _options.positive_number(f"the pooled model's {key}", baselines["pooled"][key])
-
-
-def lasting_options(settings: dict[str, Any]) -> dict[str, Any]:
-    """The reading options that belong to the data, and not to one file of it."""
-    return {name: value for name, value in settings["reading"].items() if name in ("na_values", "date_order")}
-
-
-def _spaced(data: InstanceSet) -> InstanceSet:
-    """A sample from all through the data, whose first instances may be unlike the rest."""
-    return data.take(slice(None, None, -(-len(data) // HELD_OUT_SAMPLE)))
-
-
-def dropped(data: InstanceSet) -> dict[str, Any]:
-    return {"rows": data.dropped_rows, "columns": dict(data.dropped)}
+    return Result(stored, solution)

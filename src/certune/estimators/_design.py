@@ -11,9 +11,9 @@ from certune._data.instances import Instances
 from certune._data.preprocessing import Preprocessing
 from certune._data.schema import Schema
 from certune._errors import InputError
-from certune._linear.regression import Regression, source_places
-from certune._search.objective import fit_instances
-from certune._search.task import Task
+from certune._linear.groups import source_places
+from certune._linear.problem import LinearProblem
+from certune._linear.regression import Regression
 from certune.estimators._folds import dataset
 from certune.estimators._linear import Matrix
 from certune.estimators._squares import Centre, reduced
@@ -21,7 +21,7 @@ from certune.estimators._squares import Centre, reduced
 
 @dataclass(frozen=True)
 class Design:
-    task: Task
+    problem: LinearProblem
     """On reduced rows, which are already centred, weighted and scaled. Its columns are x0, x1, …"""
     used: Ints  # the features that the model names
     scale: Floats
@@ -37,7 +37,8 @@ class Design:
     ) -> "Design":
         if meaning.classes is not None:
             raise InputError("This preprocessing is a classifier's. Use CostSensitiveSVC.")
-        bound, sources = model._bind(Schema(meaning.sources))
+        bound = model._resolved_on(schema := Schema(meaning.sources))
+        sources = schema.in_order(bound._used_columns(schema))
         places = source_places(meaning.layout)
         used = np.array([place for source in sources for place in places[source]], dtype=np.int64)
         names = {place: f"x{number}" for number, place in enumerate(used)}
@@ -51,7 +52,7 @@ class Design:
         for penalty in getattr(bound, "penalties", {}).values():
             penalty.columns = renamed(penalty.columns)
         return cls(
-            Task(bound, Preprocessing(tuple(names.values()), {})),
+            LinearProblem(bound._linear_model(), Preprocessing(tuple(names.values()), {})),
             used,
             np.ones(len(used)) if meaning.scale is None else meaning.scale[used],
             np.zeros(len(used)) if meaning.centre is None else meaning.centre[used],
@@ -64,8 +65,8 @@ class Design:
     def fit(self, alpha: Floats, threads: int) -> tuple[Floats, Floats]:
         """Each target's coefficients for the used features, and its intercept, in the data's own units."""
         A, B, centre = self._reduced(np.flatnonzero(self.weight))
-        data = dataset(self.task, Instances.from_targets(A, B))
-        fitted = fit_instances(self.task, data, alpha, threads, training_only=False)
+        data = dataset(self.problem, Instances.from_targets(A, B))
+        fitted = self.problem.fit_all(data, alpha, threads, training_only=False)
         slopes = (fitted[:, :-1] + self.pooled) / self.scale
         return slopes, centre.targets - slopes @ centre.features
 

@@ -11,9 +11,11 @@ from certune._arrays import Floats, Ints
 from certune._data.dataset import Dataset
 from certune._data.instances import Instances
 from certune._errors import InputError
+from certune._linear.penalty_values import Bounds
+from certune._linear.problem import LinearProblem
+from certune._search.diagonal import best_shared
 from certune._search.mean_loss import MeanLoss
 from certune._search.search import Search
-from certune._search.task import Bounds, Task
 from certune._threads import thread_count
 from certune.estimators._linear import Matrix
 
@@ -47,27 +49,27 @@ def _consumed(splitter: Any) -> set[str]:
     return set(splitter.get_metadata_routing().consumes("split", ["groups"]))
 
 
-def dataset(task: Task, instances: Instances) -> Dataset:
-    return instances._source.load(task.preprocessing.request())
+def dataset(problem: LinearProblem, instances: Instances) -> Dataset:
+    return instances._source.load(problem.preprocessing.request())
 
 
 def search(
-    task: Task, sets: Iterable[Instances], bounds: Bounds | None, threads: int | None
+    problem: LinearProblem, sets: Iterable[Instances], bounds: Bounds | None, threads: int | None
 ) -> tuple[Floats, float]:
     """The best alpha, and its loss: the mean over `sets` of the mean over their instances."""
-    datasets, threads = [dataset(task, each) for each in sets], thread_count(threads)
+    datasets, threads = [dataset(problem, each) for each in sets], thread_count(threads)
 
     def default() -> tuple[float, float]:
-        ranges = np.array([task.default_bounds(data) for data in datasets])
+        ranges = np.array([problem.default_bounds(data) for data in datasets])
         return float(ranges.min()), float(ranges.max())
 
-    box = task.box(bounds, default)
-    means = [MeanLoss.of(task, data, threads) for data in datasets]
-    parts = [replace(part, shares=part.shares / len(means)) for mean in means for part in mean.parts]
-    mean, searching = replace(means[0], parts=parts), Search(box, 0)
-    shared = np.clip(searching.best_shared(mean, precise=False).alpha, box.lower, box.upper)
+    box = problem.bounded(bounds, default).box
+    means = [MeanLoss.of(problem, data, threads) for data in datasets]
+    batches = [replace(each, shares=each.shares / len(means)) for mean in means for each in mean.batches]
+    mean, searching = replace(means[0], batches=batches), Search(box, 0)
+    shared = box.clip(best_shared(searching, mean, precise=False).alpha)
     # Where the folds are already predicted exactly, a search would follow rounding errors.
-    if (loss := mean(shared).loss) <= _EXACT * max(searching.moves[0]["losses"]):
+    if (loss := mean(shared).loss) <= _EXACT * max(searching.moves[0].losses):
         return shared, loss
     best = searching.best(mean, shared)
     return best.alpha, best.loss

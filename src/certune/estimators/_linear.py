@@ -18,8 +18,8 @@ from certune._data.preprocessing import Preprocessing
 from certune._data.table_source import read_features
 from certune._errors import InputError, listed
 from certune._io import ReadOptions, frame_table
+from certune._linear.problem import LinearProblem
 from certune._memory import check_memory
-from certune._search.task import Task
 
 Matrix = Any  # a NumPy array or a SciPy CSR matrix, of float64
 FEWER = "Use fewer columns."
@@ -59,9 +59,9 @@ class Linear(BaseEstimator):  # type: ignore[misc]
         return np.asarray(X @ self.coef_.T + self.intercept_)
 
 
-def alpha_vector(task: Task, alpha: Any) -> Floats:
+def alpha_vector(problem: LinearProblem, alpha: Any) -> Floats:
     """One number stands for the same value everywhere."""
-    return task.vector(task.shared(float(alpha)) if isinstance(alpha, Real) else alpha)
+    return problem.vector(problem.shared(float(alpha)) if isinstance(alpha, Real) else alpha)
 
 
 def _restored(saved: Any) -> Preprocessing | None:

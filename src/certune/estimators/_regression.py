@@ -10,9 +10,10 @@ from sklearn.base import RegressorMixin
 from certune._arrays import Floats
 from certune._data.schema import Columns
 from certune._linear.group_lasso.model import GroupLasso
-from certune._linear.regression import Groups, Regression
+from certune._linear.groups import Groups
+from certune._linear.penalty_values import Alpha, Bounds
+from certune._linear.regression import Regression
 from certune._linear.ridge.model import Ridge
-from certune._search.task import Alpha, Bounds
 from certune._threads import thread_count
 from certune.estimators import _folds
 from certune.estimators._design import Design
@@ -43,7 +44,7 @@ class _Regressor(RegressorMixin, Linear):  # type: ignore[misc]
         slopes, intercepts = design.fit(alpha, threads)
         coefficients = np.zeros((len(slopes), len(self.coef_names_)))
         coefficients[:, design.used] = slopes
-        self.alpha_ = design.task.named(alpha)
+        self.alpha_ = design.problem.space.values(alpha)
         self.coef_ = coefficients[0] if y.ndim == 1 else coefficients
         self.intercept_ = float(intercepts[0]) if y.ndim == 1 else intercepts
         return self
@@ -52,7 +53,7 @@ class _Regressor(RegressorMixin, Linear):  # type: ignore[misc]
 class _Fixed(_Regressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         design, y = self._design(X, y, sample_weight, self.preprocessing)
-        return self._finish(design, y, alpha_vector(design.task, self.alpha), threads=1)
+        return self._finish(design, y, alpha_vector(design.problem, self.alpha), threads=1)
 
 
 class _SelfTuning(_Regressor):
@@ -60,7 +61,9 @@ class _SelfTuning(_Regressor):
         """Tune alpha on the folds, then fit all rows. Here `groups` labels the rows, for the splitter."""
         design, y = self._design(X, y, sample_weight, None)
         folds = _folds.folds(self.cv, design.X, y, design.weight, groups, classifier=False)
-        alpha, self.cv_loss_ = _folds.search(design.task, design.instances(folds), self.bounds, self.threads)
+        alpha, self.cv_loss_ = _folds.search(
+            design.problem, design.instances(folds), self.bounds, self.threads
+        )
         return self._finish(design, y, alpha, thread_count(self.threads))
 
 

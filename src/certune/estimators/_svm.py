@@ -17,9 +17,9 @@ from certune._data.instances import Instances
 from certune._data.labels import label_text
 from certune._data.preprocessing import Preprocessing
 from certune._errors import InputError
+from certune._linear.penalty_values import Alpha, Bounds
+from certune._linear.problem import LinearProblem
 from certune._linear.svm.model import CostSensitiveSVM
-from certune._search.objective import fit_instances
-from certune._search.task import Alpha, Bounds, Task
 from certune.estimators import _folds
 from certune.estimators._classes import coded
 from certune.estimators._linear import Linear, alpha_vector, dense
@@ -105,19 +105,19 @@ class _Classifier(ClassifierMixin, Linear):  # type: ignore[misc]
         )
         return _Table(dense(X), signs, weight, cost_group, numeric, labels)
 
-    def _task(self, table: _Table, fixed: Any = None) -> Task:
+    def _problem(self, table: _Table, fixed: Any = None) -> LinearProblem:
         model = CostSensitiveSVM(lam=self.lam, fixed=_by_label(fixed), intercept=self.fit_intercept)
-        return Task(model, table.preprocessing)
+        return LinearProblem(model._linear_model(), table.preprocessing)
 
-    def _finish(self, task: Task, table: _Table, alpha: Floats) -> Self:
+    def _finish(self, problem: LinearProblem, table: _Table, alpha: Floats) -> Self:
         whole = Instances.from_arrays(
             table.X[None], table.signs[None], cost_groups=table.cost_group[None], weights=table.weight[None]
         )
-        fitted = fit_instances(task, _folds.dataset(task, whole), alpha, 1, training_only=False)
+        fitted = problem.fit_all(_folds.dataset(problem, whole), alpha, 1, training_only=False)
         # scikit-learn's metrics take the greater label for the one that a positive score stands for.
         self._reversed = bool(table.labels[0] > table.labels[1])
-        fitted = task.preprocessing.in_data_units(fitted) * (-1 if self._reversed else 1)
-        self.classes_, self.alpha_ = np.sort(table.labels), task.named(alpha)
+        fitted = problem.preprocessing.in_data_units(fitted) * (-1 if self._reversed else 1)
+        self.classes_, self.alpha_ = np.sort(table.labels), problem.space.values(alpha)
         self.coef_, self.intercept_ = fitted[:, :-1], fitted[:, -1]
         return self
 
@@ -156,8 +156,8 @@ class CostSensitiveSVC(_Classifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, cost_group: Any = None) -> Self:
         """`cost_group` has a label for each row. By default it is the row's class."""
         table = self._table(X, y, sample_weight, cost_group, self.preprocessing, self.alpha)
-        task = self._task(table)
-        return self._finish(task, table, alpha_vector(task, _by_label(self.alpha)))
+        problem = self._problem(table)
+        return self._finish(problem, table, alpha_vector(problem, _by_label(self.alpha)))
 
 
 class CostSensitiveSVCCV(_Classifier):
@@ -189,9 +189,9 @@ class CostSensitiveSVCCV(_Classifier):
     ) -> Self:
         """Tune the costs on the folds, then fit all rows. `groups` labels the rows, for the splitter."""
         table = self._table(X, y, sample_weight, cost_group, None, None)
-        task = self._task(table, self.fixed)
+        problem = self._problem(table, self.fixed)
         folds = _folds.folds(self.cv, table.X, table.signs, table.weight, groups, classifier=True)
         alpha, self.cv_loss_ = _folds.search(
-            task, [table.instances(folds)], _by_label(self.bounds), self.threads
+            problem, [table.instances(folds)], _by_label(self.bounds), self.threads
         )
-        return self._finish(task, table, alpha)
+        return self._finish(problem, table, alpha)

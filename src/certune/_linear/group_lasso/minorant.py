@@ -6,7 +6,7 @@ conditions bound zᵀθ. A problem is (d + 1, rows): the columns of A, group aft
 """
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,13 +14,11 @@ from certune._arrays import Floats, Ints
 from certune._compile import kernel, routine
 from certune._data.batch import Batch
 from certune._linear import dense, lanes
+from certune._linear.centring import centres_of
 from certune._linear.dense import row_dot
 from certune._linear.group_lasso.problems import Problems
 from certune._linear.interpolation import Interpolating, largest_gap, share_blame
 from certune._search.minorant import UNIT_ROUNDOFF
-
-if TYPE_CHECKING:
-    from certune._linear.group_lasso.model import GroupLasso
 
 _MOST_RANK = 500
 _FIRM = 1e4  # how much more a slope along a live group's direction costs than one across it
@@ -29,15 +27,14 @@ _FIRM = 1e4  # how much more a slope along a live group's direction costs than o
 class GroupLassoMinorant(Interpolating):
     weakness = "the group lasso's solver did not converge at a corner of the box"
 
-    def __init__(self, model: "GroupLasso", batch: Batch) -> None:
+    def __init__(self, batch: Batch, groups: list[Ints], intercept: bool) -> None:
         count, width = len(batch.train), len(batch.layout.columns)
         super().__init__(count, count * width)
         if min(width, np.diff(batch.train.starts).max()) > _MOST_RANK:
             self.weakness = f"the group lasso has no minorant for more than {_MOST_RANK} rows and columns"
             self._most_axes = -1
             return
-        groups = list(model._group_columns(batch.layout).values())
-        self._problems = Problems.of(batch, groups, model._centres(batch.train))
+        self._problems = Problems.of(batch, groups, centres_of(batch.train, intercept))
         self._train = np.ascontiguousarray(lanes.separated(self._problems.train, count))
         self._held = np.ascontiguousarray(lanes.separated(self._problems.validation, count))
         # It only proposes y, so its accuracy affects no bound's validity.

@@ -1,21 +1,20 @@
-"""The group-lasso model: its options, and how it meets the data."""
+"""The group lasso: its options and its regulariser."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import Self
 
 import numpy as np
 
 from certune import theory
-from certune._arrays import Floats
+from certune._arrays import Floats, Ints
 from certune._data.batch import Batch, Layout
 from certune._data.schema import Schema
-from certune._errors import InputError
 from certune._linear import lanes
 from certune._linear.group_lasso.problems import Problems
 from certune._linear.optimistic import least_validation_losses
-from certune._linear.regression import Regression
-
-if TYPE_CHECKING:
-    from certune._search.minorant import Minorant
+from certune._linear.regression import Grouped, Regression
+from certune._search.learner import Complexity
+from certune._search.minorant import Minorant
+from certune._search.problem import Warm
 
 
 class GroupLasso(Regression):
@@ -25,65 +24,59 @@ class GroupLasso(Regression):
     shortest penalised coefficients. The arguments are those of `Ridge`, but groups cannot overlap.
     """
 
-    _prefers_row_spans = True
+    _preset_name, _preset_title = "group-lasso", "Group lasso"
 
     @property
-    def name(self) -> str:
-        return "group-lasso"
+    def _regulariser(self) -> "GroupNorms":
+        return GroupNorms(self.groups, self.unpenalized, self.intercept, self.shrink_to)
 
-    def hyperparameters(self, layout: Layout) -> list[str]:
-        return list(self._group_columns(layout))
+    def _resolved_on(self, schema: Schema) -> Self:
+        return super()._resolved_on(schema)._require_disjoint()
+
+
+class GroupNorms(Grouped):
+    prefers_row_spans = True
+
+    def switches(self, layout: Layout) -> dict[str, Ints]:
+        return self.places(layout)
 
     def prepare(self, batch: Batch) -> Problems:
-        return Problems.of(
-            batch, list(self._group_columns(batch.layout).values()), self._centres(batch.train)
-        )
+        return Problems.of(batch, list(self.places(batch.layout).values()), self.centres(batch))
 
     def fit(self, state: Problems, alpha: Floats) -> Floats:
         return state.fit(alpha)
 
-    def evaluate(self, state: Problems, alpha: Floats, memory: dict[str, Any]) -> tuple[Floats, Floats]:
+    def evaluate(self, state: Problems, alpha: Floats, warm: Warm) -> tuple[Floats, Floats]:
         # After a long jump, the last solution is a worse start than a guess.
-        if "alpha" in memory and np.abs(np.log(alpha / memory["alpha"])).max() < 2:
-            memory["alpha"] = alpha
-            losses, gradients = state.evaluate(alpha, memory["norms"])
+        if "alpha" in warm and np.abs(np.log(alpha / warm["alpha"])).max() < 2:
+            warm["alpha"] = alpha
+            losses, gradients = state.evaluate(alpha, warm["norms"])
             if np.isfinite(losses).all():
                 return losses, gradients
-        memory.update(alpha=alpha, norms=state.start(alpha))
-        return state.evaluate(alpha, memory["norms"])
+        warm.update(alpha=alpha, norms=state.start(alpha))
+        return state.evaluate(alpha, warm["norms"])
 
-    def default_bounds(self, batch: Batch) -> tuple[float, float] | None:
+    def bounds(self, batch: Batch) -> tuple[float, float] | None:
         """Up to a value that switches every group off, and far below each group's usual one."""
         state = self.prepare(batch)
         pull = lanes.separated(state.pull, len(state.centres))
         usual = [np.median(group[group > 0]) for group in pull.T if group.any()]
         return (1e-4 * float(min(usual)), 2 * float(pull.max())) if usual else None
 
-    def structure(self, layout: Layout, train_rows: int, validation_rows: int) -> theory.Structure:
-        return theory.GroupLasso(len(self.hyperparameters(layout)), len(layout.columns))
+    def complexity(self, layout: Layout, train_rows: int, validation_rows: int) -> Complexity:
+        shortest = ", with the shortest unpenalised coefficients" * bool(self.unpenalized)
+        structure = theory.GroupLasso(len(self.names(layout)), len(layout.columns))
+        return Complexity(structure, scope=f"This is about the optimistic loss{shortest}. ")
 
-    def minorant(self, batch: Batch) -> "Minorant":
+    def minorant(self, batch: Batch) -> Minorant:
         from certune._linear.group_lasso.minorant import GroupLassoMinorant
 
-        return GroupLassoMinorant(self, batch)
+        return GroupLassoMinorant(batch, list(self.places(batch.layout).values()), self.intercept)
 
-    def _bind(self, schema: Schema) -> tuple[Self, list[str]]:
-        bound, columns = super()._bind(schema)
-        assert isinstance(bound.groups, dict)
-        owners: dict[str, str] = {}
-        for name, members in bound.groups.items():
-            for column in members:
-                if owners.setdefault(column, name) != name:
-                    raise InputError(
-                        f"Column {column!r} is in the groups {owners[column]!r} and {name!r}, "
-                        "but a group lasso's groups cannot overlap."
-                    )
-        return bound, columns
-
-    def _optimistic(self, batch: Batch, alpha: Floats) -> Floats:
+    def optimistic(self, batch: Batch, alpha: Floats) -> Floats:
         state = self.prepare(batch)
         fitted = state.fit(alpha)
-        groups = list(self._group_columns(batch.layout).values())
+        groups = list(self.places(batch.layout).values())
         width = len(batch.layout.columns)
 
         def rays(problem: int, table: Floats) -> Floats:

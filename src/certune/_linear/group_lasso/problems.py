@@ -7,9 +7,9 @@ import numpy as np
 from certune._arrays import Floats, Ints
 from certune._data.batch import Batch, starts_of
 from certune._linear import lanes
+from certune._linear.centring import scaled_table, with_intercepts
 from certune._linear.group_lasso import newton
 from certune._linear.group_lasso.reduction import reduced
-from certune._linear.regression import scaled_table, with_intercepts
 
 
 @dataclass(frozen=True)

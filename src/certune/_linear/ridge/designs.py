@@ -13,7 +13,7 @@ import numpy as np
 from certune._arrays import Floats
 from certune._data.batch import Batch, Rows, places
 from certune._data.shared import SharedRows
-from certune._linear.regression import with_intercepts
+from certune._linear.centring import with_intercepts
 
 _SOLVING = threading.Lock()
 

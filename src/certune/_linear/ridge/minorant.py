@@ -1,20 +1,19 @@
 """Ridge's minorant: a second-order expansion with an enclosed remainder. docs/proving.md has the proof."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from certune._arrays import Floats, Ints
 from certune._data.batch import Batch
 from certune._linear import lanes
+from certune._linear.centring import centres_of
 from certune._linear.ridge import minorant_kernel
 from certune._linear.ridge.minorant_idle import Idle, pin_unpenalised
 from certune._linear.ridge.moments import Moments
+from certune._linear.ridge.penalties import Entries
 from certune._search.minorant import UNIT_ROUNDOFF, Survey, Surveyor, blank_survey, log_middle
-
-if TYPE_CHECKING:
-    from certune._linear.ridge.model import Ridge
 
 _MOST_COLUMNS = 500
 _KNEE = 0.7  # as a share of the α at which a penalty is as large as its columns' sum of squares
@@ -24,14 +23,13 @@ _PULL = 0.7  # of a cut, from the middle in log α towards the centre
 class RidgeMinorant(Surveyor):
     weakness = "the penalised normal equations are singular, or too ill-conditioned to bound their rounding"
 
-    def __init__(self, model: "Ridge", batch: Batch) -> None:
+    def __init__(self, batch: Batch, entries: Entries, intercept: bool, penalty_rows: int) -> None:
         width, self._count = len(batch.layout.columns), len(batch.train)
         if width > _MOST_COLUMNS:
             self.weakness = f"ridge has no minorant for more than {_MOST_COLUMNS} columns"
             self._most_axes = -1
             return
-        entries = model._entries(batch.layout)
-        self._moments = moments = Moments.of(batch, entries, model._centres(batch.train))
+        self._moments = moments = Moments.of(batch, entries, centres_of(batch.train, intercept))
 
         on = entries.row == entries.column
         self._alone = ~np.isin(np.arange(width), [entries.row[~on], entries.column[~on]])
@@ -42,8 +40,6 @@ class RidgeMinorant(Surveyor):
 
         # The longest chain of roundings behind any entry of a factor, a solution or a form.
         rows = int(np.diff(batch.train.starts).max() + np.diff(batch.validation.starts).max())
-        matrices = [each._matrix for each in model.penalties.values() if each._matrix is not None]
-        penalty_rows = max(map(len, matrices), default=0)
         self._rounding = UNIT_ROUNDOFF * (2 * rows + penalty_rows + 4 * width + 2 * len(self._even) + 32)
         if pin_unpenalised(batch.train, moments, self._rounding):
             self._rounding *= 4  # the columns have moved as well

@@ -12,7 +12,7 @@ import numpy as np
 from certune._arrays import Flags, Floats, Ints
 from certune._data.batch import Rows
 from certune._linear import lanes
-from certune._linear.regression import scaled_table
+from certune._linear.centring import scaled_table
 from certune._linear.ridge.moments import Moments
 
 _UNSEEN = 1e-11  # a share of the columns' largest length

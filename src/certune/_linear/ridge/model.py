@@ -2,25 +2,15 @@
 
 import copy
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
-import numpy as np
-
-from certune import theory
-from certune._arrays import Floats, Ints
-from certune._data.batch import Batch, Layout
 from certune._data.schema import Columns, Schema
 from certune._errors import InputError
-from certune._linear.optimistic import least_validation_losses
-from certune._linear.regression import Groups, Regression, scaled_table, source_places
-from certune._linear.ridge import methods
-from certune._linear.ridge.designs import Targets
-from certune._linear.ridge.moments import Moments
-from certune._linear.ridge.penalties import Entries, Penalty
-
-if TYPE_CHECKING:
-    from certune._search.minorant import Minorant
+from certune._linear.groups import Groups
+from certune._linear.regression import Regression
+from certune._linear.ridge.penalties import Penalty
+from certune._linear.ridge.regulariser import Quadratic
+from certune._record.settings import Keywords
 
 
 class Ridge(Regression):
@@ -39,7 +29,7 @@ class Ridge(Regression):
         shrink_to: "zero", or "pooled" to penalise the distance from one fit to all instances.
     """
 
-    _shares_designs = True
+    _preset_name, _preset_title = "ridge", "Ridge"
 
     def __init__(
         self,
@@ -63,47 +53,11 @@ class Ridge(Regression):
         )
 
     @property
-    def name(self) -> str:
-        return "ridge"
+    def _regulariser(self) -> Quadratic:
+        return Quadratic(self.groups, self.unpenalized, self.intercept, self.shrink_to, self.penalties)
 
-    def hyperparameters(self, layout: Layout) -> list[str]:
-        return [*self._group_columns(layout), *self.penalties]
-
-    def prepare(self, batch: Batch) -> Moments | Targets:
-        entries = self._entries(batch.layout)
-        if methods.suits_lanes(batch):
-            return Moments.of(batch, entries, self._centres(batch.train))
-        return methods.as_targets(batch, entries, self.intercept)
-
-    def fit(self, state: Moments | Targets, alpha: Floats) -> Floats:
-        return state.fit(alpha)
-
-    def evaluate(
-        self, state: Moments | Targets, alpha: Floats, memory: dict[str, Any]
-    ) -> tuple[Floats, Floats]:
-        return state.evaluate(alpha)
-
-    def default_bounds(self, batch: Batch) -> tuple[float, float] | None:
-        """Around the values at which each penalty is as large as its columns' sum of squares."""
-        table = scaled_table(batch.train, self._centres(batch.train), averaged=False)
-        squares = np.einsum("rd,rd->d", table, table) / len(batch.train)
-        entries = self._entries(batch.layout)
-        on = entries.row == entries.column
-        even = np.bincount(entries.owner[on], squares[entries.row[on]]) / np.bincount(
-            entries.owner[on], entries.value[on]
-        )
-        return (1e-5 * even[even > 0].min(), 1e4 * even.max()) if even.any() else None
-
-    def structure(self, layout: Layout, train_rows: int, validation_rows: int) -> theory.Structure:
-        return theory.Ridge(len(self.hyperparameters(layout)), len(layout.columns))
-
-    def minorant(self, batch: Batch) -> "Minorant":
-        from certune._linear.ridge.minorant import RidgeMinorant
-
-        return RidgeMinorant(self, batch)
-
-    def _bind(self, schema: Schema) -> tuple[Self, list[str]]:
-        bound, columns = super()._bind(schema)
+    def _resolved_on(self, schema: Schema) -> Self:
+        bound = super()._resolved_on(schema)
         bound.penalties = {name: copy.copy(penalty) for name, penalty in self.penalties.items()}
         for name, penalty in bound.penalties.items():
             if isinstance(bound.groups, dict) and name in bound.groups:
@@ -111,52 +65,22 @@ class Ridge(Regression):
             # A matrix has a column for every feature; differences skip the unpenalised ones.
             spanned = [each for each in schema.features if not (penalty._order and each in bound.unpenalized)]
             penalty.columns = list(spanned if penalty.columns is None else schema.match(penalty.columns))
-            columns += map(str, penalty.columns)
-        return bound, schema.in_order(columns)
+        return bound
 
-    def _entries(self, layout: Layout) -> Entries:
-        sources = source_places(layout)
-        matrices: list[tuple[Ints, Floats]] = []
-        for name, penalty in self.penalties.items():
-            places = np.array([place for column in penalty.columns or sources for place in sources[column]])
-            matrix = penalty._matrix_for(name, len(places))
-            for place in places[matrix.any(axis=0)]:
-                if layout.sources[place] in self.unpenalized:
-                    raise InputError(
-                        f"Column {layout.sources[place]!r} is both unpenalized and in penalty {name!r}."
-                    )
-            matrices.append((places, matrix))
-        return Entries.of(list(self._group_columns(layout).values()), matrices)
+    def _used_columns(self, schema: Schema) -> list[str]:
+        spanned = (str(column) for penalty in self.penalties.values() for column in penalty.columns or ())
+        return [*super()._used_columns(schema), *spanned]
 
-    def _column_kinds(self, layout: Layout) -> Ints:
-        kinds, sources = super()._column_kinds(layout), source_places(layout)
-        for penalty in self.penalties.values():
-            for column in penalty.columns or sources:
-                kinds[sources[column]] = np.array(sources[column]) - len(kinds)  # negative, and in order
-        return kinds
-
-    def _for_search(self, state: Moments | Targets) -> Moments | Targets:
-        return replace(state, design=state.design.lean()) if isinstance(state, Targets) else state
-
-    def _optimistic(self, batch: Batch, alpha: Floats) -> Floats:
-        # The minimisers differ by the directions that neither the rows nor any penalty sees.
-        entries, width = self._entries(batch.layout), len(batch.layout.columns)
-        if self.penalties:
-            basis, seen = entries.eigenbasis(width)
-            unpenalised = basis[:, ~seen]
-        else:
-            unpenalised = np.arange(width)[:, None] == np.setdiff1d(np.arange(width), entries.row)
-        fitted, nothing = self.prepare(batch).fit(alpha), np.empty((width, 0))
-        return least_validation_losses(
-            batch, self._centres(batch.train), fitted, unpenalised, lambda *_: nothing
-        )
-
-    def _leave_one_out(self, batch: Batch, state: Moments | Targets, alphas: Floats) -> Floats:
-        return state.leave_one_out(batch.train, self.intercept, alphas)
-
-    def _arguments(self) -> dict[str, Any]:
+    def _arguments(self) -> Keywords:
         penalties = {name: penalty._to_dict() for name, penalty in self.penalties.items()}
         return {**super()._arguments(), "penalties": penalties}
+
+    @classmethod
+    def _rebuilt(cls, arguments: Keywords) -> Self:
+        penalties = {
+            name: Penalty._from_dict(saved) for name, saved in arguments.get("penalties", {}).items()
+        }
+        return super()._rebuilt({**arguments, "penalties": penalties})
 
 
 def _named(penalties: Mapping[str, Any] | Iterable[Any] | None) -> dict[str, Penalty]:

@@ -7,8 +7,8 @@ import numpy as np
 from certune._arrays import Floats, Ints
 from certune._data.batch import Batch, Rows
 from certune._linear import lanes
+from certune._linear.centring import scaled_table, with_intercepts
 from certune._linear.lane_algebra import triangle
-from certune._linear.regression import scaled_table, with_intercepts
 from certune._linear.ridge import kernels, singular
 from certune._linear.ridge.penalties import Entries
 

@@ -1,13 +1,11 @@
 """The SVM's minorant: w lies in a ball around the interpolation of the corners' solutions."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from certune._arrays import Floats
 from certune._compile import kernel, routine
-from certune._data.batch import Batch
 from certune._linear import dense
 from certune._linear.interpolation import Interpolating, largest_gap, share_blame
 from certune._linear.lanes import WIDTH
@@ -15,21 +13,18 @@ from certune._linear.svm import rows
 from certune._linear.svm.problems import Problems, Signed
 from certune._search.minorant import UNIT_ROUNDOFF
 
-if TYPE_CHECKING:
-    from certune._linear.svm.model import CostSensitiveSVM
-
 _SWEEPS = 3
 
 
 class SVMMinorant(Interpolating):
     weakness = "the SVM's solver did not converge at a corner of the box"
 
-    def __init__(self, model: "CostSensitiveSVM", batch: Batch) -> None:
-        train, held = Signed.of(batch.train, model.intercept), Signed.of(batch.validation, model.intercept)
-        self._problems = Problems(train, held, model.lam)
+    def __init__(self, problems: Problems) -> None:
+        self._problems, train, held = problems, problems.train, problems.validation
+        count = len(train.starts) - 1
         self._bytes = train.z.nbytes + held.z.nbytes
         self._effort = 8 * len(train.share) * (train.z.shape[1] + 10) ** 2
-        super().__init__(len(batch.train), len(train.share) + len(batch.train) * train.z.shape[1])
+        super().__init__(count, len(train.share) + count * train.z.shape[1])
 
     def _solve(self, alpha: Floats) -> Floats:
         multipliers = np.empty(len(self._problems.train.share))

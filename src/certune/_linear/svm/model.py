@@ -1,27 +1,28 @@
-"""The SVM model: its options, and how it meets the data."""
+"""The SVM: its options and its regulariser."""
 
 import copy
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from certune import _options, theory
 from certune._arrays import Floats, Ints
-from certune._data.batch import Batch, Layout, Rows
+from certune._data.batch import Batch, Layout
 from certune._data.schema import Columns, Schema, as_list
-from certune._linear.model import Model, validation_losses
-from certune._linear.regression import checked_fixed
+from certune._linear.losses import Hinge
+from certune._linear.preset import Preset, checked_fixed
+from certune._linear.regulariser import Regulariser
 from certune._linear.svm.problems import Problems, Signed
-
-if TYPE_CHECKING:
-    from certune._search.minorant import Minorant
-
+from certune._search.learner import Complexity
+from certune._search.minorant import Minorant
+from certune._search.problem import Warm
 
 _NEAR = 0.35  # in log alpha
 
 
-class CostSensitiveSVM(Model):
+class CostSensitiveSVM(Preset):
     """Minimise λ/2 ‖w‖² + (1/n) Σ α_c(j) max(0, 1 − y_j a_jᵀw), and validate by the mean hinge.
 
     c(j) is row j's cost group: its class, unless the data names cost groups. The minimiser is unique.
@@ -36,7 +37,7 @@ class CostSensitiveSVM(Model):
     """
 
     classifier = True
-    _prefers_row_spans = True
+    _preset_name, _preset_title, _preset_loss = "svm", "Cost-sensitive SVM", Hinge()
 
     def __init__(
         self,
@@ -56,10 +57,24 @@ class CostSensitiveSVM(Model):
         return f"CostSensitiveSVM(lam={self.lam!r}, features={self.features!r})"
 
     @property
-    def name(self) -> str:
-        return "svm"
+    def _regulariser(self) -> "Costs":
+        return Costs(self.lam, self.intercept)
 
-    def hyperparameters(self, layout: Layout) -> list[str]:
+    def _resolved_on(self, schema: Schema) -> Self:
+        bound = copy.copy(self)
+        bound.features = schema.in_order(self._used_columns(schema))
+        return bound
+
+
+@dataclass(frozen=True)
+class Costs(Regulariser):
+    lam: float
+    intercept: bool
+
+    parameter = "cost group"
+    prefers_row_spans = True
+
+    def names(self, layout: Layout) -> list[str]:
         return list(layout.cost_groups)
 
     def prepare(self, batch: Batch) -> Problems:
@@ -71,19 +86,13 @@ class CostSensitiveSVM(Model):
         w = state.solve(alpha, np.empty(len(state.train.share)), warm=False)[0]
         return w if self.intercept else np.column_stack([w, np.zeros(len(w))])
 
-    def predict(self, coefficients: Floats, rows: Rows) -> Floats:
-        return rows.scores(coefficients)
-
-    def loss(self, predictions: Floats, rows: Rows) -> Floats:
-        return np.maximum(1 - rows.target * predictions, 0)
-
-    def evaluate(self, state: Problems, alpha: Floats, memory: dict[str, Any]) -> tuple[Floats, Floats]:
+    def evaluate(self, state: Problems, alpha: Floats, warm: Warm) -> tuple[Floats, Floats]:
         # After a long jump, most rows change sides and a cold start is quicker.
-        warm = "alpha" in memory and bool(np.abs(np.log(alpha / memory["alpha"])).max() < _NEAR)
-        memory["alpha"] = alpha
-        return state.solve(alpha, memory.setdefault("s", np.empty(len(state.train.share))), warm)[1:]
+        is_near = "alpha" in warm and bool(np.abs(np.log(alpha / warm["alpha"])).max() < _NEAR)
+        warm["alpha"] = alpha
+        return state.solve(alpha, warm.setdefault("s", np.empty(len(state.train.share))), is_near)[1:]
 
-    def default_bounds(self, batch: Batch) -> tuple[float, float] | None:
+    def bounds(self, batch: Batch) -> tuple[float, float] | None:
         """From costs that leave w near zero, to costs at which λ no longer matters."""
         squares = batch.train.mean(batch.train.features**2).mean(axis=0)
         squares = np.append(squares, 1.0) if self.intercept else squares
@@ -93,30 +102,23 @@ class CostSensitiveSVM(Model):
             np.median(squares[squares > 0])
         )
 
-    def structure(self, layout: Layout, train_rows: int, validation_rows: int) -> theory.Structure:
+    def complexity(self, layout: Layout, train_rows: int, validation_rows: int) -> Complexity:
         width = len(layout.columns) + self.intercept
-        return theory.CostSensitiveSVM(len(layout.cost_groups), width, train_rows, validation_rows)
+        structure = theory.CostSensitiveSVM(len(layout.cost_groups), width, train_rows, validation_rows)
+        return Complexity(structure, any_size=False)
 
-    def minorant(self, batch: Batch) -> "Minorant":
+    def minorant(self, batch: Batch) -> Minorant:
         from certune._linear.svm.minorant import SVMMinorant
 
-        return SVMMinorant(self, batch)
+        return SVMMinorant(self.prepare(batch))
 
-    def _bind(self, schema: Schema) -> tuple[Self, list[str]]:
-        bound = copy.copy(self)
-        bound.features = columns = super()._bind(schema)[1]
-        return bound, columns
-
-    def _column_kinds(self, layout: Layout) -> Ints:
+    def kinds(self, layout: Layout) -> Ints:
         return np.zeros(len(layout.columns), dtype=np.int64)
 
-    def _optimistic(self, batch: Batch, alpha: Floats) -> Floats:
-        return validation_losses(self, self.fit(self.prepare(batch), alpha), batch.validation)
+    def optimistic(self, batch: Batch, alpha: Floats) -> Floats:
+        return batch.validation.mean(Hinge().of(self.fit(self.prepare(batch), alpha), batch.validation))
 
-    def _edge_meaning(self, upper: bool) -> str:
+    def edge_meaning(self, upper: bool) -> str:
         if upper:
             return "the highest cost allowed is best, so these rows are fitted as closely as they can be"
         return "the lowest cost allowed is best, so these rows are as good as ignored in training"
-
-    def _arguments(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("lam", "features", "fixed", "intercept", "scale")}

@@ -6,15 +6,14 @@ from contextlib import suppress
 import numpy as np
 
 from certune._arrays import Floats
-from certune._data.dataset import Dataset
-from certune._data.instance_set import draw_shares
+from certune._data.instance_set import InMemory, draw_shares
 from certune._errors import ConvergenceError
 from certune._search import local
 from certune._search.mean_loss import MeanLoss
 from certune._search.proving.branching import Goal
 from certune._search.proving.clock import Clock
 from certune._search.proving.terrain import Terrain
-from certune._search.task import Box
+from certune._search.space import Box
 
 
 class LeastLoss(Goal):
@@ -22,10 +21,10 @@ class LeastLoss(Goal):
 
     trivial = 0.0
 
-    def __init__(self, mean: MeanLoss, data: Dataset, box: Box, gap: float, start: Floats) -> None:
+    def __init__(self, mean: MeanLoss, data: InMemory, box: Box, gap: float, start: Floats) -> None:
         self._mean, self._gap = mean, gap
         one_mean = np.zeros(len(data), dtype=np.int64)
-        self.terrain = Terrain(mean.task, data, box, mean.clip, one_mean, draw_shares(data.draws()))
+        self.terrain = Terrain(mean.problem, data, box, mean.clip, one_mean, draw_shares(data.draws()))
         self._best = start, math.inf
 
     @property

@@ -9,17 +9,17 @@ import numpy as np
 
 from certune._arrays import Floats, Ints
 from certune._compile import kernel
-from certune._data.dataset import Dataset
+from certune._data.instance_set import InMemory
 from certune._errors import InputError
-from certune._linear.model import offers
 from certune._search.minorant import UNIT_ROUNDOFF, Minorant
+from certune._search.problem import Problem
 from certune._search.proving.clock import Clock
-from certune._search.task import Box, Task
+from certune._search.space import Box
 from certune._threads import in_parallel
 
 MOST_BYTES = 2**31  # of the minorants' own states
-_CELLS_IN_A_PART = 2**22
-_PROBLEMS_IN_A_PART = 512
+_CELLS_IN_A_BATCH = 2**22
+_PROBLEMS_IN_A_BATCH = 512
 _CELLS_IN_A_TABLE = 2**24  # corners times draws, for one box
 _CELLS_IN_A_JOB = 2**18
 
@@ -35,7 +35,7 @@ class Means(NamedTuple):
     unbounded: Ints  # (B,): the problems that have only the trivial minorant
 
 
-class _Part(NamedTuple):
+class _Batch(NamedTuple):
     minorant: Minorant
     divisors: Floats
     draws: Ints
@@ -46,71 +46,73 @@ class Terrain:
     """`draws` and `shares` give each instance's mean, numbered from 0, and its weight in that mean."""
 
     def __init__(
-        self, task: Task, data: Dataset, box: Box, clip: float | None, draws: Ints, shares: Floats
+        self, problem: Problem, data: InMemory, box: Box, clip: float | None, draws: Ints, shares: Floats
     ) -> None:
-        self._task, self._data, self._clip = task, data, math.inf if clip is None else clip
+        self._name, self._minorants = problem.name, problem.minorants
+        self._width = self._minorants.width if self._minorants else 0
+        self._data, self._clip = data, math.inf if clip is None else clip
         self._draws, self._shares = draws, shares
         self.box, self.axes = box, np.flatnonzero(box.lower < box.upper)
         self.draw_count, self.problems = int(draws.max()) + 1, len(data) * data.split.folds
-        self._parts: list[_Part] = []
+        self._batches: list[_Batch] = []
         self._left_out = self.problems
         self.weakness = "the time ran out before its minorants were ready"
         """Why some problems may have only the trivial minorant."""
 
     @property
     def is_trivial(self) -> bool:
-        return not self._parts
+        return not self._batches
 
     @property
     def effort(self) -> int:
         """A rough count of the operations that one box takes. It does not depend on the machine."""
-        return sum(part.minorant._effort for part in self._parts) + (self.problems << len(self.axes)) * 1000
+        return (
+            sum(batch.minorant._effort for batch in self._batches) + (self.problems << len(self.axes)) * 1000
+        )
 
     @property
     def boxes_in_a_job(self) -> int:
         """Enough to hide Python's overhead, and few enough to stay in the cache and to see the clock."""
-        cells = min(self.problems, _PROBLEMS_IN_A_PART) * (
-            2 ** len(self.axes) + self._task.preprocessing.width * 3
-        )
+        cells = min(self.problems, _PROBLEMS_IN_A_BATCH) * (2 ** len(self.axes) + self._width * 3)
         return int(np.clip(_CELLS_IN_A_JOB // max(cells, self.draw_count * 2 ** len(self.axes)), 1, 32))
 
     def prepare(self, threads: int, clock: Clock) -> None:
-        model, k = self._task.model, len(self.axes)
-        if not offers(model, "minorant"):
-            self.weakness = f"the model {model.name} has no minorant"
+        k = len(self.axes)
+        if self._minorants is None:
+            self.weakness = f"the model {self._name} has no minorant"
             return
         if k > Minorant._most_axes or self.draw_count * 2**k > _CELLS_IN_A_TABLE:
             self.weakness = _too_many(k)
             return
-        largest = int(self._data.counts.max()) * self._data.split.folds * self._task.preprocessing.width
+        largest = int(self._data.counts.max()) * self._data.split.folds * self._width
         if 8 * largest > MOST_BYTES // 4:  # a minorant makes a few dense copies of its rows
             self.weakness = _too_large()
             return
-        parts: list[_Part] = []
+        batches: list[_Batch] = []
         used, weakness = 0, None
-        for part in self._each_part(threads, clock):
-            if isinstance(part, str):
-                weakness = part
-            elif (used := used + part.minorant._bytes) > MOST_BYTES:
+        for batch in self._each_batch(threads, clock):
+            if isinstance(batch, str):
+                weakness = batch
+            elif (used := used + batch.minorant._bytes) > MOST_BYTES:
                 weakness = _too_large()
             else:
-                parts.append(part)
-            if used > MOST_BYTES or not parts:
+                batches.append(batch)
+            if used > MOST_BYTES or not batches:
                 break
-        peers = [part.minorant for part in parts]
+        peers = [batch.minorant for batch in batches]
         for minorant in peers:
             minorant._join(peers)
-        self._left_out = self.problems - sum(len(part.draws) for part in parts)
-        self._parts, self.weakness = parts, weakness or peers[0].weakness
+        self._left_out = self.problems - sum(len(batch.draws) for batch in batches)
+        self._batches, self.weakness = batches, weakness or peers[0].weakness
 
     def survey(self, lower: Floats, upper: Floats, clock: Clock) -> Means:
-        task, boxes, k = self._task, len(lower), len(self.axes)
-        axes = np.flatnonzero(task.is_tuned)[self.axes]
-        ends = np.tile(task.full(lower[0]), (2, boxes, 1))
-        ends[:, :, task.is_tuned] = lower, upper
+        assert self._minorants is not None
+        boxes, k, is_tuned = len(lower), len(self.axes), np.isnan(self._minorants.fixed)
+        axes, ends = np.flatnonzero(is_tuned)[self.axes], np.tile(self._minorants.fixed, (2, boxes, 1))
+        ends[:, :, is_tuned] = lower, upper
         widths, means = np.log(upper / lower)[:, self.axes].copy(), None
         widths /= widths.sum(axis=1, keepdims=True) + 1e-300
-        for minorant, divisors, draws, shares in self._parts:
+        for minorant, divisors, draws, shares in self._batches:
             clock.check()
             found = minorant._survey(ends[0], ends[1], axes)
             if found.values.shape != (wanted := (boxes, len(draws), 2**k)):
@@ -120,10 +122,10 @@ class Terrain:
             if means is None:
                 means = Means(
                     np.zeros((boxes, self.draw_count, 2**k)),
-                    found.points[:, :, task.is_tuned],
+                    found.points[:, :, is_tuned],
                     np.zeros((boxes, self.draw_count, found.points.shape[1])),
                     np.zeros((boxes, k)),
-                    found.cuts[:, task.is_tuned],
+                    found.cuts[:, is_tuned],
                     np.full(boxes, self._left_out),
                 )
             _add(
@@ -137,30 +139,27 @@ class Terrain:
         assert means is not None
         return means
 
-    def _each_part(self, threads: int, clock: Clock) -> Iterator[_Part | str]:
+    def _each_batch(self, threads: int, clock: Clock) -> Iterator[_Batch | str]:
         """A few at a time, so that the rows of only a few are ever in memory."""
-        data, width = self._data, self._task.preprocessing.width
+        data, width = self._data, self._width
         cells = (data.counts + min(width, 512)) * (width + 1)
-        load = np.cumsum(np.maximum(cells / _CELLS_IN_A_PART, 1 / _PROBLEMS_IN_A_PART) * data.split.folds)
+        load = np.cumsum(np.maximum(cells / _CELLS_IN_A_BATCH, 1 / _PROBLEMS_IN_A_BATCH) * data.split.folds)
         edges = np.unique([0, *np.searchsorted(load, np.arange(1, load[-1]), side="right"), len(data)])
         pieces = [slice(start, stop) for start, stop in pairwise(edges.tolist())]
         for start in range(0, len(pieces), threads):
             clock.check()
-            yield from in_parallel(self._part, pieces[start : start + threads], threads)
+            yield from in_parallel(self._batch, pieces[start : start + threads], threads)
 
-    def _part(self, piece: slice) -> _Part | str:
-        """A part, or the reason why there is none."""
-        model, preprocessing = self._task.model, self._task.preprocessing
-        data, folds = self._data.take(piece), self._data.split.folds
-        minorant = model.minorant(preprocessing.batch(data))
-        if minorant is None:
-            return f"the model {model.name} gave no minorant"
-        if not isinstance(minorant, Minorant):
-            raise InputError(f"{model.name}.minorant must return a Minorant or None, not {minorant!r}.")
+    def _batch(self, piece: slice) -> _Batch | str:
+        """A batch, or the reason why there is none."""
+        assert self._minorants is not None
+        (minorant, divisors), folds = self._minorants.of(self._data.take(piece)), self._data.split.folds
+        if isinstance(minorant, str):
+            return minorant
         if minorant._most_axes < len(self.axes):
             return minorant.weakness if minorant._most_axes < 0 else _too_many(len(self.axes))
         draws, shares = np.repeat(self._draws[piece], folds), np.repeat(self._shares[piece] / folds, folds)
-        return _Part(minorant, preprocessing.divisors(data), draws, shares)
+        return _Batch(minorant, divisors, draws, shares)
 
 
 def _too_large() -> str:
@@ -174,14 +173,14 @@ def _too_many(k: int) -> str:
 @kernel
 def _add(
     survey: tuple[Floats, Floats, Floats],
-    part: tuple[Floats, Ints, Floats],
+    batch: tuple[Floats, Ints, Floats],
     clip: float,
     rounding: float,
     widths: Floats,
     means: tuple[Floats, Floats, Floats, Ints],
 ) -> None:
     values, losses, blame = survey
-    divisors, draws, shares = part
+    divisors, draws, shares = batch
     value_sums, loss_sums, blame_sums, unbounded = means
     count, points, k = values.shape[2], losses.shape[2], blame.shape[2]
     for box in range(len(values)):

@@ -7,14 +7,15 @@ import numpy as np
 
 from certune import _options
 from certune._errors import ConvergenceError, InputError
+from certune._linear.penalty_values import Bounds
+from certune._search.diagonal import best_from_shared
 from certune._search.minorant import log_middle
-from certune._search.objective import Objective
 from certune._search.proving.branching import BranchAndBound, require_consistent
 from certune._search.proving.clock import Clock, OutOfTime
 from certune._search.proving.least_loss import LeastLoss
 from certune._search.search import Search
-from certune._search.task import Bounds
 from certune._threads import interruptible
+from certune._tuning.objective import Objective
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,8 @@ def lower_bound(
             f"lower_bound takes a certune.Objective(model, data), not {type(objective).__name__}."
         )
     gap, seconds = _options.positive_number("gap", gap), _options.positive_number("seconds", seconds)
-    task, mean, clock = objective._task, objective._mean, Clock(seconds)
-    box = task.box(bounds, lambda: task.default_bounds(objective._data))
+    space, mean, clock = objective._bounded(bounds), objective._mean, Clock(seconds)
+    box = space.box
     centre = log_middle(box.lower, box.upper)
     goal = LeastLoss(mean, objective._data, box, gap, centre)
     search, ending = BranchAndBound(goal, mean.threads), "The time ran out"
@@ -68,14 +69,14 @@ def lower_bound(
         reason = f"{ending} before the gap closed."
     require_consistent(search.lower, goal.upper, goal.upper)
     lower = min(search.lower, goal.upper)
-    return LowerBound(lower, goal.upper, task.named(goal.alpha), search.closed, search.boxes, reason)
+    return LowerBound(lower, goal.upper, space.values(goal.alpha), search.closed, search.boxes, reason)
 
 
 def _search_locally(goal: LeastLoss, objective: Objective, clock: Clock) -> None:
     """A good first point spares boxes, and is the answer where there is no minorant."""
     local = Search(goal.terrain.box, 0, watch=lambda _: clock.check())
     with suppress(OutOfTime, ConvergenceError):
-        local.best(objective._mean)
+        best_from_shared(local, objective._mean)
     if local.latest is not None:  # it may come from a sample, or from the diagonal outside the box
         with suppress(OutOfTime):
             goal.visit(np.clip(local.latest.alpha, goal.terrain.box.lower, goal.terrain.box.upper), clock)

@@ -6,16 +6,18 @@ import numpy as np
 
 from certune import _options
 from certune._arrays import Floats
-from certune._data import narrowing
 from certune._data.dataset import Dataset
 from certune._data.instance_set import draw_shares
 from certune._data.instances import Instances
 from certune._errors import InputError
-from certune._linear.model import Model, offers
-from certune._memory import check_memory
+from certune._linear.model import Model
+from certune._linear.penalty_values import Alpha, Bounds
+from certune._linear.problem import LinearProblem
+from certune._search.diagonal import best_from_shared
 from certune._search.mean_loss import MeanLoss, instance_losses
-from certune._search.task import Alpha, Task, bind, request_for
-from certune._threads import in_parallel, thread_count
+from certune._search.search import Search
+from certune._search.space import Space
+from certune._threads import in_parallel, one_blas_thread, thread_count
 
 
 @dataclass(frozen=True)
@@ -54,22 +56,24 @@ class Objective:
             thread_count(threads),
             None if clip is None else _options.positive_number("clip", clip),
         )
-        bound, columns = bind(model, data)
-        everything = data._source.load(request_for(bound, columns, data))
+        if not isinstance(model, Model):
+            raise InputError(f"The model must be a certune.Model, such as certune.Ridge(), not {model!r}.")
+        learner = model._learner(data)
+        everything = learner.reader.source.load(learner.reader.request)
         self._data = everything.require_usable()
-        self._task = Task.learn(bound, self._data, loss)
-        self._mean = MeanLoss.of(self._task, self._data, threads).clipped(clip)
+        self._problem = LinearProblem.learn(learner.model, self._data, loss)
+        self._mean = MeanLoss.of(self._problem, self._data, threads).clipped(clip)
         self.skipped = len(everything) - len(self._data)
 
     @property
     def names(self) -> tuple[str, ...]:
         """The hyperparameters that are not fixed, in the order of an array alpha and of the gradient."""
-        return self._task.names
+        return self._problem.names
 
     @property
     def columns(self) -> tuple[str, ...]:
         """The features, in the order of `coefficients`."""
-        return self._task.preprocessing.layout.columns
+        return self._problem.preprocessing.layout.columns
 
     @property
     def ids(self) -> list[str]:
@@ -77,7 +81,7 @@ class Objective:
         return self._data.names(np.arange(len(self._data)))
 
     def __call__(self, alpha: Alpha) -> Point:
-        evaluation = self._mean(self._task.vector(alpha))
+        evaluation = self._mean(self._problem.vector(alpha))
         return Point(evaluation.loss, self._by_instance(evaluation.fold_losses), evaluation.gradient)
 
     def optimistic(self, alpha: Alpha) -> Point:
@@ -85,16 +89,17 @@ class Objective:
 
         No deployed model can reach it, because it looks at the validation rows. It has no gradient.
         """
-        model, preprocessing = self._task.model, self._task.preprocessing
-        vector = self._task.vector(alpha)
-        if not offers(model, "_optimistic"):
-            raise InputError(f"{model.name} does not describe its minimisers, so it has no optimistic loss.")
+        problem, vector = self._problem, self._problem.vector(alpha)
+        preprocessing = problem.preprocessing
         self._mean(vector)  # names any instance that cannot be solved
 
         def solve(chunk: Dataset) -> Floats:
-            return model._optimistic(
-                preprocessing.batch(chunk), self._task.full(vector)
-            ) / preprocessing.divisors(chunk)
+            losses = problem.model.regulariser.optimistic(preprocessing.batch(chunk), problem.full(vector))
+            if losses is None:
+                raise InputError(
+                    f"{problem.name} does not describe its minimisers, so it has no optimistic loss."
+                )
+            return losses / preprocessing.divisors(chunk)
 
         losses = self._by_instance(
             in_parallel(solve, self._data.chunks(preprocessing.width), self._mean.threads)
@@ -110,25 +115,38 @@ class Objective:
         return self._fitted(alpha)[:, -1]
 
     def _fitted(self, alpha: Alpha) -> Floats:
-        task = self._task
-        fitted = fit_instances(task, self._data, task.vector(alpha), self._mean.threads, training_only=True)
-        return task.preprocessing.in_data_units(fitted)
+        problem = self._problem
+        fitted = problem.fit_all(self._data, problem.vector(alpha), self._mean.threads, training_only=True)
+        return problem.preprocessing.in_data_units(fitted)
+
+    def _bounded(self, bounds: Bounds | None) -> Space:
+        return self._problem.bounded(bounds, lambda: self._problem.default_bounds(self._data))
 
     def _by_instance(self, fold_losses: list[Floats]) -> Floats:
         return instance_losses(np.concatenate(fold_losses), self._data.split.folds, self._mean.clip)
 
 
-def fit_instances(task: Task, data: Dataset, alpha: Floats, threads: int, *, training_only: bool) -> Floats:
-    """Each instance's coefficients and then its intercept, in the model's units."""
-    batching = task.batching
-    check_memory(
-        16 * len(data) * task.preprocessing.width,
-        f"the coefficients of {len(data):,} instances",
-        "Fit fewer at a time.",
-    )
+@dataclass(frozen=True)
+class Minimum:
+    """The best point that a search found. It is a local minimum: nothing proves that it is the best."""
 
-    def fit(chunk: Dataset) -> Floats:
-        batch = batching.batch(chunk, "training" if training_only else "whole")
-        return narrowing.outward(batch, task.fit(chunk, batch, alpha))
+    alpha: dict[str, float]
+    loss: float
+    edges: dict[str, str]
+    """For each hyperparameter that ended on an edge of the box, which one: "lower" or "upper"."""
+    evaluations: int
 
-    return np.concatenate(in_parallel(fit, batching.chunks(data), threads))
+
+def minimize(objective: Objective, bounds: Bounds | None = None, *, seed: int = 0) -> Minimum:
+    """Search the box for the alpha with the least loss, in log alpha.
+
+    `bounds` is one (low, high) pair, or pairs by name; by default it suits the data's scale. The answer
+    depends on `seed`, and not on the number of threads.
+    """
+    if not isinstance(objective, Objective):
+        raise InputError(f"minimize takes a certune.Objective(model, data), not {type(objective).__name__}.")
+    space = objective._bounded(bounds)
+    search = Search(space.box, _options.whole_number("seed", seed, 0))
+    with one_blas_thread:
+        best = best_from_shared(search, objective._mean)
+    return Minimum(space.values(best.alpha), best.loss, space.edges(best.alpha), search.evaluations)

@@ -12,7 +12,7 @@ from certune._data.batch import Batch
 from certune._data.dataset import Dataset
 from certune._data.preprocessing import Preprocessing
 from certune._data.shared import shared_batch
-from certune._linear.model import Model
+from certune._linear.regulariser import Regulariser
 
 _TARGET_CELLS_IN_A_CHUNK = 2**21
 _NARROW = 64  # columns, below which nothing is gained by narrowing
@@ -20,22 +20,17 @@ _NARROW = 64  # columns, below which nothing is gained by narrowing
 
 @dataclass(frozen=True)
 class Batching:
-    model: Model
+    regulariser: Regulariser
     preprocessing: Preprocessing
 
     @cached_property
     def kinds(self) -> Ints | None:
         """Which columns the model treats alike, if it is wide and says so: see _data/narrowing.py."""
-        wide = self._is_built_in and self.preprocessing.width > _NARROW
-        return self.model._column_kinds(self.preprocessing.layout) if wide else None
-
-    @property
-    def _is_built_in(self) -> bool:
-        """A user's model, even a subclass, always gets plain dense rows."""
-        return type(self.model).__module__.startswith("certune.")
+        wide = self.preprocessing.width > _NARROW
+        return self.regulariser.kinds(self.preprocessing.layout) if wide else None
 
     def shares(self, data: Dataset) -> bool:
-        return data.shares_design and self._is_built_in and self.model._shares_designs
+        return data.shares_design and self.regulariser.shares_designs
 
     def is_sparse(self, data: Dataset) -> bool:
         return self.kinds is not None and self.preprocessing.is_sparse(data.features)
@@ -61,5 +56,5 @@ class Batching:
             return batch
         if self.is_sparse(chunk):
             batch = narrowing.used_columns(batch, self.kinds)
-        kinds = self.model._column_kinds(batch.layout) if self.model._prefers_row_spans else None
+        kinds = self.regulariser.kinds(batch.layout) if self.regulariser.prefers_row_spans else None
         return batch if kinds is None else narrowing.row_spans(batch, kinds)

@@ -1,45 +1,38 @@
 """A result on disk: a JSON record, and a Parquet table of losses beside it. docs/results.md gives the format."""
 
+import hashlib
 import json
 import math
+import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
 
 from certune._errors import InputError
+from certune._record import format_1
+from certune._record.record import Record
+from certune._record.view import plain
 
 if TYPE_CHECKING:  # `certune plan` reads a record, and must not wait for Polars
     import polars as pl
 
-FORMAT = 1
-_NUMBER = (int, float)
-_MAYBE = (int, float, type(None))
-_STATEMENT = {"bound": _MAYBE, "status": str, "reason": str, "delta": _NUMBER, "draws": int}
-_LOSS = {"loss": _MAYBE, "unclipped_loss": _MAYBE}
-_GAINS = ("shared", "per_instance", "pooled")
-_SHAPE: dict[str, Any] = {
-    "model": str,
-    "alpha": dict,
-    "bounds": dict,
-    "edges": dict,
-    "instances": {"tuning": int, "held_out": int, "skipped": int, "pilot": int},
-    "held_out": dict.fromkeys(("tuned", *_GAINS), _LOSS),
-    "certificate": {
-        "clip": _NUMBER,
-        "assumptions": list,
-        "draw": str,
-        "population": str,
-        "risk": _STATEMENT,
-        "gain": dict.fromkeys(_GAINS, _STATEMENT),
-        "regret": _STATEMENT,
-        "uniform": {"risk": _STATEMENT, "excess": _STATEMENT},
-    },
-    "warnings": list,
-    "dropped": {"rows": int, "columns": dict},
-    "baselines": {"shared": _NUMBER, "per_instance": list},
-    "settings": {"loss": str, "data": {"kind": str}},
-    "preprocessing": dict,
-    "losses": {"instance": list, "unit": list, "digest": str},
-}
+NEWEST_FORMAT = 2
+
+
+class Stored(NamedTuple):
+    record: Record
+    fields: dict[str, Any]
+    """The record as its file has it, with any keys that a later release has added."""
+    losses: "pl.DataFrame"
+
+
+def sealed(record: Record, losses: "pl.DataFrame", earlier: dict[str, Any] | None = None) -> Stored:
+    """A record tied to its table by a digest. It keeps the keys that only its `earlier` version has."""
+    record = msgspec.convert(plain(record), Record)
+    record = replace(record, losses=replace(record.losses, digest=_digest(record, losses)))
+    return Stored(record, (earlier or {}) | plain(record), losses)
 
 
 def files(path: str | Path) -> tuple[Path, Path]:
@@ -68,16 +61,16 @@ def require_writable(path: str | Path, overwrite: bool) -> None:
         ) from None
 
 
-def write(path: str | Path, record: dict[str, Any], table: "pl.DataFrame", overwrite: bool) -> None:
+def write(path: str | Path, stored: Stored, overwrite: bool) -> None:
     from certune._atomic import atomic_path
 
     require_writable(path, overwrite)
     record_file, table_file = files(path)
     # The record is the last to change. Until it has, its own table can be found under one name or the other.
     with atomic_path(record_file) as new_record:
-        new_record.write_text(to_json(record) + "\n", encoding="utf-8")
+        new_record.write_text(to_json(stored.fields) + "\n", encoding="utf-8")
         with atomic_path(table_file) as new_table:
-            table.write_parquet(new_table)
+            stored.losses.write_parquet(new_table)
             if table_file.exists() and not _superseded(path):
                 table_file.replace(_previous(table_file))
     _previous(table_file).unlink(missing_ok=True)
@@ -87,7 +80,18 @@ def to_json(record: dict[str, Any]) -> str:
     return json.dumps(record, indent=2, allow_nan=False)
 
 
-def read_record(path: str | Path) -> dict[str, Any]:
+def read(path: str | Path) -> Stored:
+    (record, fields), file = read_record(path), files(path)[1]
+    for candidate in (file, _previous(file)):
+        if (table := _matching(candidate, record)) is not None:
+            return Stored(record, fields, table)
+    raise damaged(
+        file,
+        "it does not match its record, so one of them has been changed" if file.exists() else "it is missing",
+    )
+
+
+def read_record(path: str | Path) -> tuple[Record, dict[str, Any]]:
     file = files(path)[0]
     try:
         record = json.loads(file.read_bytes(), parse_constant=_refuse, parse_float=_finite)
@@ -99,39 +103,49 @@ def read_record(path: str | Path) -> dict[str, Any]:
         raise damaged(file, f"it is not valid JSON ({error})") from None
     if not isinstance(record, dict) or not isinstance(record.get("format"), int) or record["format"] < 1:
         raise InputError(f"{file} is not a certune result: it has no format number.")
-    if record["format"] > FORMAT:
+    if record["format"] > NEWEST_FORMAT:
         raise InputError(
-            f"{file} has format {record['format']}, and this certune reads up to {FORMAT}. Upgrade certune."
+            f"{file} has format {record['format']}, and this certune reads up to {NEWEST_FORMAT}. Upgrade certune."
         )
-    if fault := _first_fault(record, _SHAPE):
-        raise damaged(file, f"{fault} is missing or of the wrong type")
-    return record
-
-
-def read_table(path: str | Path, record: dict[str, Any]) -> "pl.DataFrame":
-    file = files(path)[1]
-    for candidate in (file, _previous(file)):
-        if (table := _matching(candidate, record)) is not None:
-            return table
-    raise damaged(
-        file,
-        "it does not match its record, so one of them has been changed" if file.exists() else "it is missing",
-    )
+    try:
+        is_first_release = record["format"] == 1 and "description" not in record
+        added = {"description": plain(format_1.description(record))} if is_first_release else {}
+        return msgspec.convert(record | added, Record), record
+    except (msgspec.ValidationError, LookupError, TypeError, AttributeError) as error:
+        fault = re.sub(
+            r"Object missing required field `(\w+)` - at `\$\.(.*)`", r"\2.\1 is missing", str(error)
+        )
+        raise damaged(file, f"its parts do not fit together ({fault})") from None
 
 
 def damaged(file: str | Path, fault: str) -> InputError:
     return InputError(f"The result {file} is damaged: {fault}. Restore it, or tune again.")
 
 
-def _matching(file: Path, record: dict[str, Any]) -> "pl.DataFrame | None":
-    import polars as pl
+def _digest(record: Record, losses: "pl.DataFrame") -> str:
+    """Of the table, and of all in the record that the certificate is about."""
+    if record.format == 1:
+        return format_1.digest(record, losses)
+    certificate = record.certificate
+    frozen = [
+        certificate.floor,
+        certificate.clip,
+        record.alpha,
+        record.preprocessing,
+        record.baselines,
+        record.learned,
+    ]
+    content = json.dumps(frozen, sort_keys=True).encode() + format_1.table_bytes(losses, list(record.methods))
+    return hashlib.sha256(content).hexdigest()[:32]
 
-    from certune._tuning.ledger import digest
+
+def _matching(file: Path, record: Record) -> "pl.DataFrame | None":
+    import polars as pl
 
     try:
         with file.open("rb") as stream:
             table = pl.read_parquet(stream)
-        return table if digest(table, record) == record["losses"]["digest"] else None
+        return table if _digest(record, table) == record.losses.digest else None
     except (
         OSError,
         LookupError,
@@ -151,7 +165,7 @@ def _superseded(path: str | Path) -> bool:
     """Whether a save was killed halfway, so that the record on disk belongs to the previous table."""
     previous = _previous(files(path)[1])
     try:
-        return previous.exists() and _matching(previous, read_record(path)) is not None
+        return previous.exists() and _matching(previous, read_record(path)[0]) is not None
     except InputError:
         return False
 
@@ -162,12 +176,3 @@ def _refuse(constant: str) -> float:
 
 def _finite(text: str) -> float:
     return number if math.isfinite(number := float(text)) else _refuse(text)
-
-
-def _first_fault(value: Any, shape: dict[str, Any]) -> str | None:
-    for key, expected in shape.items():
-        if key not in value or not isinstance(value[key], dict if isinstance(expected, dict) else expected):
-            return key
-        if isinstance(expected, dict) and (fault := _first_fault(value[key], expected)):
-            return f"{key}.{fault}"
-    return None

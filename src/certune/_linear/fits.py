@@ -1,0 +1,47 @@
+"""What a solution for rows of a table adds: it fits each instance's own model."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import polars as pl
+
+from certune._arrays import Floats, Ints
+from certune._data.alike import require_same_roles, unlike_pilot
+from certune._data.dataset import Dataset, Features
+from certune._data.instance_set import InstanceSet
+from certune._data.instances import require_instances
+from certune._data.preprocessing import Preprocessing
+from certune._data.reading import RowReader
+from certune._record.settings import DataSettings
+from certune._search.learner import Solution
+
+
+class InstanceModels(ABC):
+    """One fitted model for each instance."""
+
+    ids: pl.DataFrame
+
+    @abstractmethod
+    def coefficients(self) -> tuple[list[str], Floats]:
+        """Their names, and a row for each instance, in the data's own units."""
+
+    @abstractmethod
+    def scores(self, features: Features, rows: Ints, instance: Ints) -> Floats:
+        """For these rows, each by the model of its `instance`. A classifier's is above zero for the positive class."""
+
+
+class RowSolution(Solution):
+    @property
+    @abstractmethod
+    def preprocessing(self) -> Preprocessing: ...
+
+    @abstractmethod
+    def fit(self, data: Dataset, threads: int, *, training_only: bool) -> InstanceModels: ...
+
+    def reader(self, data: Any, before: DataSettings) -> RowReader:
+        source = require_instances(data)._source
+        require_same_roles(before, source.settings(), self.preprocessing.classes)
+        return RowReader(source, self.preprocessing.request())
+
+    def warnings(self, sample: InstanceSet, whose: str) -> list[str]:
+        return unlike_pilot(self.preprocessing, sample, whose)

@@ -1,0 +1,52 @@
+"""The baseline in which each instance tunes one value for all hyperparameters, on its own training rows."""
+
+from typing import Any
+
+import numpy as np
+
+from certune._arrays import Floats
+from certune._data.batch import Batch, places, subset
+from certune._data.dataset import Dataset
+from certune._linear.problem import LinearProblem
+from certune._linear.regulariser import Regulariser
+from certune._search import diagonal
+from certune._search.space import Box
+
+_FOLDS = 3
+
+
+def candidate_values(regulariser: Regulariser, box: Box, shared: float) -> list[float]:
+    """Values around the best shared one, the nearest first. A grid over the whole box would waste most of them."""
+    count, reach = (30, 1e3) if regulariser.is_direct else (10, 1e2)
+    low, high = diagonal.ends(box)
+    values = np.geomspace(max(low, shared / reach), min(high, shared * reach), count)
+    # The grid is symmetric, and rounding must not decide which of a pair comes first.
+    distances = np.abs(np.log(values / shared)).round(6)
+    return [float(value) for value in values[np.argsort(distances, kind="stable")]]
+
+
+def fit(problem: LinearProblem, values: list[float], data: Dataset, batch: Batch, state: Any) -> Floats:
+    """Each problem's coefficients at the value that cross-validates best; the first of any that tie."""
+    if problem.model.regulariser.is_direct:
+        alphas = np.array([problem.full(problem.shared(value)) for value in values])
+        errors = problem.model.regulariser.leave_one_out(batch, state, alphas)
+    else:
+        errors = np.sum([_fold_errors(problem, data, batch, fold, values) for fold in range(_FOLDS)], axis=0)
+    choice = np.argmax(errors <= errors.min(axis=1, keepdims=True) * (1 + 1e-9), axis=1)
+    fitted = np.empty((len(choice), len(batch.layout.columns) + 1))
+    for place in np.unique(choice):
+        fitted[choice == place] = problem.fit(data, batch, problem.shared(values[place]), state)[
+            choice == place
+        ]
+    return fitted
+
+
+def _fold_errors(
+    problem: LinearProblem, data: Dataset, batch: Batch, fold: int, values: list[float]
+) -> Floats:
+    model, counts = problem.model, np.diff(batch.train.starts)
+    validates = (places(counts) % _FOLDS == fold) & (counts > 1)[batch.train.problem]
+    inner = Batch(subset(batch.train, ~validates), subset(batch.train, validates), batch.layout)
+    state, rows = model.regulariser.prepare(inner), inner.validation
+    fits = (problem.fit(data, inner, problem.shared(value), state) for value in values)
+    return np.column_stack([rows.total(model.loss.of(fitted, rows)) for fitted in fits])

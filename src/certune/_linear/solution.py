@@ -1,0 +1,156 @@
+"""A tuned linear model, with its three baselines."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from certune import _options, _progress
+from certune._arrays import Floats, Ints
+from certune._data.batch import Batch, Rows, starts_of
+from certune._data.dataset import Dataset, Features
+from certune._data.preprocessing import Preprocessing
+from certune._errors import InputError
+from certune._linear import per_instance, pooled
+from certune._linear.fits import InstanceModels, RowSolution
+from certune._linear.pooled import Pooled
+from certune._linear.problem import LinearProblem
+from certune._record import format_1
+from certune._record.record import Description, Record
+from certune._search.learner import Complexity, FoldScores, Saved, Tuning
+
+_CELLS_AT_A_TIME = 2**20
+
+
+class Baselines(msgspec.Struct, frozen=True):
+    """All that they learned from the tuning draws."""
+
+    shared: float
+    per_instance: list[float]
+    pooled: Pooled | None
+
+
+@dataclass(frozen=True)
+class LinearSolution(RowSolution):
+    problem: LinearProblem
+    alpha: Floats
+    baselines: Baselines
+
+    @classmethod
+    def of(cls, problem: LinearProblem, record: Record) -> Self:
+        baselines, preprocessing = msgspec.convert(record.baselines, Baselines), problem.preprocessing
+        for value in (baselines.shared, *baselines.per_instance):
+            _options.positive_number("a baseline's value", value)
+        vectors = [preprocessing.shift, preprocessing.scale, preprocessing.centre]
+        vectors += [np.array(baselines.pooled.coefficients[1:])] if baselines.pooled else []
+        if any(vector is not None and vector.shape != (preprocessing.width,) for vector in vectors):
+            raise ValueError(f"a vector is not of the length {preprocessing.width}")
+        if problem.model.arguments and baselines.pooled and not pooled.is_sound(problem, baselines.pooled):
+            raise ValueError("the pooled model has no offset_penalty")
+        return cls(problem, problem.vector(record.alpha), baselines)
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return self.problem.preprocessing
+
+    def describe(self, tuning_instances: int) -> Description:
+        model, own, notes = self.problem.model, self.baselines.pooled, []
+        if own:
+            notes = format_1.pooled_limits(
+                own.columns, self.preprocessing.width, own.instances, tuning_instances
+            )
+        return Description(
+            title=model.title + " around the pooled fit" * (model.shrink_to == "pooled"),
+            loss=model.loss.words if self.preprocessing.variance_floor is None else "relative squared error",
+            parameter=model.regulariser.parameter,
+            baselines=format_1.BASELINES,
+            shrink_to=model.shrink_to,
+            fixed=[name for name in self.problem.every_name if name in model.fixed],
+            notes=notes,
+        )
+
+    def saved(self) -> Saved:
+        baselines = msgspec.to_builtins(self.baselines)
+        return Saved(self.problem.model.arguments, self.preprocessing.to_dict(), baselines, format=1)
+
+    def score(self, batch: Dataset, methods: Sequence[str]) -> dict[str, FoldScores]:
+        problem, loss = self.problem, self.problem.model.loss
+        rows, divisors = problem.batching.batch(batch), self.preprocessing.divisors(batch)
+        state, held, found = problem.model.regulariser.prepare(rows), rows.validation, {}
+        for name in methods:
+            predictions = loss.predict(self._method(name)(batch, rows, state), held)
+            losses = held.mean(loss(predictions, held)) / divisors
+            if not (np.isfinite(losses) & (losses >= 0)).all():
+                raise InputError(
+                    f"{problem.name} gave a loss that is negative or not finite, for the {name} model."
+                )
+            by_class = loss.by_class(predictions, held)
+            found[name] = FoldScores(
+                losses, None if by_class is None else by_class.reshape(len(batch), -1, 2, 2).mean(axis=1)
+            )
+        return found
+
+    def _method(self, name: str) -> Callable[[Dataset, Batch, Any], Floats]:
+        problem, own = self.problem, self.baselines
+        if name == "per_instance":
+            return partial(per_instance.fit, problem, own.per_instance)
+        if name == "pooled" and (learned := own.pooled):
+            return lambda _, batch, __: pooled.fit(problem, batch, learned)
+        alpha = {"tuned": self.alpha, "shared": problem.shared(own.shared)}[name]
+        return lambda chunk, batch, state: problem.fit(chunk, batch, alpha, state)
+
+    @property
+    def pending(self) -> Collection[str]:
+        return () if self.baselines.pooled else ("per_instance", "pooled")
+
+    def finished(self, tuning: Tuning) -> Self:
+        _progress.stage("Tuning one pooled model, as a baseline")
+        learn = partial(pooled.learn, self.problem, tuning.instances, tuning.settings.seed, tuning.threads)
+        learned = msgspec.convert(tuning.journal.step(lambda: msgspec.to_builtins(learn())), Pooled)
+        return replace(self, baselines=msgspec.structs.replace(self.baselines, pooled=learned))
+
+    @property
+    def withheld(self) -> Mapping[str, str]:
+        if self.baselines.pooled and not pooled.is_sound(self.problem, self.baselines.pooled):
+            return {
+                "pooled": "The saved pooled model was fitted for another loss than this model's. Tune again."
+            }
+        return {}
+
+    def complexity(self, train_rows: int, validation_rows: int) -> Complexity | None:
+        return self.problem.model.regulariser.complexity(
+            self.preprocessing.layout, train_rows, validation_rows
+        )
+
+    def edge_meaning(self, upper: bool) -> str:
+        return self.problem.model.regulariser.edge_meaning(upper) or super().edge_meaning(upper)
+
+    def fit(self, data: Dataset, threads: int, *, training_only: bool) -> "Coefficients":
+        fitted = self.problem.fit_all(data, self.alpha, threads, training_only=training_only)
+        return Coefficients(self.problem, data.ids, fitted)
+
+
+@dataclass(frozen=True)
+class Coefficients(InstanceModels):
+    problem: LinearProblem
+    ids: pl.DataFrame
+    fitted: Floats  # in the model's units
+
+    def coefficients(self) -> tuple[list[str], Floats]:
+        preprocessing = self.problem.preprocessing
+        return [*preprocessing.layout.columns, "(intercept)"], preprocessing.in_data_units(self.fitted)
+
+    def scores(self, features: Features, rows: Ints, instance: Ints) -> Floats:
+        preprocessing, loss, scores = self.problem.preprocessing, self.problem.model.loss, np.empty(len(rows))
+        order, step = np.argsort(instance, kind="stable"), _CELLS_AT_A_TIME // preprocessing.width + 1
+        for start in range(0, len(rows), step):
+            part = order[start : start + step]
+            present, counts = np.unique(instance[part], return_counts=True)
+            matrix, blank = preprocessing.standardised(features, rows[part]), np.zeros(len(part))
+            batch = Rows(matrix, blank, blank + 1, blank.astype(np.int64), starts_of(counts))
+            scores[part] = loss.predict(self.fitted[present], batch) + preprocessing.offsets(matrix)
+        return scores

@@ -1,0 +1,73 @@
+"""Format 1 as the first release wrote it. Users hold such files, so nothing here may change."""
+
+import hashlib
+from typing import TYPE_CHECKING, Any
+
+from certune._record.record import Description, Record
+
+if TYPE_CHECKING:  # `certune plan` reads a record, and must not wait for Polars
+    import polars as pl
+
+BASELINES = {
+    "shared": "one shared value",
+    "per_instance": "each instance tuning itself",
+    "pooled": "one pooled model",
+}
+_WORDS = {
+    "ridge": ("Ridge", "mean squared error", "group"),
+    "group-lasso": ("Group lasso", "mean squared error", "group"),
+    "svm": ("Cost-sensitive SVM", "mean hinge", "cost group"),
+}
+
+
+def description(saved: dict[str, Any]) -> Description:
+    """For a file that has none."""
+    title, loss, parameter = _WORDS.get(saved["model"], (saved["model"], "loss", "group"))
+    settings, levels = saved["settings"], saved["preprocessing"]["levels"]
+    pooled, notes = saved["baselines"]["pooled"], []
+    if pooled:
+        width = sum(len(levels.get(source, [source])) for source in saved["preprocessing"]["sources"])
+        notes = pooled_limits(pooled["columns"], width, pooled["instances"], saved["instances"]["tuning"])
+    shrink_to = "zero" if saved["preprocessing"]["centre"] is None else "pooled"
+    return Description(
+        title=title + " around the pooled fit" * (shrink_to == "pooled"),
+        loss="relative squared error" if settings["loss"] == "relative" else loss,
+        parameter=parameter,
+        baselines=BASELINES,
+        shrink_to=shrink_to,
+        fixed=[name for name in saved["alpha"] if name not in saved["bounds"]],
+        notes=notes,
+    )
+
+
+def pooled_limits(columns: int, width: int, instances: int, tuning: int) -> list[str]:
+    """A note if the pooled baseline had less than all the data."""
+    used = ((columns, width, "features"), (instances, tuning, "tuning instances"))
+    limits = [f"{some:,} of the {every:,} {what}" for some, every, what in used if some < every]
+    return [f"The pooled model was limited to {' and '.join(limits)}."] if limits else []
+
+
+def digest(record: Record, table: "pl.DataFrame") -> str:
+    import numpy as np
+
+    vectors = [record.preprocessing[name] or () for name in ("shift", "scale", "centre")]
+    numbers = [
+        record.certificate.clip,
+        *record.alpha.values(),
+        *(each for vector in vectors for each in vector),
+    ]
+    content = np.array(numbers, dtype="<f8").tobytes() + table_bytes(table, ["tuned", *BASELINES])
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def table_bytes(table: "pl.DataFrame", methods: list[str]) -> bytes:
+    import polars as pl
+
+    def numbers(names: list[str], kind: str) -> bytes:
+        columns = pl.DataFrame([table.get_column(name).alias(str(at)) for at, name in enumerate(names)])
+        return columns.fill_null(-1).to_numpy().astype(kind).tobytes()
+
+    # A series loses its name, which Polars might take for a pattern.
+    texts = "\x1e".join(each.alias("").str.join("\x1f").item() for each in table if each.dtype == pl.String)
+    losses = [f"{name}{suffix}" for name in methods for suffix in ("", "_unclipped")]
+    return numbers(["train_rows", "validation_rows"], "<i8") + numbers(losses, "<f8") + texts.encode()

@@ -1,0 +1,88 @@
+"""The mean loss over instances that are kept in shards. Each shard is read once, and stays prepared."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from certune._arrays import Floats, Ints
+from certune._data.instance_set import InstanceSet, Outcome, draw_shares
+from certune._data.sharded import Runner, Shard, ShardedSet
+from certune._search.mean_loss import Evaluation, MeanLoss, Prepared, WarmStarts, summed
+from certune._search.problem import Problem
+from certune._search.search import SAMPLE
+
+
+def mean_loss(problem: Problem, data: InstanceSet, threads: int) -> MeanLoss:
+    """Over instances in a random order, wherever they are kept."""
+    mean = _prepared(problem, data, threads)
+    if len(data) <= 2 * SAMPLE:
+        return mean
+    return replace(mean, head=MeanLoss.of(problem, data.take(slice(SAMPLE)).gather(), threads))
+
+
+def _prepared(problem: Problem, data: InstanceSet, threads: int) -> MeanLoss:
+    if not isinstance(data, ShardedSet):
+        return MeanLoss.of(problem, data.gather(), threads)
+    shards, members, order = data.by_shard()
+    shares = np.empty(len(data))
+    shares[order] = draw_shares(data.draws())
+    split = np.split(shares, np.cumsum([len(each) for each in members[:-1]], dtype=int))
+    prepared = data.runner.keep(partial(_Resident.of, problem), shards, members, split)
+    if data.runner.is_remote:
+        return _RemoteLoss(problem, [], threads, order=order, residents=prepared, runner=data.runner)
+    return MeanLoss(
+        problem, [batch for each in prepared for batch in each.mean.batches], threads, order=order
+    )
+
+
+@dataclass
+class _Resident:
+    """A prepared shard, with the warm starts of the latest move."""
+
+    mean: MeanLoss
+    move: str | None = None
+    warm: WarmStarts = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, problem: Problem, shard: Shard, members: Ints, shares: Floats) -> "_Resident":
+        return cls(MeanLoss.of(problem, shard.load().take(members), 1, shares))
+
+    def __sizeof__(self) -> int:
+        """Dask moves the work to the data only if it knows that the data is large."""
+        return self.mean.bytes
+
+
+def _sums(alpha: Floats, clip: float | None, move: str | None, resident: _Resident) -> Evaluation:
+    if move is None or move != resident.move:
+        resident.move, resident.warm = move, {}
+    return resident.mean.clipped(clip)(alpha, resident.warm)._replace(fold_losses=[])
+
+
+def _mapped(work: Callable[[Prepared], Outcome], resident: _Resident) -> list[Outcome]:
+    return resident.mean.map(work)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _RemoteLoss(MeanLoss):
+    """An evaluation sends alpha out, and brings each shard's sums back."""
+
+    residents: list[Any]
+    runner: Runner
+
+    def __call__(self, alpha: Floats, warm: WarmStarts | None = None) -> Evaluation:
+        move = None if warm is None else warm.setdefault(0, {"move": uuid.uuid4().hex})["move"]
+        return summed(self.runner.map(partial(_sums, alpha, self.clip, move), self.residents))
+
+    @property
+    def instances(self) -> int:
+        return len(np.asarray(self.order))
+
+    def sample(self, instances: int) -> MeanLoss:
+        return self if self.head is None else replace(self.head, clip=self.clip).sample(instances)
+
+    def map(self, work: Callable[[Prepared], Outcome]) -> list[Outcome]:
+        return [each for some in self.runner.map(partial(_mapped, work), self.residents) for each in some]

@@ -1,0 +1,148 @@
+"""The second half of `tune`: from the models' tuned values to one result."""
+
+import platform
+from importlib import metadata
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+from msgspec.structs import asdict, replace
+
+from certune._certify.statements import not_made
+from certune._certify.uniform import no_uniform_statements
+from certune._record import record, storage
+from certune._record.certificate import Certificate, Regret, Uniform
+from certune._record.settings import DataSettings, SavedSettings
+from certune._search.learner import Tuned, Tuning
+from certune._tuning import ledger
+from certune._tuning.assessment import DEPENDENT, Assessment
+from certune._tuning.counted import Counted
+from certune._tuning.partition import Partition
+from certune._tuning.result import Result
+from certune._tuning.scores import Scores
+from certune._version import __version__
+
+if TYPE_CHECKING:
+    from certune._tuning.proof import Proof
+
+
+class Run:
+    """`result` may be called at any time, and reports what `assess` has done so far."""
+
+    def __init__(self, found: list[Tuned], tuning: Tuning, partition: Partition, data: DataSettings) -> None:
+        assert tuning.clip is not None
+        self._tuning, self._partition, self._data, self._clip = tuning, partition, data, tuning.clip
+        instances = tuning.instances
+        scores = [Scores.of_folds(each.fold_losses, instances.split.folds, self._clip) for each in found]
+        losses = [each.summary(instances, self._clip).loss or 0.0 for each in scores]
+        chosen = int(np.argmin(losses))
+        self._best, self._scores = found[chosen], scores[chosen]
+        described = [each.solution.describe(len(instances)) for each in found]
+        self._compared = [
+            record.Compared(each.solution.problem.name, words.shrink_to, loss, each is self._best)
+            for each, words, loss in zip(found, described, losses, strict=True)
+        ]
+        solution = self._best.solution
+        self._counted = Counted.of(solution, tuning)
+        self._assessment = Assessment(solution, described[chosen].baselines, self._clip, partition.held_out)
+        self._diagnostics: record.Diagnostics | None = None
+        self._proof: Proof | None = None
+
+    def assess(self) -> None:
+        tuning = self._tuning
+        self._assessment.run(tuning.threads, lambda solution: solution.finished(tuning))
+        self._diagnostics = self._best.diagnose(self._partition.some_held_out)
+        if tuning.settings.prove is not None and self._data.independent:
+            self._prove(tuning.settings.prove)
+
+    def _prove(self, seconds: float) -> None:
+        from certune._tuning.proof import prove
+
+        tuning, solution, counted = self._tuning, self._best.solution, self._counted
+        self._proof = prove(
+            solution.problem,
+            solution.alpha,
+            self._best.space.box,
+            self._clip,
+            counted=tuning.instances.take(counted.instances & (counted.structure is not None)).gather(),
+            held_out=self._partition.held_out.gather(),
+            held_out_losses=self._assessment.by_draw("tuned"),
+            delta=tuning.settings.delta,
+            seconds=seconds,
+            threads=tuning.threads,
+        )
+
+    def result(self) -> Result:
+        partition, best, assessment = self._partition, self._best, self._assessment
+        solution, columns = assessment.solution, ledger.id_columns(partition.tuning, assessment.baselines)
+        saved = solution.saved()
+        made = record.Record(
+            format=saved.format,
+            model=solution.problem.name,
+            description=solution.describe(len(partition.tuning)),
+            alpha=best.space.plain(solution.alpha),
+            instances=partition.counts,
+            held_out=assessment.losses(),
+            certificate=self._certificate(),
+            warnings=[
+                *best.warnings,
+                *assessment.warnings(),
+                *solution.warnings(partition.some_held_out, "held-out"),
+            ],
+            dropped=ledger.dropped(partition.tuning),
+            bounds=best.space.ranges,
+            edges={
+                name: record.Edge(side, solution.edge_meaning(side == "upper"))
+                for name, side in best.space.edges(solution.alpha).items()
+            },
+            tuning=record.TuningLosses(
+                **asdict(self._scores.summary(partition.tuning, self._clip)), moves=best.moves
+            ),
+            compared=self._compared,
+            diagnostics=self._diagnostics,
+            baselines=saved.baselines,
+            structure=self._counted.saved_structure(),
+            preprocessing=saved.preprocessing,
+            learned=saved.learned,
+            settings=SavedSettings(**asdict(self._tuning.settings), model=saved.arguments, data=self._data),
+            run=record.Run(partition.fingerprint, _versions()),
+            losses=columns,
+        )
+        return Result(storage.sealed(made, self._table(columns)), solution)
+
+    def _certificate(self) -> Certificate:
+        delta, held_out = self._tuning.settings.delta, self._partition.held_out
+        statements = self._assessment.statements(delta, self._data.independent)
+        unproved = not_made(Regret, "No global search was run: see prove.", delta, statements.risk.draws)
+        return Certificate(
+            **asdict(statements),
+            draw="instance" if held_out.units is None else "unit",
+            population=f"instances with {held_out.split.rule}",
+            regret=self._proof.regret if self._proof else unproved,
+            uniform=self._uniform() if self._data.independent else no_uniform_statements(DEPENDENT, delta, 0),
+        )
+
+    def _uniform(self) -> Uniform:
+        proof = self._proof
+        eta, search = (proof.eta, proof.regret.eta_search) if proof else (None, None)
+        uniform = self._counted.statements(self._scores.clipped, self._clip, len(self._compared), eta)
+        if not (search and search.weakness):
+            return uniform
+        reason = f"{uniform.excess.reason} Its bound on the tuning loss is weak: {search.weakness}."
+        return replace(uniform, excess=replace(uniform.excess, reason=reason))
+
+    def _table(self, columns: record.LossTable) -> pl.DataFrame:
+        partition, methods = self._partition, ["tuned", *self._assessment.baselines]
+        roles = np.where(np.arange(len(partition.tuning)) < partition.pilot_size, "pilot", "tuning")
+        sets = [
+            (partition.tuning, roles, {"tuned": self._scores}),
+            (partition.held_out, np.array("held_out"), self._assessment.scores),
+            (partition.skipped, np.array("skipped"), {}),
+        ]
+        table = pl.concat([ledger.entries(*each, methods, columns) for each in sets])
+        return table[np.argsort(np.concatenate([data.position for data, _, _ in sets]))]
+
+
+def _versions() -> dict[str, str]:
+    libraries = {name: metadata.version(name) for name in ("numpy", "scipy", "numba", "polars")}
+    return {"certune": __version__, "python": platform.python_version(), **libraries}
