@@ -1,5 +1,6 @@
 """A column as its source holds it, and the one text that stands for each typed value."""
 
+import contextlib
 import datetime
 import math
 import re
@@ -29,10 +30,17 @@ class Cells:
     values: pl.Series
     typed: pl.Series | None = None
     """Where text and numbers share a column, true for each number. Its text is not open to interpretation."""
+    codes: pl.Series | None = None
+    """The numbers that the values are labels of, in a statistical package's file."""
 
     def __post_init__(self) -> None:
         # Most methods of a series select it by name, and take a name such as ^a$ for a pattern.
         object.__setattr__(self, "values", self.values.alias(""))
+        if isinstance(self.values.dtype, pl.BaseExtension):  # such as pandas' periods, which are counts
+            object.__setattr__(self, "values", self.values.ext.storage())
+        if self.values.dtype == pl.Binary:  # as Impala and Hive store text
+            with contextlib.suppress(pl.exceptions.PolarsError):
+                object.__setattr__(self, "values", self.values.cast(pl.String))
 
     def written(self) -> pl.Series:
         """The cells of a text column that someone spelt out."""
@@ -121,6 +129,8 @@ _NUMBER = (int, float, np.integer, np.floating, Decimal, Digits)
 def from_objects(objects: Sequence[object]) -> Cells:
     """A column of Python values of any mix of types."""
     kinds = set(map(type, objects)) - {type(None)}
+    if kinds == {bytes}:
+        return Cells(pl.Series(values=objects, dtype=pl.Binary))
     if any(issubclass(kind, list | tuple | dict | set | np.ndarray | bytes) for kind in kinds):
         return unreadable(len(objects))
     if kinds <= {str}:

@@ -1,5 +1,6 @@
 """One column of a table, gathered from all its sources and read in one role."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,13 +9,16 @@ import polars as pl
 
 from certune._errors import InputError
 from certune._io.cells import Cells, as_text, shown, tidy, without_exponents
-from certune._io.dates import PASSES_FOR_A_NUMBER, is_date, read_dates
+from certune._io.dates import PACKED_DATE, is_date, read_dates
 from certune._io.limits import MAX_EXPONENT
 from certune._io.missing import missing_among_numbers, missing_among_text
 from certune._io.numbers import DecimalEvidence, Fault, Numbers, read_numbers
 from certune._io.options import ReadOptions
+from certune._io.periods import disguised_dates, numbered_periods
 
 _ROUNDED_BY_A_SPREADSHEET = r"^[0-9][.,][0-9]+E\+(?:1[1-9]|[2-9][0-9])$"
+_MOST_DATES = 20_000
+_FEWEST_NUMBERED_IDS = 3
 
 
 @dataclass
@@ -31,6 +35,22 @@ class Column:
     def dtypes(self) -> list[pl.DataType]:
         return [cells.values.dtype for cells, _ in self.pieces]
 
+    @property
+    def is_nested(self) -> bool:
+        return any(dtype.is_nested() or dtype == pl.Binary for dtype in self.dtypes)
+
+    def is_empty(self) -> bool:
+        if self.is_nested or (
+            not self.options.na_values and re.match("-?[0-9]", str(self.pieces[0][0].values[0]))
+        ):
+            return False  # the first cell settles most columns of a wide table
+        for cells, _ in self.pieces:
+            for values in (cells.values.head(100), cells.values):
+                text = tidy(as_text(values.drop_nulls().unique()))
+                if not (missing_among_text(text, self.options) | (text.is_in([".", "..", ":"]))).all():
+                    return False
+        return True
+
     @cached_property
     def text(self) -> pl.Series:
         """Every cell as text, not yet tidied."""
@@ -42,11 +62,8 @@ class Column:
 
     @cached_property
     def readings(self) -> list[Numbers]:
-        """Each piece as numbers. Dates and categories go through their text."""
-        return [
-            read_numbers(cells if _is_direct(cells) else Cells(as_text(cells.values)), evidence, self.options)
-            for cells, evidence in self.pieces
-        ]
+        """Each piece as numbers. A duration is in seconds. Dates and categories go through their text."""
+        return [read_numbers(_for_numbers(cells), evidence, self.options) for cells, evidence in self.pieces]
 
     @cached_property
     def words(self) -> pl.Series | None:
@@ -74,8 +91,13 @@ class Column:
         if not self.declared_text:
             self._check_float_ids()
         if pl.String not in self.dtypes and not any(map(is_categorical, self.dtypes)):
+            zones = [zone for dtype in self.dtypes if (zone := getattr(dtype, "time_zone", None))]
+            if len(zones) == len(self.pieces) > 1:
+                return _joined(
+                    [as_text(cells.values.dt.convert_time_zone(zones[0])) for cells, _ in self.pieces]
+                )
             return self.text
-        names = tidy(self.distinct)
+        names = self._without_missing_ids(tidy(self.distinct))
         ids = self._respelt(names)
         rounded = names.filter(names.str.contains(_ROUNDED_BY_A_SPREADSHEET))
         if len(rounded) and not self.declared_text:
@@ -133,25 +155,43 @@ class Column:
             if len(zoned) == 1:
                 return _joined([cells.values.dt.epoch("us") for cells, _ in self.pieces])
         if self.words is None and not self._holds_packed_dates():
-            values = self.as_finite_numbers()
-            # Nanosecond timestamps differ in digits that a float does not keep.
-            if (values.abs() >= 2**53).any():
-                exact = _joined([as_text(reading.exact) for reading in self.readings])
-                whole = exact.set(values.is_null(), None).cast(pl.Int64, strict=False)
-                return whole if whole.null_count() == values.null_count() else values
-            return values
+            return self._numbers_in_order()
         texts = self._present_texts()
+        keys = read_dates(texts, self.options.date_order)
+        if isinstance(keys, Fault) and isinstance(counts := numbered_periods(texts.to_list()), list):
+            keys = pl.Series(counts)
+        tidied = self._respelt(self._dates)
+        if not isinstance(keys, Fault):
+            return tidied.replace_strict(texts, keys, default=None, return_dtype=pl.Int64)
         if self.words is not None and not any(map(is_date, texts.head(100))) and ":" not in texts[0]:
             raise self.fault(
                 first_row(self.words),
                 "which is neither a number nor a date that can be sorted. Correct it, or give --na-values if "
                 "it means missing.",
             )
-        keys = read_dates(texts, self.options.date_order)
-        tidied = self._respelt(tidy(self.distinct))
+        raise self.fault(first_row(tidied == keys.cell), keys.reason)
+
+    def _numbers_in_order(self) -> pl.Series:
+        values = self.as_finite_numbers()
+        least, most = (float(str(each or 0)) for each in (values.min(), values.max()))
+        # Nanosecond timestamps differ in digits that a float does not keep.
+        if max(most, -least) >= 2**53:
+            exact = _joined([as_text(reading.exact) for reading in self.readings])
+            whole = exact.set(values.is_null(), None).cast(pl.Int64, strict=False)
+            return whole if whole.null_count() == values.null_count() else values
+        if not 1 < least < most < 1e8 or values.head(2 * _MOST_DATES).n_unique() > _MOST_DATES:
+            return values
+        rows = pl.DataFrame({"value": values, "text": self.text}).drop_nulls().unique().sort("value", "text")
+        written = tidy(rows["text"]).str.replace(r"^([0-9]+)[.,]0+$", "${1}")
+        texts = written.unique(maintain_order=True)
+        keys = disguised_dates(texts.to_list(), self.options.date_order)
         if isinstance(keys, Fault):
-            raise self.fault(first_row(tidied == keys.cell), keys.reason)
-        return tidied.replace_strict(texts, keys, default=None, return_dtype=pl.Int64)
+            raise self.fault(
+                first_row(self.text == rows["text"][first_row(written == keys.cell)]), keys.reason
+            )
+        if keys is None:
+            return values
+        return self.text.replace_strict(rows["text"], written.replace_strict(texts, keys), default=None)
 
     def note_look_alikes(self, names: pl.Series) -> None:
         if not self.declared_text and (pair := look_alikes(names)):
@@ -159,18 +199,22 @@ class Column:
                 f"Column {self.name!r} has both {shown(pair[0])} and {shown(pair[1])}, which are kept apart."
             )
 
+    @cached_property
+    def _dates(self) -> pl.Series:
+        """Each distinct value as it may be read for a date."""
+        return tidy(self.distinct).str.replace(r"^([0-9]{7,8})\.0$", "${1}")
+
     def _present_texts(self) -> pl.Series:
-        texts = tidy(self.distinct)
-        return texts.filter(~missing_among_numbers(texts, self.options)).unique(maintain_order=True)
+        return self._dates.filter(~missing_among_numbers(self._dates, self.options)).unique(
+            maintain_order=True
+        )
 
     def _holds_packed_dates(self) -> bool:
         first = next(filter(len, (each.values.drop_nulls().head(1) for each in self.readings)), None)
-        if first is None or not (1 < first[0] < 13 or 1e6 < first[0] < 32e6):
-            return False
-        if 1 < first[0] < 13 and pl.String not in self.dtypes:
+        if first is None or not 1e6 < first[0] < 32e6:
             return False
         texts = self._present_texts()
-        return bool(texts.str.contains(PASSES_FOR_A_NUMBER).all()) and all(map(is_date, texts))
+        return bool(texts.str.contains(PACKED_DATE).all()) and all(map(is_date, texts))
 
     def _respelt(self, spellings: pl.Series) -> pl.Series:
         """The column with each distinct value replaced by its entry in `spellings`."""
@@ -178,6 +222,21 @@ class Column:
         if not changed.any():
             return self.text
         return self.text.replace(self.distinct.filter(changed), spellings.filter(changed))
+
+    def _without_missing_ids(self, names: pl.Series) -> pl.Series:
+        """NA is a name among names. Among numbers or dates it is how R and others write a gap."""
+        gaps = missing_among_numbers(names, self.options) & names.is_not_null()
+        gaps &= ~names.str.contains("^[+-]?[0-9]")  # the user's own codes are for measurements
+        if self.declared_text or self.options.na_values == () or not gaps.any():
+            return names
+        others = names.filter(~gaps).drop_nulls()
+        if len(others) < _FEWEST_NUMBERED_IDS or not others.str.contains("^-?[0-9][0-9.,:/ eTZ+-]*$").all():
+            return names
+        self.note(
+            f"Column {self.name!r} has {shown(names.filter(gaps)[0])} among numbers, which is taken for a missing "
+            f"id. If it is a name, give --categorical {self.name}."
+        )
+        return names.set(gaps, None)
 
     def _check_float_ids(self) -> None:
         start = 0
@@ -219,8 +278,13 @@ def first_row(mask: pl.Series) -> int:
     return int(mask.arg_true()[0])
 
 
-def _is_direct(cells: Cells) -> bool:
-    return cells.values.dtype.is_numeric() or cells.values.dtype in (pl.String, pl.Boolean)
+def _for_numbers(cells: Cells) -> Cells:
+    dtype = cells.values.dtype
+    if cells.codes is not None:
+        return Cells(cells.codes)
+    if dtype == pl.Duration:
+        return Cells(cells.values.dt.total_microseconds() / 1e6)
+    return cells if dtype.is_numeric() or dtype in (pl.String, pl.Boolean) else Cells(as_text(cells.values))
 
 
 def _joined(pieces: list[pl.Series]) -> pl.Series:

@@ -37,9 +37,10 @@ _CLOCK = re.compile(
     r" ?(?:([ap])\.?m\.?)? ?(z|utc|gmt)? ?(?:([+-])([0-9]{2}):?([0-9]{2})?)?(?= |$)"
 )
 _PACKED_CLOCK = re.compile(r"^([0-9]{8})[t _]([0-9]{2})([0-9]{2})([0-9]{2})?(?![0-9])")
-_CENTURY = "(?:19|20)[0-9]{2}"
-PASSES_FOR_A_NUMBER = rf"^(?:[0-3]?[0-9][0-3][0-9]{_CENTURY}|(?:0?[1-9]|1[0-2])\.{_CENTURY})$"
-"""31012024 and 1.2024, which would sort wrongly as numbers."""
+PACKED_DATE = r"^[0-3]?[0-9][0-3][0-9](?:19|20)[0-9]{2}$"
+"""31012024, which would sort wrongly as a number."""
+_MONTHS_IN = {"m": 1, "q": 3, "h": 6, "s": 6}
+_SEASONS = {"spring": "3", "summer": "6", "autumn": "9", "fall": "9"}  # a winter has two years
 _ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}:[0-5][0-9](?:\.[0-9]{1,6})?$"
 
 
@@ -212,14 +213,20 @@ def _day(text: str) -> _Day:
 
 
 def _period(text: str) -> _Day | None:
-    """The first day of a quarter, an ISO week or a month written 2024M01."""
-    found = re.fullmatch(r"(?P<year>[0-9]{4})[ /_-]?(?P<kind>[qwm])(?P<count>[0-9]{1,2})", text)
-    found = found or re.fullmatch(r"(?P<kind>[qw])(?P<count>[0-9]{1,2})[ /_-](?P<year>[0-9]{4})", text)
+    """The first day of a span, a half-year, a season, a quarter, an ISO week or a month written 2024M01."""
+    if span := re.fullmatch(r"(.{8,10})(?:/| - | to |--)([0-9].{7,9})", text):
+        return _day(span[1]) if _day(span[2]).readings else None
+    text = re.sub(r"\b([1-4])([qh])[ -]?(?=[0-9])", r"\2\1 ", re.sub(r"\bfy ?", "", text))
+    year_, count_ = "(?P<year>[0-9]{4})", "(?P<count>[0-9]{1,2})"
+    found = re.fullmatch(rf"{year_}[ /_:-]?(?P<kind>[qwmhst]){count_}", text)
+    found = found or re.fullmatch(rf"(?P<kind>[qwhst]){count_}[ /_'-]+(?P<year>[0-9]{{4}}|[0-9]{{2}})", text)
     if not found:
         return None
     year, count = int(found["year"]), int(found["count"])
-    if found["kind"] != "w":
-        return _certain(found["year"], str(3 * count - 2 if found["kind"] == "q" else count), "1")
+    if found["kind"] != "w":  # T is a quarter in French and Spanish
+        return _certain(found["year"], str(_MONTHS_IN.get(found["kind"], 3) * (count - 1) + 1), "1")
+    if year < 100:
+        return None
     try:
         return _Day(dict.fromkeys(_ORDERS, date.fromisocalendar(year, count, 1).toordinal() - _EPOCH))
     except ValueError:
@@ -232,7 +239,7 @@ def _month(word: str) -> str | None:
         for number, names in enumerate(_MONTH_NAMES, 1)
         if any(name.startswith(word) for name in names.split())
     ]
-    return months[0] if len(word) >= 3 and len(months) == 1 else None
+    return months[0] if len(word) >= 3 and len(months) == 1 else _SEASONS.get(word)
 
 
 def _numeric(*fields: str) -> _Day:

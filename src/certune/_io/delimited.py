@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from certune._errors import InputError
 from certune._io.cells import Cells, shown
-from certune._io.dialect import find_dialect
+from certune._io.dialect import find_dialect, find_notes
 from certune._io.layout import table_below
 from certune._io.limits import TEXT_CELL_BYTES, check_columns
 from certune._io.options import ReadOptions
@@ -45,6 +45,8 @@ def read_delimited(content: bytes, name: str, options: ReadOptions) -> Part:
     dialect = find_dialect(content, name, options)
     separator = dialect.separator
     text = content[dialect.header_start :]
+    footer = find_notes(text, separator)
+    text = text[:footer]
     text = _with_regular_quotes(
         text if text.endswith(b"\n") else text + b"\n", separator, name, dialect.header_line
     )
@@ -75,6 +77,9 @@ def read_delimited(content: bytes, name: str, options: ReadOptions) -> Part:
         origin.notes.append(
             f"Took line {dialect.header_line} of {name} as the header, and left out what is above."
         )
+    if footer is not None:
+        line = dialect.header_line + text.count(b"\n")
+        origin.notes.append(f"Left out the notes from line {line} of {name} on.")
     return table_below(header, body, origin, options, separator)
 
 

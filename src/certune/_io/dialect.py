@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from certune._errors import InputError
-from certune._io.layout import HEAD_ROWS, find_header
+from certune._io.layout import HEAD_ROWS, TAIL_ROWS, find_footer, find_header
 from certune._io.limits import MAX_COLUMNS, check_columns
 from certune._io.options import ReadOptions
 
@@ -47,6 +47,20 @@ def find_dialect(content: bytes, name: str, options: ReadOptions) -> Dialect:
     if not options.header_line:
         start = _skip_lines(content, start, list(rows)[at])
     return Dialect(separator, content.count(b"\n", 0, start) + 1, start, skipped_text=at > 0)
+
+
+def find_notes(text: bytes, separator: str) -> int | None:
+    """Where the notes below a table start, in text that starts with its header."""
+    body, start = _skip_lines(text, 0, 1), len(text)
+    for _ in range(TAIL_ROWS):
+        if start > body and len(text) - start < _HEAD_BYTES:
+            start = text.rfind(b"\n", 0, start - 1) + 1
+    lines = [text[:body], *text[start:].splitlines()]
+    header, *rows = (_rows(line.decode(), separator).get(0, []) for line in lines)
+    if (at := find_footer(rows, sum(map(bool, header)))) is None:
+        return None
+    start = _skip_lines(text, start, at)
+    return None if text.count(b'"', 0, start) % 2 else start  # or else it is inside a cell
 
 
 def _skip_lines(content: bytes, start: int, count: int) -> int:

@@ -5,7 +5,7 @@ import re
 import polars as pl
 
 from certune._errors import InputError
-from certune._io.cells import shown
+from certune._io.cells import as_text, shown
 from certune._io.column import Column, first_row, is_categorical, look_alikes
 from certune._io.dates import is_date
 from certune._io.limits import MAX_CATEGORIES
@@ -14,21 +14,46 @@ _FEW_LEVELS = 20
 _MANY_DATES = 1_000
 _NUMBER_AND_UNIT = r"^[<>~≈+−-]?[0-9][0-9.,]* ?([^0-9.,+-][^0-9]{0,11}[23]?)$"
 _CURRENCY_AND_NUMBER = r"^((?:[A-Z]{3} |[A-Z]{1,2}\$ ?))-?[0-9][0-9,]*[.,][0-9]+$"
+_PACKED_DAY = r"^(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])(?:[0-3][0-9])?$"
 
 
 def as_feature(column: Column) -> pl.Series:
     """Float64 for numbers and booleans, String for categories."""
     if column.declared_text or all(map(is_categorical, column.dtypes)):
         labels = column.as_labels()
-        _check_limit(column, labels.drop_nulls().n_unique())
+        levels = labels.drop_nulls().unique(maintain_order=True)
+        _check_limit(column, len(levels))
+        if not column.declared_text:
+            _note_numbers(column, levels)
+            _note_dates(column, levels)
         return labels
     if column.words is None or _is_mostly_numbers(column, column.words):
         values = column.as_finite_numbers(f", or --categorical {column.name} if these are categories")
-        _note_leading_zeros(column)
+        _note_codes(column, values)
         return values
     labels = column.as_labels()
     _check_categories(column, labels)
     return labels
+
+
+def why_no_feature(column: Column) -> str | None:
+    """The rest of a sentence on why the column cannot be a feature. A fault that can be mended is no reason."""
+    if column.declared_text:
+        return None
+    if not all(map(is_categorical, column.dtypes)):
+        if column.words is None:
+            values = pl.concat([reading.values for reading in column.readings])
+            if len(values) > _FEW_LEVELS and not values.has_nulls() and (values.diff().slice(1) == 1).all():
+                return "numbers the rows"
+            return "holds dates" if _has_packed_days(values) else None
+        if _is_mostly_numbers(column, column.words):
+            return None
+    labels = column.as_labels().drop_nulls()
+    levels = labels.unique(maintain_order=True)
+    if _are_dates(levels):
+        return "holds dates or times"
+    is_free = len(levels) > min(max(len(labels) / 2, _FEW_LEVELS), MAX_CATEGORIES)
+    return "holds ids or free text" if is_free and _with_unit(levels) is None else None
 
 
 def _is_mostly_numbers(column: Column, words: pl.Series) -> bool:
@@ -41,7 +66,49 @@ def _is_mostly_numbers(column: Column, words: pl.Series) -> bool:
     return column.text.filter(is_number).n_unique() > max(column.text.filter(words).n_unique(), 5)
 
 
-def _note_leading_zeros(column: Column) -> None:
+def _has_packed_days(values: pl.Series) -> bool:
+    some = (
+        values.gather_every(len(values) // 200 + 1).drop_nulls()
+        if 19e4 < (values[0] or 0) < 21e6
+        else values[:0]
+    )
+    return some.n_unique() > 5 and bool(as_text(some).str.contains(_PACKED_DAY).all())
+
+
+def _are_dates(levels: pl.Series) -> bool:
+    some = levels.head(_FEW_LEVELS)
+    if not len(some) or some.str.contains("^[0-9.]+$").any():
+        return False
+    return all(is_date(level) or re.match(r"[0-9]{1,2}:[0-9]{2}\b", level) for level in some)
+
+
+def _note_dates(column: Column, levels: pl.Series) -> None:
+    if _are_dates(levels):
+        column.note(
+            f"Column {column.name!r} holds dates or times, such as {shown(levels[0])}. Each of its {len(levels):,} "
+            f"becomes a category, and any later one has no effect. Give --order {column.name} to split by it, "
+            f"--exclude {column.name} to leave it out, or a count of days in its place for a trend."
+        )
+
+
+def _note_numbers(column: Column, levels: pl.Series) -> None:
+    """Of a categorical type, which Stata's labels and pandas make of numbers with no word from the user."""
+    numbers = levels.cast(pl.Float64, strict=False)
+    words, count = levels.filter(numbers.is_null()), numbers.count()
+    if count > max(len(words), 5) and (len(words) or count > _FEW_LEVELS):
+        column.note(
+            f"Column {column.name!r} is of a categorical type, so each of its {count:,} numbers becomes a category"
+            f"{f', like {shown(words[0])}' if len(words) else ''}. Store it as numbers if it is a measurement, or "
+            f"confirm the categories with --categorical {column.name}."
+        )
+
+
+def _note_codes(column: Column, numbers: pl.Series) -> None:
+    if _has_packed_days(numbers):
+        column.note(
+            f"Column {column.name!r} looks like dates, such as {numbers[0]:.0f}, and is read as numbers, which jump "
+            f"at each new year. Give --order {column.name} to split by it, or --exclude {column.name}."
+        )
     values = column.pieces[0][0].values
     if values.dtype != pl.String:
         return
@@ -62,37 +129,38 @@ def _check_categories(column: Column, labels: pl.Series) -> None:
     def fault(level: str, reason: str) -> InputError:
         return column.fault(first_row(labels == level), reason)
 
-    for pattern in (_NUMBER_AND_UNIT, _CURRENCY_AND_NUMBER):
-        units = levels.str.extract(pattern)
-        if len(common := units.drop_nulls().mode().sort()):
-            with_unit = levels.filter(units == common[0])
-            if len(with_unit) > max(len(levels) / 2, 2):
-                raise fault(
-                    with_unit[0], f"a number with a unit. Remove the units, or {insist} for categories."
-                )
-
-    dates = all(map(is_date, levels.head(_FEW_LEVELS)))
+    if (example := _with_unit(levels)) is not None:
+        raise fault(example, f"a number with a unit. Remove the units, or {insist} for categories.")
+    dates = _are_dates(levels)
     if len(levels) > max(rows / 2, _FEW_LEVELS) or (dates and len(levels) > _MANY_DATES):
         raise fault(
             levels[0],
             f"one of {len(levels):,} different values in {rows:,} rows: it looks like "
-            f"{'a date' if dates else 'an id or free text'}, not a feature. Leave it out by naming the "
-            f"features with --group, or {insist}.",
+            f"{'a date' if dates else 'an id or free text'}, not a feature. Leave it out with "
+            f"--exclude {column.name}, or {insist}.",
         )
     _check_limit(column, len(levels))
     if pair := look_alikes(levels):
         raise fault(
             pair[1], f"but {shown(pair[0])} elsewhere. Spell them alike, or {insist} to keep them apart."
         )
-    if dates:
-        column.note(
-            f"Column {column.name!r} holds dates, and each of its {len(levels):,} becomes a category."
-        )
+    _note_dates(column, levels)
+
+
+def _with_unit(levels: pl.Series) -> str | None:
+    """One of the levels, if most are numbers with the same unit."""
+    for pattern in (_NUMBER_AND_UNIT, _CURRENCY_AND_NUMBER):
+        units = levels.str.extract(pattern)
+        if len(common := units.drop_nulls().mode().sort()):
+            with_unit = levels.filter(units == common[0])
+            if len(with_unit) > max(len(levels) / 2, 2):
+                return str(with_unit[0])
+    return None
 
 
 def _check_limit(column: Column, levels: int) -> None:
     if levels > MAX_CATEGORIES:
         raise InputError(
             f"Column {column.name!r} has {levels:,} categories, and the limit is {MAX_CATEGORIES:,}. "
-            "Merge the rare ones, or leave the column out."
+            f"Merge the rare ones, or leave it out with --exclude {column.name}."
         )

@@ -1,6 +1,7 @@
 """Take the columns of a data frame, without changing it."""
 
 import sys
+from dataclasses import replace
 from typing import Any
 
 import narwhals as nw
@@ -13,10 +14,8 @@ from certune._io.layout import is_index_name
 from certune._io.limits import check_columns
 from certune._io.parts import Origin, Part, check_distinct
 
-_NAME = "the data frame"
 
-
-def read_frame(frame: Any) -> Part:
+def read_frame(frame: Any, origin: Origin) -> Part:
     pandas = sys.modules.get("pandas")
     index: list[tuple[str, Cells]] = []
     if pandas is not None and isinstance(frame, pandas.DataFrame):
@@ -39,8 +38,8 @@ def read_frame(frame: Any) -> Part:
             for column in frame.get_columns()
         ]
     columns = [(name, cells) for name, cells in columns if not is_index_name(name)]
-    check_distinct([name for name, _ in columns], _NAME)
-    part = Part(dict(index + columns), [Origin(_NAME, len(frame), "position", first=0)])
+    check_distinct([name for name, _ in columns], origin.name)
+    part = Part(dict(index + columns), [replace(origin, height=len(frame))])
     part.columns = [name for name, _ in columns]
     part.unlisted = [name for name, _ in index if name not in part.columns]
     return part

@@ -15,12 +15,19 @@ from certune._io.parts import Origin, Part, check_distinct
 
 HEAD_ROWS = 200
 """How many rows are searched for the header."""
+TAIL_ROWS = 60
+"""And for notes below the table."""
 
 # What pandas and readr call a column that had no name when they read it.
 _MADE_UP_INDEX = re.compile(r"Unnamed: 0(?:\.[0-9]+)*|\.\.\.1|__index_level_[0-9]+__")
 _NUMBER_OR_DATE = re.compile(r"[^\w]*[0-9][\W0-9eET]*")
 _TOTAL = re.compile(
     r"(?:grand |overall )?(?:totals?|totale|totaal|sum|summe|gesamt(?:summe|ergebnis)?)\W*", re.I
+)
+_NOTE = re.compile(
+    r"(?:data )?(?:sources?|notes?|footnotes?|quellen?|fuentes?|fontes?|bron|notas?)\b(?: \w+)? ?[:.–-] "
+    r"|©|[#*†]+ ?\w+ ",
+    re.I,
 )
 
 
@@ -42,6 +49,27 @@ def find_header(rows: Sequence[Sequence[str]]) -> int:
                 break
             best = at
     return best
+
+
+def find_footer(rows: Sequence[Sequence[str]], width: int) -> int | None:
+    """The position, among the last rows, at which notes start below a table of `width` named columns."""
+    cells = [[cell for cell in row if cell] for row in rows]
+    end = len(rows)
+    while end:  # back to the last row that is surely data
+        own = cells[end - 1]
+        is_note = own and _NOTE.match(own[0]) and len(rows[end - 1]) != width
+        if 2 * len(own) > width and any(map(_NUMBER_OR_DATE.fullmatch, own[1:])) and not is_note:
+            break
+        end -= 1
+    for at in range(end, len(rows)) if end else ():
+        if (own := cells[at]) and own[0] not in (cell for row in cells[:end] for cell in row[:1]):
+            stands_apart = (
+                not cells[at - 1] and not _NUMBER_OR_DATE.fullmatch(own[0]) and " " in " ".join(own)
+            )
+            is_prose = len(own[0].split()) > 3 or ": " in own[0]
+            if _NOTE.match(own[0]) or (2 * len(own) <= width and (stands_apart or is_prose)):
+                return at
+    return None
 
 
 def _all_words(row: Sequence[str]) -> bool:

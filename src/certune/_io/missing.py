@@ -1,5 +1,7 @@
 """The spellings of a missing value."""
 
+from string import ascii_lowercase
+
 import polars as pl
 
 from certune._io.options import ReadOptions
@@ -9,7 +11,26 @@ _SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!",
 _AMONG_TEXT = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "NaT", "\\N", *_SPREADSHEET_ERRORS)
 AMONG_NUMBERS = frozenset(
     {word.lower() for word in _AMONG_TEXT}
-    | {"none", "nil", "missing", "n.a.", "(null)", "-nan", "+nan", "-", "--", "–", "—", ".", "..", "?"}
+    | {
+        "none",
+        "nil",
+        "missing",
+        "n.a.",
+        "(null)",
+        "-nan",
+        "+nan",
+        "-",
+        "--",
+        "–",
+        "—",
+        ".",
+        "..",
+        "...",
+        "…",
+        "?",
+    }
+    # Stata's and SAS's .a to .z, and Eurostat's colon, which may have a flag.
+    | {f"{mark}{letter}" for mark in (".", ":", ": ") for letter in (*ascii_lowercase, "_", "", "@c")}
 )
 
 

@@ -60,8 +60,12 @@ class Numbers:
 class DecimalEvidence:
     """What the rest of a source says about its decimal mark."""
 
-    def __init__(self, separator: str | None, sample: Callable[[], list[pl.Series]]) -> None:
+    def __init__(
+        self, separator: str | None, sample: Callable[[], list[pl.Series]], usual: str | None = None
+    ) -> None:
         self.semicolons = separator == ";"
+        self.usual = usual
+        """The mark of the data that this source is a sequel to."""
         self._sample = sample
 
     @cached_property
@@ -119,8 +123,10 @@ def _respell(
     words = present.filter(~pl.col(".") & ~pl.col(","))["cell"]
     has_typed = cells.typed is not None and cells.typed.any()
     truth = tidy(words).str.to_lowercase().replace_strict({"true": "1", "false": "0"}, default=None)
-    if len(words) and found.is_empty() and not has_typed and not truth.has_nulls():
-        return cells.values.replace_strict(words, truth, default=None), None, None
+    if len(words) and not truth.has_nulls():
+        written = cells.values.replace(words, truth).replace(forms.filter("missing")["cell"].to_list(), None)
+        if written.drop_nulls().unique().is_in(["0", "1", "0.0", "1.0"]).all():
+            return written, None, None
 
     mark, fault = _decimal_mark(found, evidence, options)
     fault = fault or _mixed_symbols(found, has_typed)
@@ -213,6 +219,8 @@ def _infer(found: pl.DataFrame, either: pl.DataFrame, evidence: DecimalEvidence)
     """The mark of a column in which every cell with a point or comma can be read both ways."""
     only_points = not either["digits"].str.contains(",", literal=True).any()
     shown_elsewhere = next(iter(evidence.marks)) if len(evidence.marks) == 1 else None
+    if evidence.usual and not evidence.marks[_OTHER[evidence.usual]]:
+        return evidence.usual
     beside_hundreds = found["digits"].str.contains("^[0-9]{3}$").any()  # 987 beside 1.234 suggests thousands
     if evidence.semicolons and shown_elsewhere == ".":
         # Semicolons go with decimal commas, and those points may be in months or versions such as 2024.01.

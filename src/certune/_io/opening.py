@@ -8,14 +8,17 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from certune._errors import InputError
 from certune._io.decoding import to_utf8
 from certune._io.delimited import read_delimited
 from certune._io.json_lines import read_json
 from certune._io.limits import check_file_size
 from certune._io.options import ReadOptions
-from certune._io.parquet import ParquetPart
-from certune._io.parts import Part
+from certune._io.packages import PACKAGE, read_package
+from certune._io.parquet import ParquetPart, reading
+from certune._io.parts import Origin, Part
 from certune._io.paths import File, find_files
 from certune._io.table import Table
 from certune._io.unpacking import read_all, unpack
@@ -47,7 +50,7 @@ def frame_table(frame: Any, options: ReadOptions = _DEFAULTS) -> Table:
     """The rows of a pandas, Polars or Arrow table, or of any other frame that Narwhals takes."""
     from certune._io.frames import read_frame  # only frames need Narwhals
 
-    return Table([read_frame(frame)], options, [])
+    return Table([read_frame(frame, Origin("the data frame", 0, "position", first=0))], options, [])
 
 
 def _read(file: File, options: ReadOptions) -> Part:
@@ -79,6 +82,13 @@ def _read_content(content: bytes, name: str, options: ReadOptions) -> Part:
         return read_workbook(content, name, options)
     if _PARQUET.match(content):
         return ParquetPart(content, name)
+    if package := PACKAGE.match(content):
+        return read_package(content, str(package.lastgroup), name, options)
+    if content.startswith(b"ARROW1\0"):
+        from certune._io.frames import read_frame
+
+        with reading(name, "Feather"):
+            return read_frame(pl.read_ipc(content), Origin(name, 0))
     if content[257:263] in (b"ustar\0", b"ustar ") and b"\0" in content[:257]:
         raise InputError(f"{name} is a tar archive. Unpack it and give the files or folder.")
     if not options.encoding and _BINARY.match(content):

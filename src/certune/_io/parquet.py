@@ -26,7 +26,7 @@ class ParquetPart(Part):
 
     def __init__(self, file: Path | bytes, name: str) -> None:
         self._files = [file.absolute() if isinstance(file, Path) else file]
-        with _reading(name):
+        with reading(name):
             self._stamps = [_stamp(file)]
             scan = _scan(self._files)
             self._schema = scan.collect_schema()
@@ -66,6 +66,9 @@ class ParquetPart(Part):
         frame = self._collect(stored, None)
         return {name: Cells(column) for name, column in zip(names, frame.get_columns(), strict=True)}
 
+    def dtype(self, name: str) -> pl.DataType:
+        return self._schema[self._stored_names[name]]
+
     def text_sample(self) -> list[pl.Series]:
         text = [name for name, dtype in self._schema.items() if dtype == pl.String]
         return [Cells(column).values for column in self._collect(text[:SAMPLE_COLUMNS], SAMPLE_ROWS)]
@@ -83,14 +86,14 @@ class ParquetPart(Part):
 
     def _collect(self, stored: list[str], rows: int | None) -> pl.DataFrame:
         for file, stamp, origin in zip(self._files, self._stamps, self.origins, strict=True):
-            with _reading(origin.name):
+            with reading(origin.name):
                 if _stamp(file) != stamp:
                     raise InputError(f"{origin.name} changed while it was in use. Start again.")
         # By position, because Polars takes a name such as ^a$ or * for a pattern.
         positions = {name: at for at, name in enumerate(self._schema)}
         wanted = pl.nth([positions[name] for name in stored])
         try:
-            with _reading(self.origins[0].name):
+            with reading(self.origins[0].name):
                 scan = _scan(self._files).select(wanted)
                 first, lines = self.origins[0].first, self.origins[0].lines
                 if lines is None or rows is not None:
@@ -98,7 +101,7 @@ class ParquetPart(Part):
                 return scan.slice(first - 1, lines[-1] - first + 1).collect()[lines - first]
         except InputError:
             for file, origin in zip(self._files, self.origins, strict=True):  # name the right file
-                with _reading(origin.name):
+                with reading(origin.name):
                     _scan([file]).select(wanted).collect()
             raise
 
@@ -118,12 +121,12 @@ def _stamp(file: Path | bytes) -> tuple[int, int] | None:
 
 
 @contextlib.contextmanager
-def _reading(name: str) -> Iterator[None]:
+def reading(name: str, kind: str = "Parquet") -> Iterator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         if os.strerror(errno.ENOMEM) in str(error):  # Polars gives no errno, and the file is not at fault
             raise MemoryError(f"There is too little memory to read {name}.") from None
         raise InputError(
-            f"Cannot read {name} as Parquet ({first_line(error)}). Write or copy it again."
+            f"Cannot read {name} as {kind} ({first_line(error)}). Write or copy it again."
         ) from None

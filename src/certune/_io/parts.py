@@ -49,6 +49,9 @@ class Part:
     def read(self, names: Sequence[str]) -> dict[str, Cells]:
         return {name: self._cells[name] for name in names}
 
+    def dtype(self, name: str) -> pl.DataType:
+        return self._cells[name].values.dtype
+
     def text_sample(self) -> list[pl.Series]:
         """The first written cells of the first text columns."""
         text = [cells for cells in self._cells.values() if cells.values.dtype == pl.String]
@@ -56,6 +59,8 @@ class Part:
 
     def layout(self) -> Hashable:
         """Equal for parts that can be joined."""
+        if any(cells.codes is not None for cells in self._cells.values()):
+            return id(self)
         return self.separator, frozenset((name, cells.values.dtype) for name, cells in self._cells.items())
 
     def joined(self, others: Sequence["Part"]) -> "Part":

@@ -17,6 +17,8 @@ _KINDS = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbook"),
     **dict.fromkeys((".parquet", ".pq"), "Parquet"),
     **dict.fromkeys((".jsonl", ".ndjson"), "JSON Lines"),
+    **dict.fromkeys((".feather", ".arrow"), "Feather"),
+    **{".dta": "Stata", ".sav": "SPSS", ".zsav": "SPSS", ".sas7bdat": "SAS", ".xpt": "SAS"},
 }
 # Beside other tables these are more likely a README or metadata.
 _KINDS_IF_ALONE = {".txt": "text", ".dat": "text", ".json": "JSON"}
@@ -71,7 +73,7 @@ def _expand(given: str, notes: list[str]) -> list[File]:
     matches = sorted(glob.glob(str(path), recursive=True), key=_natural)  # noqa: PTH207
     if files := [File(Path(match)) for match in matches if Path(match).is_file()]:
         return files
-    if re.match(r"\w+:/", given):
+    if re.match(r"\w\w+:/", given):  # one letter is a Windows drive
         raise InputError(f"{given} is not a local file. Download it first, or pipe it in and give -.")
     raise InputError(f"There is no file or folder {given}. Check the path.")
 
@@ -83,7 +85,7 @@ def _in_folder(folder: Path, notes: list[str]) -> list[File]:
         if tables := {file: kinds[bare[file].suffix] for file in files if bare[file].suffix in kinds}:
             break
     else:
-        raise InputError(f"There are no CSV, Excel, Parquet or JSON Lines files in {folder}. Name the files.")
+        raise InputError(f"There are no CSV, Excel, Parquet or other tables in {folder}. Name the files.")
     examples = {kind: file.name for file, kind in reversed(tables.items())}
     if len(examples) > 1:
         raise InputError(

@@ -1,7 +1,8 @@
 """A table whose columns are read in the roles that a caller gives them."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from certune._errors import InputError, listed, unknown_name
 from certune._io.cells import Cells, text_series, tidy_name
 from certune._io.column import Column
-from certune._io.features import as_feature
+from certune._io.features import as_feature, why_no_feature
 from certune._io.limits import TEXT_CELL_BYTES
 from certune._io.numbers import DecimalEvidence
 from certune._io.options import ReadOptions
@@ -20,6 +21,7 @@ from certune._io.parts import Part
 from certune._memory import USE_LESS, check_memory
 
 _MOST_NOTES = 20
+_RUN_ROWS = 1_000_000
 
 
 class Table:
@@ -31,13 +33,12 @@ class Table:
     """Sentences for the user on what was left out or assumed. `load` may add more."""
 
     def __init__(self, parts: list[Part], options: ReadOptions, notes: list[str]) -> None:
-        self._options = options
+        self.options, self._usual_mark = options, options.decimal
         self._origins = [origin for part in parts for origin in part.origins]
         self.height = sum(origin.height for origin in self._origins)
         if not self.height:
             raise InputError(f"There are no rows of data in {self._origins[0].name}. Check how it was made.")
         self._parts = [part for part in parts if part.height]
-        self._evidence = [DecimalEvidence(part.separator, part.text_sample) for part in self._parts]
         self.notes = []
         for note in (*notes, *(note for origin in self._origins for note in origin.notes)):
             self._note(note)
@@ -111,7 +112,6 @@ class Table:
         table._parts, table._spellings, table.notes = parts, spellings, []
         table._origins = [origin for part in parts for origin in part.origins]
         table.height = sum(part.height for part in parts)
-        table._evidence = [DecimalEvidence(part.separator, part.text_sample) for part in parts]
         return table
 
     def load(
@@ -126,7 +126,7 @@ class Table:
     ) -> pl.DataFrame:
         """One row for each row of data, in order, with the columns under the names that were asked for.
 
-        ids: String, as written; only an empty cell is null.
+        ids: String, as written; only an empty cell is null, and NA among numbers.
         numbers: finite Float64.
         labels: String, with the usual spellings of a missing value as null.
         order: Float64 or Int64 that sorts as the numbers or dates do.
@@ -147,23 +147,90 @@ class Table:
                 if (name := self.resolve(asked)) in wanted:
                     raise InputError(f"Column {name!r} is named twice. Give each column one role.")
                 wanted[name] = str(asked), read
-        by_part = [self._read(*each, list(wanted)) for each in zip(self._parts, self._spellings, strict=True)]
+        columns = self._columns(list(wanted))
         loaded = {}
-        for name, (asked, read) in wanted.items():
-            # Popping frees each stored column as soon as it has been converted.
-            pieces = [
-                (cells.pop(name), evidence) for cells, evidence in zip(by_part, self._evidence, strict=True)
-            ]
-            if any(cells.values.dtype.is_nested() or cells.values.dtype == pl.Binary for cells, _ in pieces):
+        for column, (asked, read) in zip(columns, wanted.values(), strict=True):
+            if column.is_nested:
+                remedy = f", or leave it out with --exclude {column.name}" * (read is as_feature)
                 raise InputError(
-                    f"Column {name!r} holds lists, records or bytes. Give it one value for each row, "
-                    "or leave it out."
+                    f"Column {column.name!r} holds lists, records or bytes. Give it one value for each row{remedy}."
                 )
-            converted = sum(len(cells.values) for cells, _ in pieces if cells.values.dtype != pl.Float64)
-            check_memory(converted * TEXT_CELL_BYTES, f"column {name!r}", USE_LESS)
-            column = Column(name, pieces, self._options, name in self._declared_text, self.place, self._note)
             loaded[asked] = read(column)
         return pl.DataFrame(loaded)
+
+    def empty_columns(self) -> list[str]:
+        """Those in which every value is missing."""
+        names = [name for name in self.columns if all(name in spellings for spellings in self._spellings)]
+        for table in self._samples():
+            names = [column.name for column in table._columns(names) if column.is_empty()]
+            if not names:
+                break
+        return names
+
+    def why_no_feature(self, name: str) -> str | None:
+        """The rest of a sentence on why this column cannot be a feature, if it cannot."""
+        if any(name not in spellings for spellings in self._spellings):
+            return "is not in every file"
+        [column] = self.head()._columns([name])
+        return "holds lists, records or bytes" if column.is_nested else why_no_feature(column)
+
+    def head(self) -> "Table":
+        """Enough rows to judge a column by: all of them, unless the table is lazy."""
+        if not self.is_lazy or self.height <= _RUN_ROWS:
+            return self
+        runs = self.runs(_RUN_ROWS // 10)
+        return Table.end_to_end(runs[:: -(-self.height // _RUN_ROWS)])
+
+    def zone(self, name: str) -> str | None:
+        """The time zone of a column of typed instants. The text of a midnight does not show it."""
+        part, own = self._parts[0], self._spellings[0].get(self.resolve(name), "")
+        return getattr(part.dtype(own), "time_zone", None) if own in (*part.columns, *part.unlisted) else None
+
+    def is_declared_text(self, name: str) -> bool:
+        return self.resolve(name) in self._declared_text
+
+    def files(self) -> NDArray[np.int32]:
+        """For each row, the number of its file."""
+        heights = [origin.height for origin in self._origins]
+        return np.repeat(np.arange(len(heights), dtype=np.int32), heights)
+
+    def folder_columns(self) -> set[str]:
+        return {name for origin in self._origins for name in origin.folders}
+
+    def following(self, earlier: ReadOptions) -> "Table":
+        """This table, read as an earlier one was wherever its own options and contents leave a choice."""
+        table, own = copy.copy(self), self.options
+        table.options = replace(
+            own,
+            na_values=earlier.na_values if own.na_values is None else own.na_values,
+            date_order=own.date_order or earlier.date_order,
+        )
+        table._usual_mark = earlier.decimal
+        table._declared_text = self._declared_text | {
+            match for name in earlier.categorical for match in self._by_folded.get(name.casefold(), ())
+        }
+        return table
+
+    def _samples(self) -> Iterator["Table"]:
+        """A few rows, which settle most questions, and then all of them in runs."""
+        if not self.is_lazy:
+            yield self
+            return
+        runs = self.runs(_RUN_ROWS)
+        yield runs[0].rows(range(min(runs[0].height, 100)))
+        yield from runs
+
+    def _columns(self, names: list[str]) -> Iterator[Column]:
+        by_part = [self._read(*each, names) for each in zip(self._parts, self._spellings, strict=True)]
+        evidence = [
+            DecimalEvidence(part.separator, part.text_sample, self._usual_mark) for part in self._parts
+        ]
+        for name in names:
+            # Popping frees each stored column as soon as it has been converted.
+            pieces = [(cells.pop(name), each) for cells, each in zip(by_part, evidence, strict=True)]
+            converted = sum(len(cells.values) for cells, _ in pieces if cells.values.dtype != pl.Float64)
+            check_memory(converted * TEXT_CELL_BYTES, f"column {name!r}", USE_LESS)
+            yield Column(name, pieces, self.options, name in self._declared_text, self.place, self._note)
 
     def _match(self, own_names: list[str]) -> dict[str, str]:
         spellings, exact = {}, set(own_names)
@@ -181,7 +248,7 @@ class Table:
         if lacking := [name for name in names if name not in spellings]:
             raise InputError(
                 f"{part.origins[0].name} has no column {lacking[0]!r}, which other files have. "
-                "Add it, or leave out the column or the file."
+                "Add it, or leave out the file."
             )
         stored = {*part.columns, *part.unlisted}
         cells = part.read([spellings[name] for name in names if spellings[name] in stored])

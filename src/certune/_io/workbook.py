@@ -10,7 +10,7 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 
 from certune._errors import InputError, listed, unknown_name
 from certune._io.cells import from_objects
-from certune._io.layout import HEAD_ROWS, find_header, table_below
+from certune._io.layout import HEAD_ROWS, TAIL_ROWS, find_footer, find_header, table_below
 from certune._io.limits import check_columns, check_file_size
 from certune._io.options import ReadOptions
 from certune._io.parts import Origin, Part
@@ -45,6 +45,13 @@ def read_workbook(content: bytes, name: str, options: ReadOptions) -> Part:
         raise InputError(f"Row {line} of {where} is empty. Check --header-line.")
     if line > filled[0] + 1 and not options.header_line:
         notes.append(f"Took row {line} of {where} as the header, and left out what is above.")
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1] if top >= line and left < len(header) else ():
+            row[left] = rows[top][left]
+    first = max(line, len(rows) - TAIL_ROWS)
+    if (footer := find_footer([_texts(row) for row in rows[first:]], sum(map(bool, header)))) is not None:
+        notes.append(f"Left out the notes from row {first + footer + 1} of {where} on.")
+        del rows[first + footer :]
     body = [
         from_objects([None if row[at] == "" else row[at] for row in rows[line:]]) for at in range(len(header))
     ]
