@@ -31,6 +31,8 @@ class Features:
     names: tuple[str, ...]
     numbers: Any  # (rows, columns that are not text), in the order of names: an array, or a CSR matrix
     text: Mapping[str, Labels] = field(default_factory=dict)
+    has_gaps: bool = False
+    """Whether rows in use may hold NaN, which a Preprocessing fills."""
 
     @property
     def numeric(self) -> list[str]:
@@ -40,6 +42,11 @@ class Features:
         """Some rows of a column of numbers."""
         values: Floats = self.numbers[rows, np.full(len(rows), self.numeric.index(name))]
         return values
+
+    def take(self, rows: Ints) -> "Features":
+        numbers = self.numbers[rows] if self.is_sparse else self.numbers.take(rows, axis=0)
+        text = {name: replace(labels, codes=labels.codes[rows]) for name, labels in self.text.items()}
+        return replace(self, numbers=numbers, text=text)
 
     @property
     def is_sparse(self) -> bool:
@@ -165,11 +172,10 @@ class Dataset(InMemory):
         if self.shares_design:
             return replace(self, target=self.target[self.position], position=position, designs={})
         at = self._places(1)[1]
-        rows, features = self.rows[at], self.features
-        text = {name: replace(labels, codes=labels.codes[rows]) for name, labels in features.text.items()}
+        rows = self.rows[at]
         return replace(
             self,
-            features=Features(features.names, features.numbers[rows], text),
+            features=self.features.take(rows),
             target=self.target[rows],
             weight=None if self.weight is None else self.weight[rows],
             cost_group=self.cost_group and replace(self.cost_group, codes=self.cost_group.codes[rows]),
@@ -202,7 +208,9 @@ class Dataset(InMemory):
         }
         return replace(
             merged,
-            features=Features(first.features.names, stack([part.features.numbers for part in parts]), text),
+            features=replace(
+                first.features, numbers=stack([part.features.numbers for part in parts]), text=text
+            ),
             weight=None if first.weight is None else np.concatenate([part.weight for part in parts]),
             cost_group=first.cost_group
             and Labels.joined([part.cost_group for part in parts if part.cost_group]),

@@ -42,6 +42,7 @@ class Instances:
         *,
         instance: Columns,
         target: str,
+        exclude: Columns | None = None,
         unit: Columns | None = None,
         weight: str | None = None,
         cost_group: str | None = None,
@@ -60,6 +61,7 @@ class Instances:
         Args:
             instance: The column or columns that say which instance a row belongs to.
             target: The column to predict.
+            exclude: Columns that are not features, by name or by a pattern such as `note*`.
             unit: Columns that group instances which are not independent. A unit counts as one draw.
             weight: A column of row weights. A whole number acts as that many copies of the row.
             cost_group: For the SVM, the column whose values get a cost each. By default, the class.
@@ -68,14 +70,15 @@ class Instances:
             folds: Cross-validate within each instance instead. With an `order`, at this many rolling origins.
             split: A column that labels each row "train" or "validation" instead.
             order: A column of numbers or dates. The last rows validate, not random ones.
-            missing: "drop" leaves out and counts the rows with a missing value; "error" refuses them.
-            max_dropped: The largest share of rows that may be dropped.
+            missing: "drop" leaves out and counts the rows with a missing value; "error" refuses them;
+                "fill" gives a missing feature the pilot's median, or a level of its own, and an indicator.
+            max_dropped: The largest share of rows that may be dropped. Those without a target do not count.
             seed: With an instance's id, it decides the random split of that instance's rows.
             reading: Options that settle how text is read, such as `categorical`: see docs/input.md.
         """
         roles = Roles(
             instance, target, unit, weight, cost_group, positive,
-            validation, folds, split, order, missing, max_dropped, seed,
+            validation, folds, split, order, missing, max_dropped, seed, exclude,
         )  # fmt: skip
         options = read_options(reading)
         return cls(TableSource(frame_table(df, options), roles, options))

@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 from certune._arrays import Ints
 from certune._data import literal
 
+MISSING = "(missing)"
+"""The level that stands for a gap that is filled."""
+
 
 def as_number(label: str) -> float | None:
     try:

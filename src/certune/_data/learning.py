@@ -9,7 +9,7 @@ from scipy import sparse
 
 from certune._arrays import Floats
 from certune._data.batch import Rows, centred
-from certune._data.dataset import Dataset, Features
+from certune._data.dataset import Dataset
 from certune._data.preprocessing import Preprocessing, target_variances
 from certune._data.terms import Indicators
 from certune._memory import check_memory
@@ -21,14 +21,7 @@ _WIDEST_DIRECT_FIT = 500
 
 def learn(data: Dataset, *, intercept: bool, scale: bool, pooled: bool, relative: bool) -> Preprocessing:
     """Learn from the training rows of `data`, and from nothing else."""
-    coded = data.features.text or data.cost_group is not None
-    rows = data.training().rows if coded else np.empty(0, dtype=np.int64)
-    learned = Preprocessing(
-        data.features.names,
-        {name: Indicators(tuple(labels.seen(rows))) for name, labels in data.features.text.items()},
-        data.classes,
-        None if data.cost_group is None else tuple(data.cost_group.seen(rows)),
-    )
+    learned = encoding(data)
     if relative:
         variances = np.concatenate([target_variances(chunk, "training") for chunk in data.chunks(0)])
         varying = variances[variances > 0]
@@ -39,13 +32,36 @@ def learn(data: Dataset, *, intercept: bool, scale: bool, pooled: bool, relative
     if scale:
         shifts, scales = np.zeros(learned.width), np.ones(learned.width)
         if data.features.numeric:
-            shifts[learned.is_numeric], scales[learned.is_numeric] = _shifts_and_scales(data)
+            shifts[learned.is_numeric], scales[learned.is_numeric] = _shifts_and_scales(data, learned)
         # Only a penalised intercept, the classifier's, cares where the features' zero is.
         learned = replace(learned, shift=shifts if intercept and data.classes else None, scale=scales)
     if pooled:
         fit = _direct_fit if learned.width <= _WIDEST_DIRECT_FIT else _iterative_fit
         learned = replace(learned, centre=fit(learned, data, intercept))
     return learned
+
+
+def encoding(data: Dataset) -> Preprocessing:
+    """What turns the columns into numbers, before any scale: the levels, and the values for gaps."""
+    features = data.features
+    coded = features.text or features.has_gaps or data.cost_group is not None
+    rows = data.training().rows if coded else np.empty(0, dtype=np.int64)
+    learned = Preprocessing(
+        features.names,
+        {name: Indicators(tuple(labels.seen(rows))) for name, labels in features.text.items()},
+        data.classes,
+        None if data.cost_group is None else tuple(data.cost_group.seen(rows)),
+    )
+    if not features.has_gaps:
+        return learned
+    fills, flagged = {}, []
+    for place, name in enumerate(features.numeric):
+        values = features.numbers[rows, place]
+        known = values[~np.isnan(values)]
+        # A value that occurs, so that a column of 0s and 1s stays one.
+        fills[name] = float(np.quantile(known, 0.5, method="lower")) if len(known) else 0.0
+        flagged += [name] * (len(known) < len(values))
+    return replace(learned, fills=fills, flagged=tuple(flagged))
 
 
 class _Sums(NamedTuple):
@@ -59,10 +75,10 @@ class _Sums(NamedTuple):
     not_indicator: Floats
 
 
-def _shifts_and_scales(data: Dataset) -> tuple[Floats, Floats]:
+def _shifts_and_scales(data: Dataset, learned: Preprocessing) -> tuple[Floats, Floats]:
     """Means and pooled within-instance standard deviations; 0 and 1 for a column of 0s and 1s."""
-    numeric = Features(tuple(data.features.numeric), data.features.numbers)
-    raw, data = Preprocessing(numeric.names, {}), replace(data, features=numeric)
+    numeric = replace(data.features, names=tuple(data.features.numeric), text={})
+    raw, data = Preprocessing(numeric.names, {}, fills=learned.fills), replace(data, features=numeric)
     measure = _sparse_sums if numeric.is_sparse else _dense_sums
     chunks = data.chunks(raw.entries_in_a_row(numeric) if numeric.is_sparse else raw.width)
     parts = [measure(raw.rows(chunk, chunk.training(), as_sparse=numeric.is_sparse)) for chunk in chunks]

@@ -11,7 +11,7 @@ from certune._data.classes import Classes
 from certune._data.dataset import Dataset
 from certune._data.sharded import Runner, ShardedSet, ShardSummary
 from certune._data.source import Request
-from certune._data.table_source import TableSource, require_most_rows
+from certune._data.table_source import TableSource
 from certune._errors import InputError, listed
 from certune._io import Table
 
@@ -73,6 +73,7 @@ def _count(shard: TableShard) -> tuple[ShardSummary, list[str]]:
 
 def sharded(source: TableSource, request: Request, runner: Runner) -> ShardedSet:
     """Two passes: the ids alone say which rows make a shard, and then each shard is checked and counted."""
+    source.check(request)
     table = source.table
     rows = max(CELLS_IN_A_SHARD // (len(request.features) + 3), 1)
     rows = min(rows, -(-table.height // (2 * runner.slots)))
@@ -115,5 +116,5 @@ def sharded(source: TableSource, request: Request, runner: Runner) -> ShardedSet
             "Store it in one way, or take it as text with --categorical."
         )
     spread = ShardedSet.of(handles, summaries, runner)
-    require_most_rows(spread.dropped, spread.dropped_rows / table.height, source.roles.max_dropped)
+    source.require_most_rows(spread, request)
     return spread

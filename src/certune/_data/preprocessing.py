@@ -1,7 +1,7 @@
 """All that is learned from data besides the hyperparameters, frozen once it is learned."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from certune._arrays import Flags, Floats, Ints
 from certune._data.batch import Batch, Layout, Rows, centred
 from certune._data.classes import Classes
 from certune._data.dataset import Dataset, Features, Selection
+from certune._data.labels import MISSING
 from certune._data.source import Request
 from certune._data.terms import AnyTerm, Indicators, Term
 from certune._errors import InputError
@@ -34,6 +35,10 @@ class Preprocessing:
     centre: Floats | None = None
     variance_floor: float | None = None
     """Set for the relative loss."""
+    fills: Mapping[str, float] | None = None
+    """With missing="fill", what stands for a gap in each column of numbers."""
+    flagged: tuple[str, ...] = ()
+    """The columns whose features are followed by an indicator of their gaps."""
 
     @cached_property
     def levels(self) -> dict[str, tuple[str, ...]]:
@@ -47,10 +52,14 @@ class Preprocessing:
 
     @cached_property
     def layout(self) -> Layout:
+        flagged = set(self.flagged)
         pairs = [
             (name, source)
             for source in self.sources
-            for name in (self.terms[source].names(source) if source in self.terms else [source])
+            for name in (
+                *(self.terms[source].names(source) if source in self.terms else [source]),
+                *([f"{source}={MISSING}"] if source in flagged else []),
+            )
         ]
         by_class = (self.classes.negative, self.classes.positive) if self.classes else ()
         return Layout(
@@ -65,12 +74,32 @@ class Preprocessing:
 
     def request(self) -> Request:
         """How to read new data, so that it fits."""
-        return Request(self.sources, self.classes is not None, self.text, self.classes)
+        return Request(
+            self.sources, self.classes is not None, self.text, self.classes, self.fills is not None
+        )
 
     @cached_property
     def is_numeric(self) -> Flags:
         """The features that are a column as it stands."""
-        return np.array([source not in self.terms for source in self.layout.sources])
+        plain = np.array([source not in self.terms for source in self.layout.sources])
+        plain[self._flags] = False
+        return plain
+
+    @cached_property
+    def _flags(self) -> Ints:
+        """Where the indicators of gaps are among the features."""
+        last = {source: place for place, source in enumerate(self.layout.sources)}
+        return np.array([last[source] for source in self.flagged], dtype=np.int64)
+
+    def filled(self, features: Features, rows: Ints) -> Features:
+        """The given rows alone, with a number in every gap."""
+        taken = features.take(rows)
+        if not features.has_gaps or self.fills is None:
+            return taken
+        values = np.array([self.fills[name] for name in features.numeric])
+        return replace(
+            taken, numbers=np.where(np.isnan(taken.numbers), values, taken.numbers), has_gaps=False
+        )
 
     def is_sparse(self, features: Features) -> bool:
         return features.is_sparse or 4 * len(self.sources) < self.width
@@ -78,7 +107,8 @@ class Preprocessing:
     def entries_in_a_row(self, features: Features) -> int:
         """About how many of a row's features are not zero."""
         if not features.is_sparse:
-            return len(self.sources) + sum(term.entries_in_a_row - 1 for term in self.terms.values())
+            extra = sum(term.entries_in_a_row - 1 for term in self.terms.values())
+            return len(self.sources) + len(self.flagged) + extra
         shifted = 0 if self.shift is None else np.count_nonzero(self.shift)
         return int(shifted + features.numbers.nnz // features.numbers.shape[0] + 1)
 
@@ -86,12 +116,12 @@ class Preprocessing:
         """The given rows in the data's own units, with text as indicators."""
         remedy = "Use fewer columns or categories, or fewer rows in an instance."
         check_memory(8 * len(rows) * self.width, f"{len(rows):,} rows of {self.width:,} features", remedy)
-        numbers = self._numbers(features, rows)
+        numbers, entries = self._parts(features, rows)
         matrix: Floats = numbers.toarray() if features.is_sparse else numbers
-        if self.terms:
+        if self.terms or self.flagged:
             numbers, matrix = matrix, np.zeros((len(rows), self.width))
             matrix[:, self.is_numeric] = numbers
-            for values, row, column in self._entries(features, rows):
+            for values, row, column in entries:
                 matrix[row, column] = values
         return matrix
 
@@ -105,10 +135,11 @@ class Preprocessing:
         return matrix
 
     def _standardised_sparse(self, features: Features, rows: Ints) -> Any:
-        numbers = sparse.coo_array(self._numbers(features, rows))
+        plain, others = self._parts(features, rows)
+        numbers = sparse.coo_array(plain)
         entries = [
             (numbers.data, numbers.row, np.flatnonzero(self.is_numeric)[numbers.col]),
-            *self._entries(features, rows),
+            *others,
         ]
         for column in () if self.shift is None else np.flatnonzero(self.shift):
             assert self.shift is not None
@@ -123,17 +154,20 @@ class Preprocessing:
             matrix.data /= self.scale[matrix.indices]
         return matrix
 
-    def _numbers(self, features: Features, rows: Ints) -> Any:
-        numbers = features.numbers[rows] if features.is_sparse else features.numbers.take(rows, axis=0)
-        if len(self.text) == len(self.terms):
-            return numbers
-        return numbers[:, np.flatnonzero([name not in self.terms for name in features.numeric])]
-
-    def _entries(self, features: Features, rows: Ints) -> Iterator[tuple[Floats, Ints, Ints]]:
-        """Each term's values, with their rows and columns."""
+    def _parts(self, features: Features, rows: Ints) -> tuple[Any, list[tuple[Floats, Ints, Ints]]]:
+        """The columns that stand as they are, and the other features' values with their rows and columns."""
+        own, entries = self.filled(features, rows), []
         for source, term in self.terms.items():
-            row, place, values = term.entries(features, source, rows)
-            yield values, row, self.layout.sources.index(source) + place
+            row, place, values = term.entries(own, source, np.arange(len(rows)))
+            entries.append((values, row, self.layout.sources.index(source) + place))
+        if self.flagged and features.has_gaps:
+            places = {name: place for place, name in enumerate(features.numeric)}
+            flagged = np.array([places[name] for name in self.flagged])
+            row, flag = np.nonzero(np.isnan(features.numbers[rows[:, None], flagged]))
+            entries.append((np.ones(len(row)), row, self._flags[flag]))
+        if len(self.text) == len(self.terms):
+            return own.numbers, entries
+        return own.numbers[:, np.flatnonzero([name not in self.terms for name in features.numeric])], entries
 
     def offsets(self, standardised: Any) -> Any:
         """The pooled centre's part of each row's prediction."""
@@ -183,6 +217,7 @@ class Preprocessing:
             **{name: None if vector is None else vector.tolist() for name, vector in vectors.items()},
             "variance_floor": self.variance_floor,
             **({"terms": others} if others else {}),
+            **({} if self.fills is None else {"fills": dict(self.fills), "flagged": list(self.flagged)}),
         }
 
     @classmethod
@@ -201,7 +236,14 @@ class Preprocessing:
             vector("scale"),
             vector("centre"),
             saved["variance_floor"],
+            msgspec.convert(saved.get("fills"), dict[str, float] | None),
+            tuple(saved.get("flagged", ())),
         )
+        numeric = set(restored.sources) - set(restored.text)
+        if not set(restored.flagged) <= set(restored.fills or ()) or (
+            restored.fills is not None and set(restored.fills) != numeric
+        ):
+            raise ValueError("the values for gaps are not those of the columns")
         for each in (restored.shift, restored.scale, restored.centre):
             if each is not None and each.shape != (restored.width,):
                 raise ValueError(f"a vector is not of the length {restored.width}")

@@ -1,7 +1,7 @@
 """Finding the columns that a user names."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from numbers import Integral
 
@@ -30,6 +30,22 @@ class Schema:
     reserved: Sequence[str] = ()
     """Columns with a role, such as the order. They are features only when named in full."""
     target: str | None = None
+    positions: Sequence[str] | None = None
+    """What an integer counts among, if not the features: a column left out unasked keeps its place."""
+    screen: Callable[[Sequence[str]], list[str]] = list
+    """Those of some columns that can be features. It tells the user of the others."""
+
+    def usable(self) -> "Schema":
+        """Without the ids, free text, dates and row numbers, which are named in a note."""
+        kept = self.screen(self.features)
+        others = (
+            [name for name in self.features if name not in set(kept)]
+            if len(kept) < len(self.features)
+            else []
+        )
+        return replace(
+            self, features=kept, reserved=[*self.reserved, *others], positions=self.positions or self.features
+        )
 
     def match(self, columns: Columns | None) -> list[str]:
         """The columns meant by names, patterns such as `lag*`, or positions among the features."""
@@ -41,10 +57,11 @@ class Schema:
 
     def _numbered(self, number: int) -> str:
         """pandas lets an integer be a column's name, so it may not mean a position."""
-        at_position = self.features[number] if 0 <= number < len(self.features) else None
+        places = self.positions or self.features
+        at_position = places[number] if 0 <= number < len(places) else None
         if str(number) == at_position or str(number) not in (*self.features, *self.reserved, self.target):
             if at_position is None:
-                raise InputError(f"There is no column {number}: the data has {len(self.features)} features.")
+                raise InputError(f"There is no column {number}: the data has {len(places)} features.")
             return at_position
         if at_position is not None:
             raise InputError(

@@ -17,6 +17,12 @@ class Request:
     # Set when a saved result reads new data, which must be read as the old was.
     text: Sequence[str] | None = None
     classes: Classes | None = None
+    fills: bool = False
+    """Whether the saved result has values to fill gaps with."""
+
+    @property
+    def is_saved(self) -> bool:
+        return self.text is not None
 
 
 class Source(Protocol):

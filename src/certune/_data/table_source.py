@@ -1,9 +1,11 @@
 """Instances from one long table."""
 
+import contextlib
 import copy
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -14,7 +16,8 @@ from certune._data import hashing, literal, splits
 from certune._data.batch import starts_of
 from certune._data.classes import Classes, comparison
 from certune._data.dataset import Dataset, Features, require_moderate
-from certune._data.labels import Labels, as_number, label_text
+from certune._data.instance_set import InstanceSet
+from certune._data.labels import MISSING, Labels, as_number, label_text
 from certune._data.schema import Columns, Schema, as_list
 from certune._data.source import Request, classifier_role
 from certune._errors import InputError, listed
@@ -40,17 +43,22 @@ class Roles:
     missing: str = "drop"
     max_dropped: float = 0.2
     seed: int = 0
+    exclude: Columns | None = None
 
 
 def read_features(
-    table: Table, names: Sequence[str], text: Sequence[str] | None
+    table: Table, names: Sequence[str], text: Sequence[str] | None, fill: bool = False
 ) -> tuple[Features, pl.DataFrame]:
     """The features, and the table that they come from, in which missing values are null."""
     if text is None:
         frame = table.load(features=names)
     else:
         frame = table.load(numbers=[name for name in names if name not in text], labels=text)
-    labels = {name: Labels.of_text(frame[name]) for name in names if frame[name].dtype == pl.String}
+    labels = {
+        name: Labels.of_text(literal.unnamed(frame[name]).fill_null(MISSING) if fill else frame[name])
+        for name in names
+        if frame[name].dtype == pl.String
+    }
     numeric = [name for name in names if name not in labels]
     check_memory(8 * len(frame) * len(numeric), f"{len(frame):,} rows of {len(numeric):,} features", USE_LESS)
     for name in numeric:
@@ -60,7 +68,7 @@ def read_features(
         if numeric
         else np.empty((len(frame), 0))
     )
-    return Features(tuple(names), numbers, labels), frame
+    return Features(tuple(names), numbers, labels, fill), frame
 
 
 class TableSource:
@@ -84,17 +92,66 @@ class TableSource:
             )
         if self._target in (*self._instance, *self._unit, self._weight, self._given):
             raise InputError(f"The target {self._target!r} cannot also be an id, a weight or a split.")
-        _options.choice("missing", roles.missing, ("drop", "error"))
+        _options.choice("missing", roles.missing, ("drop", "fill", "error"))
         _options.share("max_dropped", roles.max_dropped, zero=True, one=True)
         self._split = splits.splitter(
             roles.validation, roles.folds, self._given is not None, self._order is not None, roles.seed
         )
 
     def schema(self) -> Schema:
+        excluded = set(self._excluded(strict=False))
+        wanted = [name for name in self._columns.features if name not in excluded]
+        features = [name for name in wanted if name not in self._empty]
+        kept = set(features)
+        others = [name for name in self.table.columns if name != self._target and name not in kept]
+        return Schema(features, others, self._target, wanted, self._screen)
+
+    @cached_property
+    def _columns(self) -> Schema:
         roles = {*self._instance, *self._unit, self._weight, self._cost, self._given, self._order}
         others = [name for name in self.table.columns if name != self._target]
         features = [name for name in others if name not in roles]
         return Schema(features, [name for name in others if name in roles], self._target)
+
+    @cached_property
+    def _empty(self) -> set[str]:
+        return set(self.table.empty_columns(self._columns.features))
+
+    def _excluded(self, *, strict: bool) -> list[str]:
+        """New data for a saved result need not have the columns that were excluded from the old."""
+        found = []
+        for column in as_list(self.roles.exclude):
+            with contextlib.suppress(*() if strict else (InputError,)):
+                if str(column).strip().casefold() == self._target.casefold():
+                    raise InputError(
+                        f"The target {self._target!r} is never a feature, so it cannot be excluded."
+                    )
+                found += self._columns.match(column)
+        return list(dict.fromkeys(found))
+
+    def _screen(self, names: Sequence[str]) -> list[str]:
+        reasons = self.table.why_no_features(names)
+        for reason in dict.fromkeys(reasons.values()):
+            same = [name for name in reasons if reasons[name] == reason]
+            self.announce([f"Left out {listed(same, most=12)}: {'each' if same[1:] else 'it'} {reason}."])
+        return [name for name in names if name not in reasons]
+
+    def check(self, request: Request) -> None:
+        """Refuse, or remark on, options that do not fit the columns that are asked for."""
+        if request.is_saved:
+            if self.roles.missing == "fill" and not request.fills:
+                raise InputError(
+                    "The result has no values to fill gaps with. Tune again with missing='fill' (--missing fill), "
+                    "or drop the rows with gaps."
+                )
+            return
+        used = set(request.features)
+        excluded = self._excluded(strict=True)
+        if both := [name for name in excluded if name in used]:
+            self.announce([f"The model names {listed(both)} in full, so excluding has no effect there."])
+        empty = [name for name in self._columns.features if name in self._empty - used - set(excluded)]
+        if empty and used.issuperset(self.schema().features):
+            self.announce([f"Left out {listed(empty, most=12)}: every value is missing."])
 
     def count(self) -> int:
         return literal.numbered(self.instance_ids()).drop_nulls().n_unique()
@@ -114,6 +171,7 @@ class TableSource:
             missing=roles.missing,
             max_dropped=float(roles.max_dropped),
             seed=split.seed,
+            exclude=self._excluded(strict=False) or None,
         )
         reading = {
             name: value
@@ -148,20 +206,44 @@ class TableSource:
                 logging.getLogger("certune").warning("%s", note, extra={"lasting": True})
 
     def load(self, request: Request) -> Dataset:
+        self.check(request)
         data = self.read(request)
         self.announce(())
-        require_most_rows(data.dropped, data.dropped_rows / self.table.height, self.roles.max_dropped)
+        self.require_most_rows(data, request)
         return data
+
+    def require_most_rows(self, data: InstanceSet, request: Request) -> None:
+        """A row without a target is one still to be predicted, and no loss."""
+        dropped = dict(data.dropped)
+        blank = dropped.pop(self._target, 0)
+        if blank == self.table.height:
+            raise InputError(
+                f"Every value of the target {self._target!r} is missing. Give rows that have one."
+            )
+        lost = (data.dropped_rows - blank) / (self.table.height - blank)
+        if lost <= self.roles.max_dropped + 1e-12:
+            return
+        worst = max(dropped, key=lambda name: dropped[name])
+        remedy = "Fill it in"
+        if worst in request.features and worst in self._columns.features and not request.is_saved:
+            remedy = "Fill the gaps with missing='fill' (--missing fill), leave the column out (--exclude)"
+        raise InputError(
+            f"{lost:.0%} of the rows have missing values, most in column {worst!r} ({dropped[worst]:,}). "
+            f"{remedy}, or allow the loss with max_dropped (--max-dropped)."
+        )
 
     def read(self, request: Request) -> Dataset:
         """As `load`, however many rows are dropped."""
         table = self.table
-        features, feature_frame = read_features(table, request.features, request.text)
+        fill = self.roles.missing == "fill"
+        features, feature_frame = read_features(table, request.features, request.text, fill)
         ids = table.load(ids=list(dict.fromkeys((*self._instance, *self._unit))))
         target = self._target_column(request)
         weight, cost = self._column("numbers", self._weight), self._column("labels", self._cost)
         given, order = self._column("labels", self._given), self._column("order", self._order)
-        complete, dropped = self._complete([*ids, target, *feature_frame, weight, cost, given, order])
+        complete, dropped = self._complete(
+            [*ids, target, *(() if fill else feature_frame), weight, cost, given, order]
+        )
         del feature_frame
         weights = None if weight is None else _checked_weights(weight, table)
 
@@ -277,15 +359,6 @@ class TableSource:
                 "A unit is a set of whole instances."
             )
         return pl.DataFrame({each.name: literal.unnamed(each).fill_null("") for each in units[first_rows]})
-
-
-def require_most_rows(dropped: Mapping[str, int], lost: float, allowed: float) -> None:
-    if lost > allowed + 1e-12:
-        worst = max(dropped, key=lambda name: dropped[name])
-        raise InputError(
-            f"{lost:.0%} of the rows have missing values, most in column {worst!r} ({dropped[worst]:,}). "
-            "Leave that column out, fill it in, or allow the loss with max_dropped (--max-dropped)."
-        )
 
 
 def _checked_weights(column: pl.Series, table: Table) -> Floats:

@@ -12,7 +12,7 @@ DELTA = Flag("delta", Form("CHANCE", float), "The chance that a statement is wro
 
 # For `Instances.from_files`.
 GAPS = Flags(
-    Flag("missing", Form("drop|error"), "What to do with rows that have a missing value.", "drop"),
+    Flag("missing", Form("drop|fill|error"), "What to do with a missing value.", "drop"),
     Flag(
         "max-dropped",
         SHARE,
@@ -26,6 +26,7 @@ SAVED_GAPS = Flags(*(flag.as_saved() for flag in GAPS))
 ROLES = Flags(
     Flag("instance", COLUMNS, "The columns that say which instance a row belongs to.", required=True),
     Flag("target", COLUMN, "The column to predict.", required=True),
+    Flag("exclude", COLUMNS, "Columns that are not features, by name or by a pattern such as 'note*'."),
     Flag("unit", COLUMNS, "Instances that are not independent, to be counted as one draw."),
     Flag("weight", COLUMN, "A column of row weights."),
     Flag("cost-group", COLUMN, "SVM: the column whose values get a cost each.", usual="the class"),

@@ -158,21 +158,27 @@ class Table:
             loaded[asked] = read(column)
         return pl.DataFrame(loaded)
 
-    def empty_columns(self) -> list[str]:
+    def empty_columns(self, names: Sequence[str]) -> list[str]:
         """Those in which every value is missing."""
-        names = [name for name in self.columns if all(name in spellings for spellings in self._spellings)]
+        names = [name for name in names if all(name in spellings for spellings in self._spellings)]
         for table in self._samples():
             names = [column.name for column in table._columns(names) if column.is_empty()]
             if not names:
                 break
         return names
 
-    def why_no_feature(self, name: str) -> str | None:
-        """The rest of a sentence on why this column cannot be a feature, if it cannot."""
-        if any(name not in spellings for spellings in self._spellings):
-            return "is not in every file"
-        [column] = self.head()._columns([name])
-        return "holds lists, records or bytes" if column.is_nested else why_no_feature(column)
+    def why_no_features(self, names: Sequence[str]) -> dict[str, str]:
+        """For each of these columns that cannot be a feature, the rest of a sentence on why."""
+        reasons: dict[str, str | None] = {
+            name: "is not in every file"
+            for name in names
+            if any(name not in each for each in self._spellings)
+        }
+        for column in self.head()._columns([name for name in names if name not in reasons]):
+            reasons[column.name] = (
+                "holds lists, records or bytes" if column.is_nested else why_no_feature(column)
+            )
+        return {name: reason for name in names if (reason := reasons[name])}
 
     def head(self) -> "Table":
         """Enough rows to judge a column by: all of them, unless the table is lazy."""

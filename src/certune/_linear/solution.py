@@ -75,7 +75,8 @@ class LinearSolution(RowSolution):
 
     def saved(self) -> Saved:
         baselines = msgspec.to_builtins(self.baselines)
-        return Saved(self.problem.model.arguments, self.preprocessing.to_dict(), baselines, format=1)
+        number = 1 if self.preprocessing.fills is None else 2  # format 1's readers would not fill
+        return Saved(self.problem.model.arguments, self.preprocessing.to_dict(), baselines, format=number)
 
     def score(self, batch: Dataset, methods: Sequence[str]) -> dict[str, FoldScores]:
         problem, loss = self.problem, self.problem.model.loss

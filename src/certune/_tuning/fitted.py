@@ -88,7 +88,9 @@ class Fitted:
                 raise InputError(
                     f"The rows to predict need every column that the models use. {error}"
                 ) from None
-        features, frame = read_features(table, preprocessing.sources, preprocessing.text)
+        features, frame = read_features(
+            table, preprocessing.sources, preprocessing.text, preprocessing.fills is not None
+        )
         keys = hashing.keys(table.load(ids=self._ids.columns))
         known = hashing.keys(self._ids)
         instance = (
@@ -96,7 +98,7 @@ class Fitted:
             .fill_null(-1)
             .to_numpy()
         )
-        complete = literal.complete(frame)
+        complete = literal.complete(frame) | features.has_gaps
         rows = np.flatnonzero(complete & (instance >= 0))
         scores = np.full(len(keys), np.nan)
         scores[rows] = self._models.scores(features, rows, instance[rows])

@@ -80,19 +80,23 @@ def _restored(saved: Any) -> Preprocessing | None:
 def _expanded(X: Any, saved: Preprocessing) -> Matrix:
     """A table is read by name, exactly as `Result.fit` reads it. A matrix is read by position."""
     if not nw.dependencies.is_into_dataframe(X):
-        X = check_array(X, **({"dtype": object} if saved.levels else _AS_MATRIX))
+        is_plain = not saved.terms and saved.fills is None
+        kind = {"dtype": object if saved.levels else np.float64, "ensure_all_finite": saved.fills is None}
+        X = check_array(X, **(_AS_MATRIX if is_plain else kind))
         if X.shape[1] != len(saved.sources):
             raise InputError(
                 f"X has {X.shape[1]:,} columns, but the result was tuned on {len(saved.sources):,}: "
                 f"{listed(saved.sources)}. Give those in that order, or a data frame."
             )
-        if not saved.levels:
+        if is_plain:
             return X
         X = pl.DataFrame(
             {name: pl.Series(list(X[:, place]), dtype=pl.Object) for place, name in enumerate(saved.sources)}
         )
-    features, frame = read_features(frame_table(X, ReadOptions()), saved.sources, list(saved.levels))
-    if gaps := [column.name for column in frame if column.null_count()]:
+    features, frame = read_features(
+        frame_table(X, ReadOptions()), saved.sources, saved.text, saved.fills is not None
+    )
+    if not features.has_gaps and (gaps := [column.name for column in frame if column.null_count()]):
         raise InputError(f"X has missing values in {listed(gaps)}. Drop those rows, or fill them in.")
     return saved.expanded(features, np.arange(len(frame)))
 

@@ -8,6 +8,7 @@ import numpy as np
 from certune import theory
 from certune._arrays import Floats, Ints
 from certune._data.batch import Batch, Layout
+from certune._data.labels import MISSING
 from certune._errors import InputError
 from certune._linear.centring import scaled_table
 from certune._linear.groups import source_places
@@ -69,6 +70,8 @@ class Quadratic(Grouped):
         matrices: list[tuple[Ints, Floats]] = []
         for name, penalty in self.penalties.items():
             places = np.array([place for column in penalty.columns or sources for place in sources[column]])
+            # The indicator of a gap is no term of the sequence that a penalty smooths.
+            places = places[[not layout.columns[place].endswith(f"={MISSING}") for place in places]]
             matrix = penalty._matrix_for(name, len(places))
             for place in places[matrix.any(axis=0)]:
                 if layout.sources[place] in self.unpenalized:
