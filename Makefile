@@ -1,17 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench demo test
+.PHONY: bench check demo lint test
 
 demo: .venv/installed
 	$(BIN)/certune tune examples/flights.csv.gz --instance date,origin,shift --target arr_delay \
 	  --group departure=dep_delay --group route=distance,dest_lat,dest_lon --group airline=carrier \
 	  --group time=dep_hour,arr_hour --group weather=temp,humid,wind_speed,precip,visib
 
-test: .venv/installed-test
+lint: .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+QUICK := tests/certificate tests/data tests/search tests/tuning/test_tune.py tests/released/test_stored.py \
+  tests/released/test_surface.py
+
+check: lint
+	$(BIN)/pytest -q -n 2 $(QUICK)
+
+test: lint
 	$(BIN)/pytest -q -n 2
 
 # CASES picks some of the benchmarks, as in: make bench CASES="evaluation search"

@@ -24,6 +24,7 @@ from certune._search.runners import runner_for
 from certune._threads import interruptible, thread_count
 from certune._tuning import ledger
 from certune._tuning.assessment import Assessment
+from certune._tuning.estimator import estimator_for
 from certune._tuning.fitted import Fitted
 from certune._tuning.partition import HELD_OUT_SAMPLE
 from certune._wording import counted
@@ -103,8 +104,6 @@ class Result:
 
     def estimator(self) -> Any:
         """An unfitted scikit-learn estimator for one instance, with the tuned alpha and the preprocessing."""
-        from certune.estimators._tuned import estimator_for
-
         return estimator_for(self._record)
 
     def certify(
