@@ -20,7 +20,7 @@ CALLS = {
     **{name: (row.flags, _catalogue.model_class(name)) for name, row in models.MODELS.items()},
 }
 # What is not an option, or has a flag of its own in the commands.
-NO_ROW = {"df", "reading", "model", "data", "threads", "client", "checkpoint", "evaluations"}
+NO_ROW = {"df", "reading", "model", "data", "threads", "client", "checkpoint", "evaluations", "seconds"}
 # Python's None means 0.3 here, and a report always writes the seed.
 OTHER_DEFAULT = {"validation", "seed"}
 
