@@ -1,7 +1,7 @@
 """A lower confidence bound on a mean, by betting (Waudby-Smith and Ramdas, 2024).
 
-docs/certificate.md has the proof. Every choice here depends on the number of draws and on delta
-alone, never on the values.
+docs/certificate.md has the proof. Every choice here depends on the number of draws, on delta and on
+what the caller expected beforehand, never on the values.
 """
 
 import math
@@ -10,13 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 _LARGE_FRACTIONS = (0.5, 0.7, 0.9, 0.99)
+_FAVOURED_WEIGHT = 0.95
 _TOLERANCE = 1e-10
 # Covers the rounding of a sum of logarithms, per draw, so that rounding never rejects a mean.
 _LOG_ALLOWANCE = 1e-13
 
 
-def bets(draws: int, delta: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The fractions staked, and their weights, which sum to 1."""
+def bets(
+    draws: int, delta: float, expected: float | None = None
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The fractions staked, and their weights, which sum to 1.
+
+    `expected` is a guess at (mean − floor) / spread, from other draws. A wrong one costs width, never validity.
+    """
     # The best fraction is near sqrt(2 ln(1/delta) / N) · (mean − floor) / spread.
     fraction = math.sqrt(-2 * math.log(delta) / draws) / 2
     small = []
@@ -24,10 +30,16 @@ def bets(draws: int, delta: float) -> tuple[NDArray[np.float64], NDArray[np.floa
         small.append(fraction)
         fraction *= 2
     fractions = np.array([*small, *_LARGE_FRACTIONS])
-    return fractions, np.full(len(fractions), 1 / len(fractions))
+    weights = np.full(len(fractions), 1 / len(fractions))
+    if expected is None:
+        return fractions, weights
+    favoured = min(math.sqrt(-2 * math.log(delta) / draws) * expected, _LARGE_FRACTIONS[-1])
+    return np.append(fractions, favoured), np.append(weights * (1 - _FAVOURED_WEIGHT), _FAVOURED_WEIGHT)
 
 
-def lower_confidence_bound(values: NDArray[np.float64], floor: float, delta: float) -> float:
+def lower_confidence_bound(
+    values: NDArray[np.float64], floor: float, delta: float, expected: float | None = None
+) -> float:
     """A number that is at most the mean of independent `values` ≥ `floor`, with probability 1 − `delta`."""
     excess = np.asarray(values, dtype=np.float64) - floor
     if not (np.isfinite(excess).all() and (excess >= 0).all()):
@@ -36,7 +48,7 @@ def lower_confidence_bound(values: NDArray[np.float64], floor: float, delta: flo
         return floor
     mean = float(excess.mean())
     excess = excess / mean
-    fractions, weights = bets(len(excess), delta)
+    fractions, weights = bets(len(excess), delta, expected)
     needed = -math.log(delta) + _LOG_ALLOWANCE * len(excess)
 
     def rejected(candidate: float) -> bool:

@@ -1,17 +1,39 @@
 """The hold-out certificate on its own, for any tuner."""
 
+import math
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from certune import _options
 from certune._arrays import Floats
-from certune._certify.statements import draw_means, held_out_statements
+from certune._certify.statements import DrawLosses, draw_means, held_out_statements
 from certune._data.array_source import labels_of, real_numbers
 from certune._data.labelled import unmasked
 from certune._errors import InputError
 from certune._record.view import View, plain
+from certune._wording import about, confidence
+
+
+class Statements(View):
+    """What `certify` returns."""
+
+    def __str__(self) -> str:
+        lines = []
+        if self.loss is not None:
+            lines.append(
+                f"The mean loss is {about(self.unclipped_loss)}, and {about(self.loss)} when clipped at "
+                f"H = {about(self.clip)}, which affects {self.clipped_share:.1%} of the instances."
+            )
+        named = [("Risk", self.risk), ("Tail", self.tail)]
+        for name, gain in self.gain.items():
+            named += [(f"Gain over {name}", gain), (f"Win rate against {name}", gain.win_rate)]
+        for title, each in named[:1] if self.risk.status == "not_made" else named:
+            sure = f" ({confidence(self.risk.delta)} confidence)" if each.status == "certified" else ""
+            lines.append(f"{title}{sure}: {each.reason}")
+        return "\n".join([*lines, *self.assumptions])
 
 
 def certify(
@@ -21,25 +43,32 @@ def certify(
     baselines: Mapping[str, Any] | None = None,
     units: Any = None,
     delta: float = 0.05,
-) -> View:
+    floor: float = 0.0,
+) -> Statements:
     """Bound the expected loss of a tuned model, and its gain over baselines, from held-out losses.
 
     The statements hold only if the instances are independent draws, and if the model, the baselines and
     `clip` were all fixed without seeing them. Read them as `.risk.bound` and `.gain[name].bound`.
 
     Args:
-        losses: One nonnegative loss for each held-out instance, or a row of them for its folds.
+        losses: One loss for each held-out instance, or a row of them for its folds.
         clip: H. The statements are about the loss clipped at H.
         baselines: Names mapped to the losses of other methods on the same instances.
         units: A label for each instance. Instances with one label count as one draw.
         delta: The chance that the risk's bound is wrong, and the chance that any gain's is.
+        floor: The least loss that is possible, known beforehand.
     """
-    clip, delta = _options.positive_number("clip", clip), _options.share("delta", delta)
-    tuned = _clipped("losses", losses, clip)
+    if not all(isinstance(end, Real) and not isinstance(end, bool) for end in (floor, clip)) or not (
+        -math.inf < floor < clip < math.inf
+    ):
+        least = "positive, finite number" if floor == 0 else f"finite number above the floor, {floor!r}"
+        raise InputError(f"clip must be a {least}, not {clip!r}.")
+    floor, clip, delta = float(floor), float(clip), _options.share("delta", delta)
+    tuned = _by_fold("losses", losses, floor)
     if baselines is not None and not isinstance(baselines, Mapping):
         raise InputError("baselines must map each baseline's name to its losses.")
     others = {
-        str(name): _clipped(f"Baseline {name!r}", each, clip) for name, each in (baselines or {}).items()
+        str(name): _by_fold(f"Baseline {name!r}", each, floor) for name, each in (baselines or {}).items()
     }
     draws = (
         np.arange(len(tuned))
@@ -50,17 +79,30 @@ def certify(
         **{f"Baseline {name!r}": each for name, each in others.items()},
         "units": draws,
     }.items():
-        if values.shape != tuned.shape:
-            raise InputError(f"{name} has {values.size:,} entries, but there are {len(tuned):,} losses.")
-    by_draw = {name: draw_means(each, draws, clip) for name, each in others.items()}
-    return View(plain(held_out_statements(draw_means(tuned, draws, clip), by_draw, clip, delta)))
+        if len(values) != len(tuned):
+            raise InputError(f"{name} has {len(values):,} entries, but there are {len(tuned):,} losses.")
+
+    def by_draw(values: Floats) -> DrawLosses:
+        clipped = np.minimum(values, clip).mean(axis=1)
+        return DrawLosses(draw_means(clipped, draws, clip), draw_means(values.mean(axis=1), draws, None))
+
+    own = by_draw(tuned)
+    made = held_out_statements(
+        own, {name: by_draw(each) for name, each in others.items()}, clip, delta, floor=floor
+    )
+    seen = {"loss": own.clipped, "unclipped_loss": own.unclipped, "clipped_share": (tuned > clip).any(axis=1)}
+    return Statements(
+        plain(made) | {name: float(each.mean()) if len(each) else None for name, each in seen.items()}
+    )
 
 
-def _clipped(name: str, losses: Any, clip: float) -> Floats:
+def _by_fold(name: str, losses: Any, floor: float) -> Floats:
     values = real_numbers(name, losses)
     if values.ndim not in (1, 2) or 0 in values.shape[1:]:
         raise InputError(f"{name} must hold a loss, or a row of losses, for each instance.")
-    if (values < 0).any():
-        raise InputError(f"{name} holds {values.min():g}, but a loss cannot be negative.")
-    clipped = np.minimum(values, clip)
-    return clipped if values.ndim == 1 else clipped.mean(axis=1)
+    if (values < floor).any():
+        raise InputError(
+            f"{name} holds {values.min():g}, but a loss cannot be {f'below {floor:g}' if floor else 'negative'}. "
+            "Give the least loss that is possible as `floor`."
+        )
+    return values if values.ndim == 2 else values[:, None]

@@ -1,15 +1,15 @@
-"""The risk and the gains, from the clipped losses of held-out draws."""
+"""The risk, the gains, the win rates and the tail, from the losses of held-out draws."""
 
 import math
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
 
 from certune._arrays import Floats, Ints
 from certune._confidence import lower_confidence_bound
-from certune._record.certificate import Gain, HeldOutStatements, Statement
+from certune._record.certificate import Gain, HeldOutStatements, Statement, Tail
 from certune._wording import at_least, at_most, counted
 
 Kind = TypeVar("Kind", bound=Statement)
@@ -20,6 +20,13 @@ ASSUMPTIONS = (
     "The draws are independent, and the next one comes from the same population.",
     "This is the only look at the held-out draws. After retuning, certify on fresh ones.",
 )
+
+
+class DrawLosses(NamedTuple):
+    """One method's, by draw."""
+
+    clipped: Floats
+    unclipped: Floats
 
 
 def not_made(kind: type[Kind], reason: str, delta: float, draws: int) -> Kind:
@@ -38,8 +45,8 @@ def too_few(draws: int) -> str | None:
     return f"Nothing is certified: it takes at least {FEWEST_DRAWS} held-out draws, not {draws}."
 
 
-def risk(losses: Floats, clip: float, delta: float) -> Statement:
-    bound, draws = -lower_confidence_bound(-losses, -clip, delta), len(losses)
+def risk(losses: Floats, clip: float, delta: float, expected: float | None = None) -> Statement:
+    bound, draws = -lower_confidence_bound(-losses, -clip, delta, expected), len(losses)
     if bound >= clip:
         return Statement(
             clip, "vacuous", f"{counted(draws, 'draw')} cannot show a loss below H.", delta, draws
@@ -58,6 +65,32 @@ def gain(differences: Floats, width: float, delta: float) -> Gain:
     return Gain(bound, "certified", reason, delta, draws)
 
 
+def win_rate(tuned: Floats, baseline: Floats, delta: float) -> Statement:
+    """Clopper and Pearson's bound. A win by rounding is not counted, which only lowers it."""
+    from scipy.special import betaincinv
+
+    draws, wins = len(tuned), int(np.count_nonzero(baseline - tuned > 1e-9 * np.abs(tuned)))
+    if not wins:
+        return Statement(0.0, "vacuous", "The tuned model did better on no draw.", delta, draws)
+    bound = float(betaincinv(wins, draws - wins + 1, delta)) * (1 - 1e-9)
+    reason = f"The unclipped loss is lower on at least {at_least(100 * bound, 3)}% of draws. That implies no mean gain."
+    return Statement(bound, "certified", reason, delta, draws)
+
+
+def tail(losses: Floats, delta: float, share: float = 0.9) -> Tail:
+    from scipy.special import bdtrc
+
+    draws = len(losses)
+    # The k-th smallest fails only if more than k − 1 draws fall below the quantile.
+    safe = np.flatnonzero(bdtrc(np.arange(draws), draws, share) <= delta * (1 - 1e-9))
+    if not len(safe):
+        needed = math.ceil(math.log(delta) / math.log(share))
+        return Tail(None, "not_made", f"It takes at least {needed} held-out draws.", delta, draws, share)
+    bound = float(np.partition(losses, safe[0])[safe[0]])
+    reason = f"At least {share:.0%} of draws have an unclipped loss of at most {at_most(bound)}."
+    return Tail(bound, "certified", reason, delta, draws, share)
+
+
 def paired_interval(differences: Floats, delta: float) -> tuple[float, float] | None:
     """Student's two-sided interval. It assumes a normal mean, so it is never a bound."""
     from scipy.special import stdtrit
@@ -69,31 +102,39 @@ def paired_interval(differences: Floats, delta: float) -> tuple[float, float] | 
 
 
 def held_out_statements(
-    losses: Floats,
-    baselines: Mapping[str, Floats | str],
+    losses: DrawLosses,
+    baselines: Mapping[str, DrawLosses | str],
     clip: float,
     delta: float,
     refusal: str | None = None,
     floor: float = 0.0,
+    expected: float | None = None,
 ) -> HeldOutStatements:
-    """The risk, and the gains with δ shared among them. A baseline given as text is the reason for its absence."""
-    draws, each = len(losses), delta / max(len(baselines), 1)
+    """The gains share one δ, and the win rates another. A baseline given as text is the reason for its absence.
+
+    `expected` is (H − mean) / spread of the tuning draws' losses, which sizes the risk's bets.
+    """
+    draws, each = len(losses.clipped), delta / max(len(baselines), 1)
     refusal, gains = refusal or too_few(draws), {}
     for name, baseline in baselines.items():
         if isinstance(baseline, str):
             gains[name] = not_made(Gain, baseline, each, draws)
             continue
         # A mean of losses at the floor may round below it.
-        differences = np.maximum(baseline - losses, floor - clip)
+        differences = np.maximum(baseline.clipped - losses.clipped, floor - clip)
         gains[name] = replace(
             not_made(Gain, refusal, each, draws) if refusal else gain(differences, clip - floor, each),
             estimate=float(differences.mean()) if draws else None,
             approximate_interval=paired_interval(differences, delta),
+            win_rate=None if refusal else win_rate(losses.unclipped, baseline.unclipped, each),
         )
     return HeldOutStatements(
         clip=clip,
         floor=floor,
         assumptions=list(ASSUMPTIONS),
-        risk=not_made(Statement, refusal, delta, draws) if refusal else risk(losses, clip, delta),
+        risk=not_made(Statement, refusal, delta, draws)
+        if refusal
+        else risk(losses.clipped, clip, delta, expected),
         gain=gains,
+        tail=not_made(Tail, refusal, delta, draws) if refusal else tail(losses.unclipped, delta),
     )

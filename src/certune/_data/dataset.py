@@ -69,6 +69,7 @@ class Dataset(InMemory):
     weight: Floats | None
     cost_group: Labels | None
     order: NDArray[Any] | None = None  # numbers that sort as the order column does
+    given: Mapping[str, Floats] = field(default_factory=dict)  # the user's own predictions, by column
     # Source rows grouped by instance, their blocks, and where each instance's begin.
     rows: Ints
     block: Blocks
@@ -181,6 +182,7 @@ class Dataset(InMemory):
             cost_group=self.cost_group and replace(self.cost_group, codes=self.cost_group.codes[rows]),
             rows=np.arange(len(rows)),
             order=None if self.order is None else self.order[rows],
+            given={name: values[rows] for name, values in self.given.items()},
             block=self.block[at],
             starts=starts_of(self.counts)[:-1],
             position=position,
@@ -216,6 +218,7 @@ class Dataset(InMemory):
             and Labels.joined([part.cost_group for part in parts if part.cost_group]),
             rows=np.arange(counts.sum()),
             order=None if first.order is None else np.concatenate([part.order for part in parts]),
+            given={name: np.concatenate([part.given[name] for part in parts]) for name in first.given},
             block=np.concatenate([part.block for part in parts]),
             starts=starts_of(counts)[:-1],
         )

@@ -177,6 +177,16 @@ def read_options(options: dict[str, Any]) -> ReadOptions:
     return ReadOptions(**options)
 
 
+def with_baselines(data: object, columns: Sequence[str]) -> tuple[Instances, list[str]]:
+    """The data with these columns as the user's own predictions, and their names as the table has them."""
+    if not (isinstance(data, Instances) and isinstance(data._source, TableSource)):
+        raise InputError(
+            "baselines are columns of a table. For other data, give their losses to certune.certify."
+        )
+    source = data._source.with_baselines(columns)
+    return Instances(source), source.baselines
+
+
 def require_instances(data: object) -> Instances:
     if not isinstance(data, Instances):
         raise InputError(

@@ -72,7 +72,9 @@ def read_features(
 
 
 class TableSource:
-    def __init__(self, table: Table, roles: Roles, reading: ReadOptions) -> None:
+    def __init__(
+        self, table: Table, roles: Roles, reading: ReadOptions, baselines: Sequence[str] = ()
+    ) -> None:
         self.table, self.roles, self._reading = table, roles, reading
         self._announced: set[str] = set()
 
@@ -86,6 +88,11 @@ class TableSource:
         self._target = table.resolve(str(roles.target))
         self._weight, self._cost = one(roles.weight), one(roles.cost_group)
         self._given, self._order = one(roles.split), one(roles.order)
+        self.baselines = several(baselines)
+        if self._target in self.baselines:
+            raise InputError(
+                f"The target {self._target!r} cannot be a baseline. Name a column of predictions of it."
+            )
         if not self._instance:
             raise InputError(
                 "Name at least one instance column: the one that says which rows belong together."
@@ -108,7 +115,15 @@ class TableSource:
 
     @cached_property
     def _columns(self) -> Schema:
-        roles = {*self._instance, *self._unit, self._weight, self._cost, self._given, self._order}
+        roles = {
+            *self._instance,
+            *self._unit,
+            self._weight,
+            self._cost,
+            self._given,
+            self._order,
+            *self.baselines,
+        }
         others = [name for name in self.table.columns if name != self._target]
         features = [name for name in others if name not in roles]
         return Schema(features, [name for name in others if name in roles], self._target)
@@ -188,6 +203,9 @@ class TableSource:
         source = copy.copy(self)
         source.table = table
         return source
+
+    def with_baselines(self, columns: Sequence[str]) -> "TableSource":
+        return TableSource(self.table, self.roles, self._reading, columns)
 
     def instance_ids(self) -> pl.DataFrame:
         return self.table.load(ids=self._instance)
@@ -275,6 +293,7 @@ class TableSource:
             weight=weights,
             cost_group=None if cost is None else Labels.of_text(cost),
             order=None if order is None else order.to_numpy(),
+            given={name: self._predictions(name, rows[block >= 0]) for name in self.baselines},
             rows=rows,
             block=block,
             ids=instance_ids,
@@ -287,6 +306,16 @@ class TableSource:
             dropped=dropped,
             dropped_rows=int((~complete).sum()),
         )
+
+    def _predictions(self, name: str, validating: Ints) -> Floats:
+        values: Floats = self.table.load(numbers=[name]).to_series().to_numpy()
+        if len(gaps := validating[np.isnan(values[validating])]):
+            raise InputError(
+                f"The baseline {name!r} has no value for {len(gaps):,} of the rows that validate, such as "
+                f"{self.table.place(int(gaps.min()))}. Fill them in, or leave those rows out."
+            )
+        require_moderate(f"Column {name!r}", values)
+        return values
 
     def _target_labels(self) -> list[str]:
         return sorted(

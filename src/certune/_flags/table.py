@@ -73,6 +73,7 @@ TUNING = Flags(
         "SVM: the most rows that the uniform statement covers.",
         usual="the pilot's",
     ),
+    Flag("baseline", COLUMNS, "A column of your own predictions, to certify a gain over.", fills="baselines"),
     Flag("pilot", Form("DRAWS", int), "How many tuning draws fix the scales, the ranges and H.", 200),
     SEED,
 )

@@ -3,17 +3,19 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from certune._arrays import Floats, Ints
 from certune._data.alike import require_same_roles, unlike_pilot
-from certune._data.dataset import Dataset, Features
+from certune._data.dataset import Dataset, Features, Selection
 from certune._data.instance_set import InstanceSet
 from certune._data.instances import require_instances
 from certune._data.preprocessing import Preprocessing
 from certune._data.reading import RowReader
+from certune._errors import InputError
 from certune._record.settings import DataSettings
-from certune._search.learner import Solution
+from certune._search.learner import FoldScores, Solution
 
 
 class InstanceModels(ABC):
@@ -37,6 +39,23 @@ class RowSolution(Solution):
 
     @abstractmethod
     def fit(self, data: Dataset, threads: int, *, training_only: bool) -> InstanceModels: ...
+
+    def row_losses(self, data: Dataset, rows: Selection, predictions: Floats) -> Floats:
+        """Of predictions as `Fitted.predict` gives them, or of a classifier's scores if it gives classes."""
+        raise NotImplementedError
+
+    def score_given(self, batch: Dataset, column: str) -> FoldScores:
+        rows = batch.problems()[1]
+        losses = self.row_losses(batch, rows, batch.given[column][rows.rows])
+        if not np.isfinite(losses).all():
+            raise InputError(
+                f"The baseline {column!r} holds {batch.given[column][rows.rows][~np.isfinite(losses)][0]:g}, "
+                "whose loss is not finite. Give probabilities strictly between 0 and 1, and mean counts above 0."
+            )
+        weight = np.ones(len(losses)) if batch.weight is None else batch.weight[rows.rows]
+        return FoldScores(
+            np.add.reduceat(weight * losses, rows.starts[:-1]) / np.add.reduceat(weight, rows.starts[:-1])
+        )
 
     def reader(self, data: Any, before: DataSettings) -> RowReader:
         source = require_instances(data)._source

@@ -34,7 +34,10 @@ class LinearLearner(Learner):
             raise InputError(f"{role} for a classifier such as the SVM, and {model.name} is not one.")
         self.model, self.name, self.identity = model, model.name, model.identity
         self.reader = RowReader(source, Request(columns, model.loss.takes_classes))
-        self.accepts = ("bounds", "loss", "prove", *(() if model.regulariser.any_size else ("size_limits",)))
+        self.accepts = ["bounds", "loss", "prove"]
+        self.accepts += ["size_limits"] * (not model.regulariser.any_size) + ["baselines"] * (
+            not model.loss.takes_classes
+        )
 
     def samples(self, tuning: Tuning) -> list[InstanceSet]:
         width = min(len(self.reader.request.features), pooled.MOST_COLUMNS)
@@ -69,7 +72,7 @@ class LinearLearner(Learner):
             space,
             losses,
             search.moves,
-            _imprecision(solution, pilot, losses, threads),
+            [*_imprecision(solution, pilot, losses, threads), *_crowding(problem, pilot)],
             partial(diagnostics, problem, space, alpha, mean.sample(SAMPLE), threads),
         )
 
@@ -89,6 +92,18 @@ def _improved(search: Search, mean: MeanLoss, alpha: Floats, tuning: Tuning) -> 
         return alpha
     settled = search.settle(mean, found)
     return settled.alpha if settled.loss < mean(alpha).loss else alpha
+
+
+def _crowding(problem: LinearProblem, pilot: Dataset) -> list[str]:
+    """Least squares is at its worst where the rows only just determine the coefficients."""
+    free = problem.model.regulariser.free_coefficients(problem.preprocessing.layout) + problem.model.intercept
+    share = np.mean((pilot.counts >= 0.8 * free) & (pilot.counts <= max(1.25 * free, free + 3)))
+    if free < 3 or share < 0.05:
+        return []
+    return [
+        f"{share:.0%} of the pilot's instances have about as many rows as the {free} unpenalised coefficients. "
+        "Fitted on all their rows, as for prediction, they may do far worse than is certified. Penalise more columns."
+    ]
 
 
 def _imprecision(solution: LinearSolution, pilot: Dataset, fold_losses: Floats, threads: int) -> list[str]:

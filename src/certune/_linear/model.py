@@ -203,6 +203,9 @@ class _OwnRegulariser(Regulariser):
         assert self._same is not None
         return self._same.leave_one_out(batch, state.own, alphas)
 
+    def free_coefficients(self, layout: Layout) -> int:
+        return self._parent.free_coefficients(layout) if self._parent else 0
+
     def switches(self, layout: Layout) -> Mapping[str, Ints]:
         return self._parent.switches(layout) if self._parent else {}
 

@@ -39,6 +39,9 @@ class Grouped(Regulariser):
     def names(self, layout: Layout) -> Sequence[str]:
         return list(self.places(layout))
 
+    def free_coefficients(self, layout: Layout) -> int:
+        return sum(source in self.unpenalized for source in layout.sources)
+
     def kinds(self, layout: Layout) -> Ints:
         return column_kinds(self.places(layout).values(), len(layout.columns))
 

@@ -68,6 +68,10 @@ class Regulariser(ABC):
         """Each problem's leave-one-out error on its training rows, under each row of `alphas`."""
         raise NotImplementedError
 
+    def free_coefficients(self, layout: Layout) -> int:
+        """How many no penalty holds, without the intercept."""
+        return 0
+
     def kinds(self, layout: Layout) -> Ints | None:
         """A number for each column, equal where the penalties treat them alike: see _data/narrowing.py."""
         return None

@@ -12,7 +12,7 @@ import polars as pl
 from certune import _options, _progress
 from certune._arrays import Floats, Ints
 from certune._data.batch import Batch, Rows, starts_of
-from certune._data.dataset import Dataset, Features
+from certune._data.dataset import Dataset, Features, Selection
 from certune._data.preprocessing import Preprocessing
 from certune._errors import InputError
 from certune._linear import per_instance, pooled
@@ -94,6 +94,13 @@ class LinearSolution(RowSolution):
                 losses, None if by_class is None else by_class.reshape(len(batch), -1, 2, 2).mean(axis=1)
             )
         return found
+
+    def row_losses(self, data: Dataset, rows: Selection, predictions: Floats) -> Floats:
+        seen = self.preprocessing.rows(data, rows, as_sparse=self.problem.batching.is_sparse(data))
+        return self.problem.model.loss(predictions - self.preprocessing.offsets(seen.features), seen)
+
+    def score_given(self, batch: Dataset, column: str) -> FoldScores:
+        return FoldScores(super().score_given(batch, column).losses / self.preprocessing.divisors(batch))
 
     def _method(self, name: str) -> Callable[[Dataset, Batch, Any], Floats]:
         problem, own = self.problem, self.baselines

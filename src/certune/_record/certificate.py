@@ -23,6 +23,14 @@ class Statement(Struct, frozen=True):
 class Gain(Statement, frozen=True):
     estimate: float | None = None
     approximate_interval: tuple[float, float] | None = None
+    win_rate: Statement | None = None
+    """From below, on the share of draws whose unclipped loss is less than the baseline's."""
+
+
+class Tail(Statement, frozen=True):
+    """At least this `share` of the draws have an unclipped loss of at most the bound."""
+
+    share: float = 0.9
 
 
 class GapSearch(Struct, frozen=True):
@@ -61,6 +69,7 @@ class HeldOutStatements(Struct, frozen=True, kw_only=True):
     assumptions: list[str]
     risk: Statement
     gain: dict[str, Gain]
+    tail: Tail | None = None
 
 
 class Certificate(HeldOutStatements, frozen=True, kw_only=True):
@@ -68,3 +77,5 @@ class Certificate(HeldOutStatements, frozen=True, kw_only=True):
     population: str
     regret: Regret
     uniform: Uniform
+    look: int = 1
+    """How many sets of held-out draws the result has been certified on."""

@@ -40,6 +40,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     pilot: int = 200
     evaluations: int | None = None
     seconds: float | None = None
+    baselines: list[str] | None = None
 
 
 class SavedSettings(Settings, frozen=True, kw_only=True):

@@ -159,6 +159,12 @@ def statements(record: Record) -> list[Row]:
             )
             for name, label in record.description.baselines.items()
         ),
+        *(
+            (f"Win rate against {label}", rate, True, f"{held_out} The win rates hold together.")
+            for name, label in record.description.baselines.items()
+            if (rate := certificate.gain[name].win_rate)
+        ),
+        *([("Tail", certificate.tail, False, held_out)] if certificate.tail else []),
         ("Regret", certificate.regret, False, f"{held_out} It compares with the α in the box only."),
         ("Uniform bound on the risk", certificate.uniform.risk, False, tuning),
         ("Excess risk", certificate.uniform.excess, False, f"{tuning} It also needs a global search."),

@@ -39,6 +39,8 @@ def data_notes(record: Record) -> list[str]:
         notes.append(
             f"{counted(rows, 'row')} with missing values {'was' if rows == 1 else 'were'} dropped ({columns})."
         )
+    if (look := len(record.recertified) + 1) > 1:
+        notes.append(f"This is look {look} at the result. Each look has its own chance of being wrong.")
     if len(compared := record.compared) > 1:
         tried = "; ".join(
             f"{each.model}{each.shrink_to and ' to '}{each.shrink_to} {about(each.loss)}" for each in compared
@@ -95,20 +97,31 @@ def claims(record: Record) -> list[str]:
         ]
     else:
         sentences = [f"The bound on the expected loss is vacuous: {risk.reason}"]
-    beaten = [
-        f"{label} by at least {at_least(bound)}"
-        for name, label in record.description.baselines.items()
-        if (bound := certificate.gain[name].certified) is not None
-    ]
-    joined = " and ".join(filter(None, [", ".join(beaten[:-1]), *beaten[-1:]]))
-    sentences.append(f"{sure}, it beats {joined}." if beaten else "No gain over a baseline is certified.")
-    return [*sentences, *_further_claims(certificate)]
+    return [*sentences, *_gains(record, sure), *_further_claims(certificate)]
+
+
+def _gains(record: Record, sure: str) -> list[str]:
+    """Where no mean gain is shown, a steady one may be."""
+    beaten, mostly = [], []
+    for name, label in record.description.baselines.items():
+        gain = record.certificate.gain[name]
+        if gain.certified is not None:
+            beaten.append(f"{label} by at least {at_least(gain.certified)}")
+        elif gain.win_rate and (rate := gain.win_rate.certified or 0) > 0.5:
+            mostly.append(f"{label} on at least {at_least(100 * rate, 2)}%")
+    steady = f"{sure}, it beats {_joined(mostly)} of {record.certificate.draw}s, which implies no mean gain."
+    mean = f"{sure}, it beats {_joined(beaten)}." if beaten else "No gain over a baseline is certified."
+    return [mean, *[steady] * bool(mostly)]
+
+
+def _joined(parts: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
 def _further_claims(certificate: Certificate) -> list[str]:
-    sentences = []
-    uniform = certificate.uniform
+    sentences, uniform = [], certificate.uniform
     for title, statement in (
+        *[("Tail", tail) for tail in [certificate.tail] if tail],
         ("Regret", certificate.regret),
         ("Uniform bound", uniform.risk),
         ("Excess risk", uniform.excess),
@@ -125,11 +138,22 @@ def _continued(sentence: str) -> str:
 
 
 def assumptions(record: Record) -> str:
-    certificate = record.certificate
-    return (
+    certificate, data = record.certificate, record.settings.data
+    sentences = [
         f"This assumes that {certificate.draw}s are independent draws from one population "
-        f"({certificate.population}), and one look at the held-out ones: after retuning, certify on fresh data."
-    )
+        f"({certificate.population}), and one look at the held-out ones: after retuning, certify on fresh data.",
+        *certificate.assumptions[2:],
+    ]
+    if data.kind != "objects":
+        sentences.append(
+            "It is about models fitted on their training rows, while prediction fits on all rows."
+        )
+    if data.roles.get("order"):
+        sentences.append(
+            f"It is about other {certificate.draw}s in the same periods, and not about later periods: "
+            "for those, see backtest and monitor."
+        )
+    return " ".join(sentences)
 
 
 def has_claims(record: Record) -> bool:

@@ -90,7 +90,11 @@ def _losses(record: Record) -> Table:
     for name, label in record.methods.items():
         if (losses := held_out[name]).loss is None or losses.unclipped_loss is None:
             continue
-        rates = [f"{rate:.1%}" for rate in (losses.accuracy, losses.balanced_accuracy) if classifies]
+        rates = [
+            "" if rate is UNSET else f"{rate:.1%}"
+            for rate in (losses.accuracy, losses.balanced_accuracy)
+            if classifies
+        ]
         gain = sentences.gain_cells(record.certificate.gain[name]) if name != "tuned" else ()
         table.add_row(plain(label), about(losses.loss), about(losses.unclipped_loss), *rates, *gain)
     return table

@@ -109,6 +109,10 @@ class Solution(ABC):
     def score(self, batch: Any, methods: Sequence[str]) -> dict[str, FoldScores]:
         """The losses of "tuned" and of baselines, by name, on one of the problem's batches."""
 
+    def score_given(self, batch: Any, column: str) -> FoldScores:
+        """The losses of the user's own predictions. Needed if the learner accepts `baselines`."""
+        raise NotImplementedError
+
     @property
     def pending(self) -> Collection[str]:
         """Baselines that wait for `finished`, so that a run stopped meanwhile keeps its first statements."""
@@ -156,7 +160,7 @@ class Learner(ABC):
     identity: Any
     """Plain data that differs between models whose checkpoints must not be mixed."""
     accepts: Collection[str] = ()
-    """Those of bounds, loss, prove, size_limits, evaluations and seconds that it uses. The others are refused."""
+    """Which of bounds, loss, prove, size_limits, evaluations, seconds and baselines it uses. The rest are refused."""
 
     def samples(self, tuning: Tuning) -> list[InstanceSet]:
         """The parts of the tuning instances that it will gather."""

@@ -1,11 +1,13 @@
 """A frozen solution and its baselines on held-out draws: their losses, the risk and the gains."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+from msgspec.structs import replace
+
 from certune import _progress
-from certune._arrays import Floats
-from certune._certify.statements import STOPPED, draw_means, held_out_statements
+from certune._certify.statements import STOPPED, DrawLosses, draw_means, held_out_statements
 from certune._data.instance_set import InstanceSet
 from certune._record.certificate import HeldOutStatements
 from certune._record.record import MeanLosses
@@ -17,6 +19,7 @@ DEPENDENT = (
     "Nothing is certified: targets recorded together are not independent. "
     "Give from_targets a unit, or independent=True."
 )
+UNSEEN = "Your own predictions must not have been fitted on the rows that they are scored on."
 
 
 @dataclass
@@ -27,6 +30,8 @@ class Assessment:
     baselines: Mapping[str, str]  # labels by name
     clip: float
     data: InstanceSet
+    given: Sequence[str] = ()
+    """The baselines that are columns of the user's own predictions."""
     scores: dict[str, Scores] = field(default_factory=dict)
 
     def run(self, threads: int, finished: Callable[[Solution], Solution]) -> None:
@@ -40,13 +45,16 @@ class Assessment:
         methods = [name for name in ("tuned", *self.baselines) if name not in left_out]
         if len(self.data) and methods:
             _progress.stage(stage)
-            self.scores |= score(self.solution, self.data, methods, self.clip, threads)
+            self.scores |= score(self.solution, self.data, methods, self.given, self.clip, threads)
 
-    def by_draw(self, name: str) -> Floats:
+    def by_draw(self, name: str) -> DrawLosses:
         """Empty if the method was not scored."""
         if name not in self.scores:
-            return self.solution.alpha[:0]
-        return draw_means(self.scores[name].clipped, self.data.draws(), self.clip)
+            return DrawLosses(np.empty(0), np.empty(0))
+        scores, draws = self.scores[name], self.data.draws()
+        return DrawLosses(
+            draw_means(scores.clipped, draws, self.clip), draw_means(scores.unclipped, draws, None)
+        )
 
     def losses(self) -> dict[str, MeanLosses]:
         return {
@@ -56,15 +64,18 @@ class Assessment:
             for name in ("tuned", *self.baselines)
         }
 
-    def statements(self, delta: float, independent: bool) -> HeldOutStatements:
+    def statements(self, delta: float, independent: bool, tuning: MeanLosses) -> HeldOutStatements:
         absent = STOPPED if len(self.data) else "Nothing is certified: no draws were held out."
         refusal = absent if "tuned" not in self.scores else None if independent else DEPENDENT
         others = {
             name: self.by_draw(name) if name in self.scores else self.solution.withheld.get(name, absent)
             for name in self.baselines
         }
-        floor = self.solution.problem.floor
-        return held_out_statements(self.by_draw("tuned"), others, self.clip, delta, refusal, floor)
+        floor, expected = self.solution.problem.floor, None
+        if tuning.loss is not None and tuning.spread:
+            expected = max(self.clip - tuning.loss, 0) / tuning.spread
+        made = held_out_statements(self.by_draw("tuned"), others, self.clip, delta, refusal, floor, expected)
+        return replace(made, assumptions=[*made.assumptions, *[UNSEEN] * bool(self.given)])
 
     def warnings(self) -> list[str]:
         found, losses = [], self.losses()

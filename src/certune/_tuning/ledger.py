@@ -21,9 +21,13 @@ def _loss_columns(methods: Iterable[str]) -> list[str]:
     return [f"{name}{suffix}" for name in methods for suffix in ("", "_unclipped")]
 
 
+def own_columns(baselines: Iterable[str]) -> list[str]:
+    return ["role", "train_rows", "validation_rows", "fingerprint", *_loss_columns(["tuned", *baselines])]
+
+
 def id_columns(data: InstanceSet, baselines: Iterable[str]) -> LossTable:
     """The data's id and unit columns, renamed where the table has a column of that name."""
-    own = ("role", "train_rows", "validation_rows", "fingerprint", *_loss_columns(["tuned", *baselines]))
+    own = own_columns(baselines)
     given = {"instance": data.ids.columns, "unit": [] if data.units is None else data.units.columns}
     taken = {*given["instance"], *given["unit"]}
 

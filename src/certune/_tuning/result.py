@@ -5,28 +5,22 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from msgspec.structs import asdict, replace
 
 from certune import _catalogue, _options, _progress
-from certune._certify.statements import not_made
-from certune._data.alike import require_same_roles, require_same_split
+from certune._data.alike import require_same_roles
 from certune._data.instances import Instances, read_options
 from certune._data.table_source import Roles
 from certune._errors import InputError, listed
 from certune._linear.fits import RowSolution
 from certune._record import storage
-from certune._record.certificate import Regret
-from certune._record.record import Recertified
 from certune._record.settings import Keywords
 from certune._record.view import View
 from certune._search.learner import Solution, Tunable
-from certune._search.runners import runner_for
 from certune._threads import interruptible, thread_count
-from certune._tuning import ledger
-from certune._tuning.assessment import Assessment
 from certune._tuning.estimator import estimator_for
 from certune._tuning.fitted import Fitted
 from certune._tuning.partition import HELD_OUT_SAMPLE
+from certune._tuning.recertify import recertified
 from certune._wording import counted
 
 _SPLITTING = ("unit", "validation", "folds", "split", "order")
@@ -113,46 +107,11 @@ class Result:
 
         Nothing is learned again. `fresh_data` is `Instances`, or a table with the columns used for tuning.
         """
-        record, solution, threads = self._record, self._solution(), thread_count(threads)
+        record, solution = self._record, self._solution()
         delta = record.certificate.risk.delta if delta is None else _options.share("delta", delta)
-        before = record.settings.data
         fresh = self._described(fresh_data, split=True) if isinstance(solution, RowSolution) else fresh_data
-        reader = solution.reader(fresh, before)
-        with interruptible():
-            everything = reader.read(runner_for(client, threads))
-        data, now = everything.require_usable(), reader.settings
-        require_same_split(before, now, record.certificate.population, data.split.rule)
-        copies = ledger.require_fresh(self._stored.losses, record, data, not (now.has_ids and before.has_ids))
-        if solution.pending:
-            raise InputError(
-                "This result was stopped before its baselines were fitted. Finish the run first."
-            )
-        assessment = Assessment(solution, record.description.baselines, record.certificate.clip, data)
-        with interruptible():
-            assessment.run(threads, lambda same: same)
-            unlike = solution.warnings(data.spaced(HELD_OUT_SAMPLE), "held-out")
-        skipped, statements = (
-            everything.take(~everything.usable()),
-            assessment.statements(delta, now.independent),
-        )
-        regret = not_made(Regret, "No global search was run on these draws.", delta, statements.risk.draws)
-        record = replace(
-            record,
-            certificate=replace(record.certificate, **asdict(statements), regret=regret),
-            instances=replace(record.instances, held_out=len(data), skipped=len(skipped)),
-            held_out=assessment.losses(),
-            warnings=[*copies, *assessment.warnings(), *unlike],
-            dropped=ledger.dropped(everything),
-            recertified=[*record.recertified, Recertified(now, everything.fingerprint())],
-        )
-        earlier = self._stored.losses.filter(pl.col("role") != "skipped")
-        tables = [
-            earlier.with_columns(pl.col("role").replace("held_out", "spent")),
-            ledger.entries(data, "held_out", assessment.scores, list(record.methods), record.losses),
-            ledger.entries(skipped, "skipped", {}, list(record.methods), record.losses),
-        ]
         return Result(
-            storage.sealed(record, pl.concat(tables, how="diagonal"), self._stored.fields), solution
+            recertified(self._stored, solution, fresh, delta, thread_count(threads), client), solution
         )
 
     def _solution(self) -> Solution:

@@ -8,12 +8,14 @@ import numpy as np
 import polars as pl
 from msgspec.structs import asdict, replace
 
-from certune._certify.statements import not_made
+from certune._certify.clusters import cluster_warnings
+from certune._certify.statements import draw_means, not_made
 from certune._certify.uniform import no_uniform_statements
+from certune._errors import InputError
 from certune._record import record, storage
 from certune._record.certificate import Certificate, Regret, Uniform
 from certune._record.settings import DataSettings, SavedSettings
-from certune._search.learner import Tuned, Tuning
+from certune._search.learner import Solution, Tuned, Tuning
 from certune._tuning import ledger
 from certune._tuning.assessment import DEPENDENT, Assessment
 from certune._tuning.counted import Counted
@@ -42,11 +44,23 @@ class Run:
             record.Compared(each.solution.problem.name, words.shrink_to, loss, each is self._best)
             for each, words, loss in zip(found, described, losses, strict=True)
         ]
-        solution = self._best.solution
+        solution, self._given = self._best.solution, tuning.settings.baselines or []
         self._counted = Counted.of(solution, tuning)
-        self._assessment = Assessment(solution, described[chosen].baselines, self._clip, partition.held_out)
+        self._assessment = Assessment(
+            solution, self._described(solution).baselines, self._clip, partition.held_out, self._given
+        )
+        self._means = self._scores.summary(instances, self._clip)
         self._diagnostics: record.Diagnostics | None = None
         self._proof: Proof | None = None
+
+    def _described(self, solution: Solution) -> record.Description:
+        own = solution.describe(len(self._tuning.instances))
+        for name in self._given:
+            if name in ledger.own_columns(own.baselines):
+                raise InputError(
+                    f"A result uses the name {name!r} itself, so a baseline cannot. Rename the column."
+                )
+        return replace(own, baselines=own.baselines | {name: f"your {name}" for name in self._given})
 
     def assess(self) -> None:
         tuning = self._tuning
@@ -66,7 +80,7 @@ class Run:
             self._clip,
             counted=tuning.instances.take(counted.instances & (counted.structure is not None)).gather(),
             held_out=self._partition.held_out.gather(),
-            held_out_losses=self._assessment.by_draw("tuned"),
+            held_out_losses=self._assessment.by_draw("tuned").clipped,
             delta=tuning.settings.delta,
             seconds=seconds,
             threads=tuning.threads,
@@ -77,15 +91,16 @@ class Run:
         solution, columns = assessment.solution, ledger.id_columns(partition.tuning, assessment.baselines)
         saved = solution.saved()
         made = record.Record(
-            format=saved.format,
+            format=2 if self._given else saved.format,
             model=solution.problem.name,
-            description=solution.describe(len(partition.tuning)),
+            description=self._described(solution),
             alpha=best.space.plain(solution.alpha),
             instances=partition.counts,
             held_out=assessment.losses(),
             certificate=self._certificate(),
             warnings=[
                 *best.warnings,
+                *self._clusters(),
                 *assessment.warnings(),
                 *solution.warnings(partition.some_held_out, "held-out"),
             ],
@@ -95,9 +110,7 @@ class Run:
                 name: record.Edge(side, solution.edge_meaning(side == "upper"))
                 for name, side in best.space.edges(solution.alpha).items()
             },
-            tuning=record.TuningLosses(
-                **asdict(self._scores.summary(partition.tuning, self._clip)), moves=best.moves
-            ),
+            tuning=record.TuningLosses(**asdict(self._means), moves=best.moves),
             compared=self._compared,
             diagnostics=self._diagnostics,
             baselines=saved.baselines,
@@ -110,9 +123,15 @@ class Run:
         )
         return Result(storage.sealed(made, self._table(columns)), solution)
 
+    def _clusters(self) -> list[str]:
+        tuning = self._tuning.instances
+        draws, keys = tuning.draws(), tuning.ids if tuning.units is None else tuning.units
+        first = np.unique(draws, return_index=True)[1]
+        return cluster_warnings(keys[first], draw_means(self._scores.clipped, draws, self._clip))
+
     def _certificate(self) -> Certificate:
         delta, held_out = self._tuning.settings.delta, self._partition.held_out
-        statements = self._assessment.statements(delta, self._data.independent)
+        statements = self._assessment.statements(delta, self._data.independent, self._means)
         unproved = not_made(Regret, "No global search was run: see prove.", delta, statements.risk.draws)
         return Certificate(
             **asdict(statements),

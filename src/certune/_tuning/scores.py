@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -52,9 +53,14 @@ class Scores:
 
 
 def score(
-    solution: Solution, data: InstanceSet, methods: Sequence[str], clip: float, threads: int
+    solution: Solution,
+    data: InstanceSet,
+    methods: Sequence[str],
+    given: Sequence[str],
+    clip: float,
+    threads: int,
 ) -> dict[str, Scores]:
-    outcomes, order = data.each(partial(_score_batches, solution, methods), threads)
+    outcomes, order = data.each(partial(_score_batches, solution, methods, given), threads)
     batches, folds = [batch for each in outcomes for batch in each], data.split.folds
 
     def joined(parts: list[FoldScores]) -> Scores:
@@ -66,6 +72,10 @@ def score(
 
 
 def _score_batches(
-    solution: Solution, methods: Sequence[str], data: InMemory, threads: int
+    solution: Solution, methods: Sequence[str], given: Sequence[str], data: InMemory, threads: int
 ) -> list[dict[str, FoldScores]]:
-    return in_parallel(lambda batch: solution.score(batch, methods), solution.problem.batches(data), threads)
+    def of_batch(batch: Any) -> dict[str, FoldScores]:
+        own = solution.score(batch, [name for name in methods if name not in given])
+        return own | {name: solution.score_given(batch, name) for name in methods if name in given}
+
+    return in_parallel(of_batch, solution.problem.batches(data), threads)

@@ -8,7 +8,7 @@ from certune._errors import InputError
 from certune._record.settings import Settings
 from certune._search.learner import Learner
 
-_FOR_SOME_MODELS = ("bounds", "loss", "prove", "size_limits", "evaluations", "seconds")
+_FOR_SOME_MODELS = ("bounds", "loss", "prove", "size_limits", "evaluations", "seconds", "baselines")
 
 
 def checked(given: Settings) -> Settings:
@@ -40,6 +40,7 @@ def checked(given: Settings) -> Settings:
         pilot=_options.whole_number("pilot", given.pilot, 1),
         evaluations=None if budget is None else _options.whole_number("evaluations", budget, 1),
         seconds=positive("seconds"),
+        baselines=given.baselines,
     )
 
 

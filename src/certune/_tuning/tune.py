@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from certune import _progress
+from certune._data.instances import with_baselines
+from certune._data.schema import Columns, as_list
 from certune._errors import InputError
 from certune._record.settings import Pair, Settings
 from certune._record.view import plain
@@ -45,6 +47,7 @@ def tune(
     pilot: int = 200,
     evaluations: int | None = None,
     seconds: float | None = None,
+    baselines: Columns | None = None,
     threads: int | None = None,
     client: Any = None,
     checkpoint: str | Path | None = None,
@@ -64,10 +67,14 @@ def tune(
         pilot: How many tuning draws fix the scales, the bounds and H. The uniform bound counts the others.
         evaluations: For a search without gradients, the most losses of single instances to compute.
         seconds: For a search without gradients, the longest that it may take.
+        baselines: Columns of your own predictions, over each of which a gain is certified.
         threads: How many to use; all cores by default. The result does not depend on it.
         client: A Dask client, whose workers then read, hold and solve the instances.
         checkpoint: A file that keeps the search's progress, so that the same call goes on after a kill.
     """
+    given = None
+    if as_list(baselines):
+        data, given = with_baselines(data, [str(name) for name in as_list(baselines)])
     settings = checked(
         Settings(
             bounds=bounds,
@@ -81,6 +88,7 @@ def tune(
             pilot=pilot,
             evaluations=evaluations,
             seconds=seconds,
+            baselines=given,
         )
     )
     threads = thread_count(threads)

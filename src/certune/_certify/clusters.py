@@ -1,0 +1,42 @@
+"""A check of the certificate's assumption that draws are independent. It uses the tuning draws alone."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from certune._arrays import Floats, Ints
+from certune._data import hashing, literal
+
+_PERMUTATIONS = 499
+_MOST_DRAWS = 20_000
+_MANY_LEVELS = 20  # a few fixed strata, such as three airports, differ harmlessly
+_DATE = re.compile(r"\d{4}-\d\d|\d\d?[/.]\d\d?[/.]\d{4}")
+
+
+def cluster_warnings(keys: pl.DataFrame, losses: Floats) -> list[str]:
+    """`keys` has the columns that name a draw, and like `losses` a row for each draw, in a random order."""
+    keys, losses, found = keys.head(_MOST_DRAWS), losses[:_MOST_DRAWS], []
+    for column in keys if keys.width > 1 else ():
+        level, first = hashing.first_seen(literal.select(keys, [column.name]))
+        is_date = bool(_DATE.match(column[0] or ""))
+        if (2 if is_date else _MANY_LEVELS) <= len(first) <= len(losses) / 1.5 and _is_clustered(
+            level, losses
+        ):
+            found.append(
+                f"Losses cluster by {column.name!r}, so the draws are not independent, and the bounds may be too "
+                f"tight for a new {column.name!r}. Count each as one draw: --unit {column.name} "
+                f"(unit={column.name!r})."
+            )
+    return found
+
+
+def _is_clustered(level: Ints, losses: Floats) -> bool:
+    """Whether the levels' means differ more than under every one of many permutations."""
+    centred, sizes, rng = losses - losses.mean(), np.bincount(level), np.random.default_rng(0)
+
+    def between(values: Floats) -> float:
+        return float(np.square(np.bincount(level, values)) @ (1 / sizes))
+
+    seen = between(centred) * (1 - 1e-9)
+    return all(between(rng.permutation(centred)) < seen for _ in range(_PERMUTATIONS))

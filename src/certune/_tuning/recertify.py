@@ -1,0 +1,90 @@
+"""A saved solution on fresh draws."""
+
+from typing import Any
+
+import polars as pl
+from msgspec.structs import asdict, replace
+
+from certune._certify.statements import not_made
+from certune._certify.uniform import no_uniform_statements
+from certune._confidence import lower_confidence_bound
+from certune._data.alike import require_same_split
+from certune._data.instances import with_baselines
+from certune._errors import InputError
+from certune._record import storage
+from certune._record.certificate import Certificate, Regret
+from certune._record.record import Recertified
+from certune._search.learner import Solution
+from certune._search.runners import runner_for
+from certune._threads import interruptible
+from certune._tuning import ledger
+from certune._tuning.assessment import Assessment
+from certune._tuning.partition import HELD_OUT_SAMPLE
+from certune._wording import at_least, at_most, confidence
+
+
+def recertified(
+    stored: storage.Stored, solution: Solution, fresh: Any, delta: float, threads: int, client: Any
+) -> storage.Stored:
+    record = stored.record
+    before, old, given = record.settings.data, record.certificate, record.settings.baselines or []
+    if given:
+        fresh, found = with_baselines(fresh, given)
+        if found != given:
+            raise InputError(
+                f"The result's baselines are {given}, and the new data has {found}. Name them alike."
+            )
+    reader = solution.reader(fresh, before)
+    with interruptible():
+        everything = reader.read(runner_for(client, threads))
+    data, now = everything.require_usable(), reader.settings
+    require_same_split(before, now, old.population, data.split.rule)
+    copies = ledger.require_fresh(stored.losses, record, data, not (now.has_ids and before.has_ids))
+    if solution.pending:
+        raise InputError("This result was stopped before its baselines were fitted. Finish the run first.")
+    assessment = Assessment(solution, record.description.baselines, old.clip, data, given)
+    with interruptible():
+        assessment.run(threads, lambda same: same)
+        unlike = solution.warnings(data.spaced(HELD_OUT_SAMPLE), "held-out")
+    skipped, statements = (
+        everything.take(~everything.usable()),
+        assessment.statements(delta, now.independent, record.tuning),
+    )
+    draws = statements.risk.draws
+    change = [] if statements.risk.status == "not_made" else _refutation(old, assessment, delta)
+    withdrawn = no_uniform_statements("Withdrawn: the population has changed.", old.uniform.risk.delta, 0)
+    record = replace(
+        record,
+        certificate=replace(
+            old,
+            **asdict(statements),
+            regret=not_made(Regret, "No global search was run on these draws.", delta, draws),
+            uniform=withdrawn if change else old.uniform,
+            look=len(record.recertified) + 2,
+        ),
+        instances=replace(record.instances, held_out=len(data), skipped=len(skipped)),
+        held_out=assessment.losses(),
+        warnings=[*change, *copies, *assessment.warnings(), *unlike],
+        dropped=ledger.dropped(everything),
+        recertified=[*record.recertified, Recertified(now, everything.fingerprint())],
+    )
+    earlier = stored.losses.filter(pl.col("role") != "skipped")
+    tables = [
+        earlier.with_columns(pl.col("role").replace("held_out", "spent")),
+        ledger.entries(data, "held_out", assessment.scores, list(record.methods), record.losses),
+        ledger.entries(skipped, "skipped", {}, list(record.methods), record.losses),
+    ]
+    return storage.sealed(record, pl.concat(tables, how="diagonal"), stored.fields)
+
+
+def _refutation(old: Certificate, assessment: Assessment, delta: float) -> list[str]:
+    """A warning if the fresh draws' risk is certainly above a bound that was saved."""
+    bounds = [bound for bound in (old.risk.certified, old.uniform.risk.certified) if bound is not None]
+    least = lower_confidence_bound(assessment.by_draw("tuned").clipped.clip(old.floor), old.floor, delta)
+    if not bounds or least <= min(bounds):
+        return []
+    return [
+        f"The population has changed. The saved bound on the expected clipped loss was {at_most(min(bounds))}, and "
+        f"with {confidence(delta)} confidence these draws' is at least {at_least(least)}. The earlier statements are "
+        "withdrawn: those here are about the new population alone. Consider tuning again."
+    ]
