@@ -47,7 +47,9 @@ def test_the_comparison_of_output_can_fail():
     assert not is_printed("at least 224.6.", "at most 224.6.")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/estimators.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/tutorial.md", "docs/estimators.md", "docs/objectives.md"]
+)
 def test_a_pages_code_runs_and_prints_what_it_shows(page, run, capsys, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
@@ -82,7 +84,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_command_reference_has_the_flags_that_exist():
-    main = [COMMANDS[name] for name in ("tune", "predict", "certify", "report")]
+    main = [COMMANDS[name] for name in ("tune", "predict", "certify", "report", "configure")]
     flags = {(each.secondary_opts or each.opts)[0] for command in main for each in command.params}
     flags = {flag for flag in flags if flag.startswith("--")}
     flags |= {"--help", "--version", "--install-completion", "--show-completion"}

@@ -56,3 +56,15 @@ def test_optunas_certificate_holds_on_new_instances(capsys):
     tuned, default = (np.minimum(example["losses"](fresh, **each), 1).mean() for each in (best, {}))
     assert tuned <= certificate.risk.bound <= 1.3 * tuned
     assert 0 < certificate.gain["defaults"].bound <= default - tuned
+
+
+@pytest.mark.parametrize(
+    "name", ["knapsack", "linkage", "highs", "boxed_ridge", "fused_lasso", "linear_program"]
+)
+def test_an_objectives_example_beats_its_default(name, monkeypatch):
+    tune = ct.tune
+    monkeypatch.setattr(
+        ct, "tune", lambda problem, data, **_: tune(problem, data[:40], evaluations=600, threads=1)
+    )
+    result = runpy.run_path(EXAMPLES / f"{name}.py", run_name="__main__")["result"]
+    assert result.held_out.tuned.loss < result.held_out.default.loss

@@ -7,15 +7,19 @@ from certune._errors import CertuneError, ConvergenceError, InputError
 from certune._version import __version__
 
 if TYPE_CHECKING:
+    from certune._adapters.convex import Convex
+    from certune._adapters.function import Function
     from certune._certify.standalone import certify
     from certune._data.batch import Batch, Layout, Rows
     from certune._data.instances import Instances
+    from certune._linear.elastic_net.model import ElasticNet
     from certune._linear.group_lasso.model import GroupLasso
     from certune._linear.model import Model
     from certune._linear.ridge.model import Ridge
     from certune._linear.ridge.penalties import Penalty
     from certune._linear.svm.model import CostSensitiveSVM
     from certune._search.minorant import Minorant
+    from certune._search.parameters import Choice, Range
     from certune._tuning.lower_bound import lower_bound
     from certune._tuning.objective import Objective, minimize
     from certune._tuning.result import Result, load
@@ -24,7 +28,11 @@ if TYPE_CHECKING:
 # Each name's module is imported on first use, so that `certune --help` does not wait for NumPy and Numba.
 _HOMES = {
     "Batch": "_data.batch",
+    "Choice": "_search.parameters",
+    "Convex": "_adapters.convex",
     "CostSensitiveSVM": "_linear.svm.model",
+    "ElasticNet": "_linear.elastic_net.model",
+    "Function": "_adapters.function",
     "GroupLasso": "_linear.group_lasso.model",
     "Instances": "_data.instances",
     "Interrupted": "_tuning.tune",
@@ -33,6 +41,7 @@ _HOMES = {
     "Model": "_linear.model",
     "Objective": "_tuning.objective",
     "Penalty": "_linear.ridge.penalties",
+    "Range": "_search.parameters",
     "Result": "_tuning.result",
     "Ridge": "_linear.ridge.model",
     "Rows": "_data.batch",
@@ -47,8 +56,12 @@ _SUBPACKAGES = ("estimators", "exact", "theory")
 __all__ = [
     "Batch",
     "CertuneError",
+    "Choice",
     "ConvergenceError",
+    "Convex",
     "CostSensitiveSVM",
+    "ElasticNet",
+    "Function",
     "GroupLasso",
     "InputError",
     "Instances",
@@ -58,6 +71,7 @@ __all__ = [
     "Model",
     "Objective",
     "Penalty",
+    "Range",
     "Result",
     "Ridge",
     "Rows",

@@ -14,6 +14,7 @@ class Entry(NamedTuple):
 MODELS = {
     "ridge": Entry("Ridge", "MultiRidge"),
     "group-lasso": Entry("GroupLasso", "WeightedGroupLasso"),
+    "elastic-net": Entry("ElasticNet", "WeightedElasticNet"),
     "svm": Entry("CostSensitiveSVM", "CostSensitiveSVC"),
 }
 

@@ -18,7 +18,7 @@ def config_option(flags: Mapping[str, Flag]) -> Any:
     def apply(context: typer.Context, file: Path | None) -> None:
         """Make the file's values the command's defaults, so that a flag on the command line wins."""
         if file is not None and not context.resilient_parsing:
-            settings = _read(file)
+            settings = read_toml(file)
             try:
                 context.default_map = _as_written(settings, flags, file.parent)
             except InputError as error:
@@ -28,7 +28,7 @@ def config_option(flags: Mapping[str, Flag]) -> Any:
     return Annotated[Path | None, typer.Option(metavar="FILE", is_eager=True, callback=apply, help=meaning)]
 
 
-def _read(file: Path) -> dict[str, Any]:
+def read_toml(file: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except OSError as error:

@@ -64,6 +64,28 @@ def showing_progress(quiet: bool) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def resumable(out: Path | None, force: bool, as_json: bool) -> Iterator[Path | None]:
+    """The checkpoint of a run that will be saved at `out`. After Ctrl-C, show what the run had found."""
+    from certune._record import storage
+    from certune._report import sentences
+    from certune._tuning.tune import Interrupted
+
+    if out is not None:
+        storage.require_writable(out, force)
+    try:
+        yield None if out is None else storage.files(out)[0].with_suffix(".checkpoint")
+    except Interrupted as stop:
+        if stop.result is not None:
+            show_result(stop.result, as_json)
+        elif stop.alpha is not None:
+            point = ", ".join(f"{name}={sentences.value(value)}" for name, value in stop.alpha.items())
+            note(f"The best alpha so far, which has no certificate: {point}")
+        if out is not None:
+            note("The same command goes on from here" + (", without --force." if force else "."))
+        raise
+
+
 def show_result(result: "Result", as_json: bool) -> None:
     from rich.console import Console
 

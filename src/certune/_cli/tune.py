@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from certune._cli.console import connected, deliver, note, show_result, showing_progress
+from certune._cli.console import connected, deliver, resumable, showing_progress
 from certune._cli.signature import with_flags
 from certune._flags import table
 from certune._flags.flag import Keywords
@@ -34,30 +34,17 @@ def tune(
     """Tune a model's hyperparameters across instances, and certify them."""
     from certune import _catalogue, _progress
     from certune._data.instances import Instances
-    from certune._record import storage
-    from certune._report import sentences
-    from certune._tuning.tune import Interrupted
     from certune._tuning.tune import tune as run
 
     models = [_catalogue.model_class(name)._rebuilt(arguments) for name, arguments in described]
-    checkpoint = None
-    if out is not None:
-        storage.require_writable(out, force)
-        checkpoint = storage.files(out)[0].with_suffix(".checkpoint")
-    try:
-        with showing_progress(quiet), connected(scheduler) as client:
-            _progress.stage("Opening the table")
-            instances = Instances.from_files(data, **roles, **reading)
-            if checkpoint and force:
-                checkpoint.unlink(missing_ok=True)
-            result = run(models, instances, **tuning, threads=threads, client=client, checkpoint=checkpoint)
-    except Interrupted as stop:
-        if stop.result is not None:
-            show_result(stop.result, as_json)
-        elif stop.alpha is not None:
-            point = ", ".join(f"{name}={sentences.value(value)}" for name, value in stop.alpha.items())
-            note(f"The best alpha so far, which has no certificate: {point}")
-        if out is not None:
-            note("The same command goes on from here" + (", without --force." if force else "."))
-        raise
+    with (
+        resumable(out, force, as_json) as checkpoint,
+        showing_progress(quiet),
+        connected(scheduler) as client,
+    ):
+        _progress.stage("Opening the table")
+        instances = Instances.from_files(data, **roles, **reading)
+        if checkpoint and force:
+            checkpoint.unlink(missing_ok=True)
+        result = run(models, instances, **tuning, threads=threads, client=client, checkpoint=checkpoint)
     deliver(result, as_json, out, force, quiet, checkpoint)

@@ -93,6 +93,7 @@ class ModelRow:
 MODELS = {
     "ridge": ModelRow(Flags(*REGRESSION, *PENALTIES), compared=True),
     "group-lasso": ModelRow(Flags(*REGRESSION), compared=True),
+    "elastic-net": ModelRow(Flags(*REGRESSION)),
     "svm": ModelRow(Flags(*SVM)),
 }
 

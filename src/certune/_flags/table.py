@@ -1,5 +1,6 @@
 """The options that commands share. Each row is a flag, a key of a configuration file, and a Python keyword."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from certune._flags.flag import Flag, Flags
@@ -50,6 +51,9 @@ READING = Flags(
 )
 
 # For `tune`.
+CLIP = Flag("clip", Form("H", float), "Clip losses here.", usual="the pilot's 99th percentile")
+HOLDOUT = Flag("holdout", SHARE, "The share of draws that are held out.", 0.3)
+PILOT = Flag("pilot", Form("DRAWS", int), "How many tuning draws fix the scales, the ranges and H.", 200)
 TUNING = Flags(
     Flag(
         "bounds",
@@ -57,14 +61,14 @@ TUNING = Flags(
         "The range to search: one for all, or one for each name.",
         usual="from the pilot",
     ),
-    Flag("clip", Form("H", float), "Clip losses here.", usual="the pilot's 99th percentile"),
+    CLIP,
     Flag(
         "loss",
         Form("absolute|relative"),
         "relative divides a squared error by the instance's variance.",
         "absolute",
     ),
-    Flag("holdout", SHARE, "The share of draws that are held out.", 0.3),
+    HOLDOUT,
     DELTA,
     Flag("prove", Form("SECONDS", float), "Prove that no other alpha in the box does much better."),
     Flag(
@@ -74,8 +78,19 @@ TUNING = Flags(
         usual="the pilot's",
     ),
     Flag("baseline", COLUMNS, "A column of your own predictions, to certify a gain over.", fills="baselines"),
-    Flag("pilot", Form("DRAWS", int), "How many tuning draws fix the scales, the ranges and H.", 200),
+    PILOT,
     SEED,
+)
+CONFIGURING = Flags(
+    Flag(
+        "evaluations", Form("N", int), "The most runs, held-out ones included.", usual="by the space's size"
+    ),
+    Flag("seconds", Form("SECONDS", float), "About how long all the runs may take."),
+    replace(CLIP, usual="the end of loss-range, or the pilot's 99th percentile"),
+    HOLDOUT,
+    DELTA,
+    PILOT,
+    replace(SEED, help="Decides the split of the instances, and the search."),
 )
 
 # These change no result.

@@ -5,19 +5,22 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from certune import _catalogue
-from certune._flags.flag import Keywords, Written
+from certune._flags.flag import Flags, Keywords, Written
 from certune._flags.models import ANY_MODEL, MODELS
-from certune._flags.table import DELTA, READING, ROLES, TUNING
+from certune._flags.table import CONFIGURING, DELTA, READING, ROLES, TUNING
 from certune._record.record import Record
 
 
 def command(record: Record) -> list[str]:
     """The lines of a shell command, or none if no command gives this run."""
     settings, data = record.settings, record.settings.data
+    if record.model == "program" and data.kind == "objects":
+        flags = _spelt(CONFIGURING.write(_given(record, CONFIGURING)))
+        return ["certune configure SPEC FOLDER \\", *(f"  {flag} \\" for flag in flags), "  --out RESULT"]
     if data.kind != "table" or settings.model is None:
         return []
     compared = [(each.model, each.shrink_to) for each in record.compared]
-    calls = [(ROLES, data.roles), (READING, data.reading), (TUNING, _tuning(record))]
+    calls = [(ROLES, data.roles), (READING, data.reading), (TUNING, _given(record, TUNING))]
     try:
         roles, reading, tuning = (flags.write(keywords) for flags, keywords in calls)
         written = roles | reading | ANY_MODEL.write(record.model, settings.model, compared) | tuning
@@ -39,19 +42,21 @@ def python_call(record: Record) -> list[str]:
     if data.kind == "table":
         described = _keywords({**ROLES.unusual(data.roles), **data.reading})
         lines += _call("data = ct.Instances.from_frame", ["DATA", *described])
+    elif data.kind == "objects":
+        lines.append("data = INSTANCES")
     else:
         maker = "from_targets" if data.kind == "targets" else "from_arrays"
         lines.append(f"data = DATA  # made by ct.Instances.{maker}, with the same arguments")
     lines += _model_lines(record)
-    run = _keywords(TUNING.unusual(_tuning(record)))
+    run = _keywords(TUNING.unusual(_given(record, TUNING) | _given(record, CONFIGURING)))
     lines += _call("result = ct.tune", ["model", "data", *run])
     if record.recertified:
         lines.append(f"result = result.certify(FRESH_DATA, delta={record.certificate.risk.delta!r})")
     return lines
 
 
-def _tuning(record: Record) -> Keywords:
-    return {flag.keyword: getattr(record.settings, flag.keyword) for flag in TUNING}
+def _given(record: Record, flags: Flags) -> Keywords:
+    return {flag.keyword: getattr(record.settings, flag.keyword) for flag in flags}
 
 
 def _keywords(options: Mapping[str, Any]) -> list[str]:

@@ -139,9 +139,10 @@ def _continued(sentence: str) -> str:
 
 def assumptions(record: Record) -> str:
     certificate, data = record.certificate, record.settings.data
+    rule = "" if data.kind == "objects" else f" ({certificate.population})"
     sentences = [
-        f"This assumes that {certificate.draw}s are independent draws from one population "
-        f"({certificate.population}), and one look at the held-out ones: after retuning, certify on fresh data.",
+        f"This assumes that {certificate.draw}s are independent draws from one population"
+        f"{rule}, and one look at the held-out ones: after retuning, certify on fresh data.",
         *certificate.assumptions[2:],
     ]
     if data.kind != "objects":

@@ -18,6 +18,7 @@ from certune._search.journal import Journal
 from certune._search.problem import Problem
 from certune._search.search import Search
 from certune._search.space import Space
+from certune._threads import in_parallel
 
 _CLIP_PERCENTILE = 99
 
@@ -33,6 +34,8 @@ class Tuning:
     journal: Journal
     clip: float | None = None
     """H, once it is fixed."""
+    held_out: int = 0
+    """How many instances will be scored, which a budget must allow for."""
     best_so_far: Callable[[], dict[str, Any] | None] = lambda: None
     """The values to show if the run is interrupted."""
 
@@ -112,6 +115,17 @@ class Solution(ABC):
     def score_given(self, batch: Any, column: str) -> FoldScores:
         """The losses of the user's own predictions. Needed if the learner accepts `baselines`."""
         raise NotImplementedError
+
+    def score_all(
+        self, methods: Sequence[str], given: Sequence[str], instances: Any, threads: int
+    ) -> list[dict[str, FoldScores]]:
+        """Batch by batch. Those of the `methods` that are `given` name columns."""
+
+        def of_batch(batch: Any) -> dict[str, FoldScores]:
+            own = self.score(batch, [name for name in methods if name not in given])
+            return own | {name: self.score_given(batch, name) for name in methods if name in given}
+
+        return in_parallel(of_batch, self.problem.batches(instances), threads)
 
     @property
     def pending(self) -> Collection[str]:

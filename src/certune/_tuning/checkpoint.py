@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import time
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +12,25 @@ from certune._errors import InputError
 from certune._search.journal import Journal
 from certune._version import __version__
 
+_LARGE = 2**18  # bytes
+
 
 def open_journal(path: Path, data: str, settings: Any) -> Journal:
     """The journal that `path` holds, or a new one that is kept there. `data` is the data's fingerprint."""
     identity = {"version": __version__, "data": data, "settings": _digest(settings)}
 
+    due = 0.0
+
     def save(steps: list[Any]) -> None:
+        nonlocal due
+        if (start := time.monotonic()) < due:
+            return
         with atomic_path(path) as temporary:
             temporary.write_text(
                 json.dumps({**identity, "digest": _digest(steps), "steps": steps}), encoding="utf-8"
             )
+        # A race has many short steps and a long journal, and must not spend its time on saving that.
+        due = start + 20 * (time.monotonic() - start) * (path.stat().st_size > _LARGE)
 
     if not path.exists():
         save([])

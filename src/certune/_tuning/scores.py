@@ -3,18 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from certune._arrays import Flags, Floats
 from certune._certify.statements import draw_means
-from certune._data.instance_set import InMemory, InstanceSet, draw_shares
+from certune._data.instance_set import InstanceSet, draw_shares
 from certune._record.record import MeanLosses
 from certune._search.learner import FoldScores, Solution
 from certune._search.mean_loss import instance_losses
-from certune._threads import in_parallel
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ def score(
     clip: float,
     threads: int,
 ) -> dict[str, Scores]:
-    outcomes, order = data.each(partial(_score_batches, solution, methods, given), threads)
+    outcomes, order = data.each(partial(solution.score_all, methods, given), threads)
     batches, folds = [batch for each in outcomes for batch in each], data.split.folds
 
     def joined(parts: list[FoldScores]) -> Scores:
@@ -69,13 +67,3 @@ def score(
         return Scores.of_folds(losses, folds, clip, np.concatenate(tables)[order] if tables else None)
 
     return {name: joined([batch[name] for batch in batches]) for name in methods}
-
-
-def _score_batches(
-    solution: Solution, methods: Sequence[str], given: Sequence[str], data: InMemory, threads: int
-) -> list[dict[str, FoldScores]]:
-    def of_batch(batch: Any) -> dict[str, FoldScores]:
-        own = solution.score(batch, [name for name in methods if name not in given])
-        return own | {name: solution.score_given(batch, name) for name in methods if name in given}
-
-    return in_parallel(of_batch, solution.problem.batches(data), threads)

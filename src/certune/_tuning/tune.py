@@ -56,6 +56,7 @@ def tune(
 
     Args:
         model: A model, or several on the same columns. The one with the least tuning loss is certified.
+        data: `Instances`. For a `Function` or `Convex`, a list of any objects, or a dict of them by id.
         bounds: One (low, high) pair, or pairs by name. By default, from the pilot.
         clip: H, at which each fold's loss is clipped. By default, the pilot's 99th percentile.
         loss: "absolute", or "relative" to divide a squared error by the training target's variance.
@@ -65,8 +66,8 @@ def tune(
         prove: Seconds to spend on proving that no other alpha in the box does much better.
         size_limits: The most training and validation rows that the SVM's uniform statement covers.
         pilot: How many tuning draws fix the scales, the bounds and H. The uniform bound counts the others.
-        evaluations: For a search without gradients, the most losses of single instances to compute.
-        seconds: For a search without gradients, the longest that it may take.
+        evaluations: For a `Function` or `Convex`, the most losses to compute, the held-out ones included.
+        seconds: For those, about how long all the losses may take.
         baselines: Columns of your own predictions, over each of which a gain is certified.
         threads: How many to use; all cores by default. The result does not depend on it.
         client: A Dask client, whose workers then read, hold and solve the instances.
@@ -107,7 +108,15 @@ def tune(
     if checkpoint is not None:
         described = [plain(settings), plain(reader.settings), [each.identity for each in learners]]
         journal = open_journal(Path(checkpoint), partition.fingerprint, described)
-    tuning = Tuning(partition.tuning, partition.pilot_size, settings, threads, journal, settings.clip)
+    tuning = Tuning(
+        partition.tuning,
+        partition.pilot_size,
+        settings,
+        threads,
+        journal,
+        settings.clip,
+        len(partition.held_out),
+    )
     try:
         with interruptible():
             everything.prefetch(*learners[0].samples(tuning), partition.some_held_out)

@@ -1,6 +1,12 @@
 """scikit-learn estimators for one data set, on the tuner's solvers. docs/estimators.md describes them."""
 
-from certune.estimators._regression import MultiRidge, MultiRidgeCV, WeightedGroupLasso, WeightedGroupLassoCV
+from certune.estimators._regression import (
+    MultiRidge,
+    MultiRidgeCV,
+    WeightedElasticNet,
+    WeightedGroupLasso,
+    WeightedGroupLassoCV,
+)
 from certune.estimators._svm import CostSensitiveSVC, CostSensitiveSVCCV
 
 __all__ = [
@@ -8,6 +14,7 @@ __all__ = [
     "CostSensitiveSVCCV",
     "MultiRidge",
     "MultiRidgeCV",
+    "WeightedElasticNet",
     "WeightedGroupLasso",
     "WeightedGroupLassoCV",
 ]

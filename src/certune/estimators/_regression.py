@@ -1,4 +1,4 @@
-"""Ridge and the group lasso as scikit-learn regressors."""
+"""The penalised regressions as scikit-learn regressors."""
 
 from collections.abc import Mapping
 from numbers import Real
@@ -9,6 +9,7 @@ from sklearn.base import RegressorMixin
 
 from certune._arrays import Floats
 from certune._data.schema import Columns
+from certune._linear.elastic_net.model import ElasticNet
 from certune._linear.group_lasso.model import GroupLasso
 from certune._linear.groups import Groups
 from certune._linear.penalty_values import Alpha, Bounds
@@ -121,6 +122,13 @@ class WeightedGroupLasso(_Fixed):
 
     def _model(self) -> Regression:
         return GroupLasso(self.groups, unpenalized=self.unpenalized)
+
+
+class WeightedElasticNet(WeightedGroupLasso):
+    """Minimise ‖Xθ − y‖² + Σ (α_i ‖θ_i‖₁ + α′_i ‖θ_i‖²), with the hyperparameters of `certune.ElasticNet`."""
+
+    def _model(self) -> Regression:
+        return ElasticNet(self.groups, unpenalized=self.unpenalized)
 
 
 class MultiRidgeCV(_SelfTuning):

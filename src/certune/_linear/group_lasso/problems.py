@@ -61,9 +61,11 @@ class Problems:
         )
 
     def fit(self, alpha: Floats) -> Floats:
-        theta = lanes.separated(
-            self._solve(alpha, self.start(alpha), self.validation[:0])[0], len(self.centres)
-        )
+        theta = self._solve(alpha, self.start(alpha), self.validation[:0])[0]
+        return self.completed(lanes.separated(theta, len(self.centres)))
+
+    def completed(self, theta: Floats) -> Floats:
+        """From the penalised coefficients, all of them in the layout's order, and the intercept."""
         slopes = np.empty((len(theta), len(self.penalised) + len(self.free)))
         slopes[:, self.penalised] = theta
         slopes[:, self.free] = self.absorbed[:, -1] - np.einsum("pj,pjf->pf", theta, self.absorbed[:, :-1])

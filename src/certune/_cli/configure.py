@@ -1,0 +1,86 @@
+"""`certune configure`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from certune._cli.config import read_toml
+from certune._cli.console import connected, deliver, note, resumable, showing_progress
+from certune._cli.signature import with_flags
+from certune._errors import InputError, listed
+from certune._flags import table
+from certune._flags.flag import Flag, Keywords
+from certune._flags.forms import Form
+
+_EXAMPLE = "Example: certune configure solver.toml problems --evaluations 5000 --out result"
+_SPECIFICATION = Flag(
+    "SPEC", Form("SPEC", Path), "A TOML file with the command and its options.", required=True
+)
+_FOLDER = Flag("FOLDER", Form("FOLDER", Path), "A folder with a file for each instance.", required=True)
+_CERTIFY = Flag("certify", Form("RESULT", Path), "Do not tune: certify this saved result on fresh instances.")
+
+
+def register(app: typer.Typer) -> None:
+    app.command(epilog=_EXAMPLE)(with_flags(configure))
+
+
+def configure(
+    spec: Annotated[Path, _SPECIFICATION],
+    folder: Annotated[Path, _FOLDER],
+    tuning: Annotated[Keywords, table.CONFIGURING],
+    certify: Annotated[Path | None, _CERTIFY],
+    threads: Annotated[int | None, table.THREADS],
+    scheduler: Annotated[str | None, table.SCHEDULER],
+    out: Annotated[Path | None, table.OUT],
+    force: Annotated[bool, table.FORCE],
+    as_json: Annotated[bool, table.JSON],
+    quiet: Annotated[bool, table.QUIET],
+) -> None:
+    """Tune an outside program's options across instance files, and certify them."""
+    from certune._adapters.program import Program, same_contents
+    from certune._adapters.specification import Specification
+    from certune._record import storage
+    from certune._report.html import report_file
+    from certune._tuning.result import load
+    from certune._tuning.tune import tune
+
+    if certify is not None and (unused := sorted(tuning.keys() - {"delta"})):
+        raise InputError(f"--certify does not tune, so leave out --{unused[0]}.")
+    settings = read_toml(spec)
+    try:
+        specification = Specification.of(settings)
+        program = Program(specification, spec.parent)
+    except InputError as error:
+        raise InputError(f"In {spec}: {error}") from None
+    with (
+        resumable(out, force, as_json) as checkpoint,
+        showing_progress(quiet),
+        connected(scheduler) as client,
+    ):
+        own = [spec, *(spec.parent / word for word in specification.command if "{" not in word)]
+        for result in filter(None, (out, certify)):
+            own += [
+                *storage.files(result),
+                report_file(result),
+                storage.files(result)[0].with_suffix(".checkpoint"),
+            ]
+        instances = specification.instances(folder, own)
+        if (
+            len(kinds := sorted({file.suffix for file in instances.values()})) > 1
+            and specification.files == "*"
+        ):
+            note(
+                f"The instances are of several kinds ({', '.join(kinds)}). To pick one, set files in {spec}."
+            )
+        if copies := same_contents(instances):
+            note(
+                f"{listed(copies)} have the same contents. Copies are not independent, and void the certificate."
+            )
+        if certify is not None:
+            made = load(certify, model=program).certify(instances, **tuning, threads=threads, client=client)
+        else:
+            if checkpoint and force:
+                checkpoint.unlink(missing_ok=True)
+            made = tune(program, instances, **tuning, threads=threads, client=client, checkpoint=checkpoint)
+    deliver(made, as_json, out, force, quiet, checkpoint)

@@ -1,0 +1,125 @@
+"""Instances that are any Python objects. They have no rows, and are never split or skipped."""
+
+import pickle
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import joblib
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from certune._arrays import Hashes, Ints
+from certune._data import hashing
+from certune._data.instance_set import InMemory, InstanceSet
+from certune._data.sharded import Runner, scattered
+from certune._data.splits import Splitter
+from certune._errors import InputError, listed
+from certune._record.settings import DataSettings
+
+
+@dataclass(eq=False)
+class Item:
+    """One instance."""
+
+    name: str
+    value: Any
+    cache: dict[str, Any] = field(default_factory=dict)
+    """Work on it that no hyperparameter changes. It stays in the process that did it."""
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Item, (self.name, self.value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unsplit(Splitter):
+    @property
+    def fewest_rows(self) -> int:
+        return 1
+
+    @property
+    def rule(self) -> str:
+        return "any contents"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Objects(InMemory):
+    items: NDArray[np.object_]
+    hashes: Hashes  # (instances, 2)
+
+    _BY_INSTANCE: ClassVar[tuple[str, ...]] = (*InstanceSet._BY_INSTANCE, "items", "hashes")
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    def sizes(self) -> tuple[Ints, Ints]:
+        return self.counts, self.counts
+
+    def fingerprints(self) -> tuple[Hashes, Hashes]:
+        return self.hashes[:, 0], self.hashes[:, 1]
+
+    def detached(self) -> Self:
+        return self
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in ("counts", "position", "items", "hashes")
+        }
+        return replace(parts[0], ids=pl.concat([part.ids for part in parts]), **arrays)
+
+
+def digest(value: Any) -> str:
+    """Objects that do not pickle all look alike, so they can only be told apart by their ids."""
+    try:
+        return str(joblib.hash(value))
+    except (pickle.PicklingError, TypeError, AttributeError, RecursionError):
+        return ""
+
+
+@dataclass(frozen=True)
+class ObjectReader:
+    data: Any = field(compare=False)
+    digest: Callable[[Any], str] = digest
+
+    def __post_init__(self) -> None:
+        data = self.data
+        is_table = hasattr(data, "columns")
+        if isinstance(data, str | bytes | Set) or is_table or not isinstance(data, Iterable):
+            raise InputError(
+                f"The instances must be a list of objects, or a dict of them by id, not a {type(data).__name__}."
+                + " Split the table into one object for each instance." * is_table
+            )
+
+    @property
+    def settings(self) -> DataSettings:
+        return DataSettings(kind="objects", has_ids=isinstance(self.data, Mapping))
+
+    def read(self, runner: Runner) -> InstanceSet:
+        pairs = self.data.items() if isinstance(self.data, Mapping) else enumerate(self.data)
+        items = [Item(str(name), value) for name, value in pairs]
+        if not items:
+            raise InputError("There are no instances.")
+        names = [item.name for item in items]
+        if twice := [name for name, count in Counter(names).items() if count > 1]:
+            raise InputError(
+                f"Two instances have the id {listed(twice[:1])} as text. Give them distinct ids."
+            )
+        contents = [self.digest(item.value) for item in items]
+        texts = contents, [f"{content}:{name}" for content, name in zip(contents, names, strict=True)]
+        whole = Objects(
+            ids=pl.DataFrame({"instance": names}),
+            units=None,
+            counts=np.ones(len(items), dtype=np.int64),
+            position=np.arange(len(items)),
+            split=Unsplit(),
+            items=np.fromiter(items, dtype=object),
+            hashes=np.column_stack([hashing.stable_hashes(pl.Series(each), 0, "objects") for each in texts]),
+        )
+        return scattered(whole, runner) if runner.is_remote else whole

@@ -1,0 +1,1 @@
+"""The elastic net, with two penalties for each group of columns."""
