@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from certune._data.instances import Instances
     from certune._linear.elastic_net.model import ElasticNet
     from certune._linear.group_lasso.model import GroupLasso
+    from certune._linear.hierarchical.model import Hierarchical
     from certune._linear.model import Model
     from certune._linear.ridge.model import Ridge
     from certune._linear.ridge.penalties import Penalty
@@ -34,6 +35,7 @@ _HOMES = {
     "ElasticNet": "_linear.elastic_net.model",
     "Function": "_adapters.function",
     "GroupLasso": "_linear.group_lasso.model",
+    "Hierarchical": "_linear.hierarchical.model",
     "Instances": "_data.instances",
     "Interrupted": "_tuning.tune",
     "Layout": "_data.batch",
@@ -63,6 +65,7 @@ __all__ = [
     "ElasticNet",
     "Function",
     "GroupLasso",
+    "Hierarchical",
     "InputError",
     "Instances",
     "Interrupted",

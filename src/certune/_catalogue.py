@@ -15,6 +15,7 @@ MODELS = {
     "ridge": Entry("Ridge", "MultiRidge"),
     "group-lasso": Entry("GroupLasso", "WeightedGroupLasso"),
     "elastic-net": Entry("ElasticNet", "WeightedElasticNet"),
+    "hierarchical": Entry("Hierarchical"),
     "svm": Entry("CostSensitiveSVM", "CostSensitiveSVC"),
 }
 

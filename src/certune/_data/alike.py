@@ -50,13 +50,24 @@ def unlike_pilot(preprocessing: Preprocessing, sample: InstanceSet, rows: str) -
     if not len(sample) or not (preprocessing.levels or preprocessing.classes):
         return []
     data = sample.gather()
-    found = _unseen_levels(preprocessing, data, rows)
+    return [*_unseen_levels(preprocessing, data, rows), *one_class_only(data, rows)]
+
+
+def one_class_only(data: Dataset, rows: str) -> list[str]:
+    if (only := data.only_class()) is None:
+        return []
+    return [
+        f"All {rows} rows of {counted(len(data), 'instance')} are of the class {only!r}, so nothing is known "
+        "of the other. Check how the target is written."
+    ]
+
+
+def require_two_classes(data: Dataset, whose: str) -> None:
     if (only := data.only_class()) is not None:
-        found.append(
-            f"All {rows} rows of {counted(len(data), 'instance')} are of the class {only!r}, so nothing is known "
-            "of the other. Check how the target is written."
+        raise InputError(
+            f"Every row of {whose} {counted(len(data), 'instance')} is of the class {only!r}, and a "
+            "classifier needs two. Check the target and the positive class (--positive)."
         )
-    return found
 
 
 def _unseen_levels(preprocessing: Preprocessing, data: Dataset, whose: str) -> list[str]:

@@ -81,6 +81,31 @@ SVM = (
     Flag("lam", Form("NUMBER", float), "SVM: the fixed ridge penalty.", 1.0),
     *COMMON,
 )
+HIERARCHICAL = (
+    GROUP,
+    Flag(
+        "family",
+        Form("gaussian|binomial|poisson"),
+        "Hierarchical: numbers, two classes or counts.",
+        "gaussian",
+    ),
+    Flag("traits", COLUMNS, "Hierarchical: columns that describe an instance."),
+    Flag("splines", COLUMNS, "Hierarchical: columns whose effect may be a smooth curve."),
+    Flag("offset", Form("COL"), "Hierarchical: a column that is added to the score, such as a log exposure."),
+    Flag(
+        "shared",
+        Form("auto|linear|trees"),
+        "Hierarchical: whether all instances share boosted trees.",
+        "auto",
+    ),
+    Flag(
+        "correlated",
+        Form("auto|true|false"),
+        "Hierarchical: whether the covariance is full.",
+        "auto",
+        to_keyword=lambda word: {"true": True, "false": False}.get(word, word),
+    ),
+)
 
 
 @dataclass(frozen=True)
@@ -95,6 +120,7 @@ MODELS = {
     "group-lasso": ModelRow(Flags(*REGRESSION), compared=True),
     "elastic-net": ModelRow(Flags(*REGRESSION)),
     "svm": ModelRow(Flags(*SVM)),
+    "hierarchical": ModelRow(Flags(*HIERARCHICAL)),
 }
 
 Described = tuple[str, Keywords]

@@ -1,27 +1,46 @@
 """What a solution for rows of a table adds: it fits each instance's own model."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
 
 from certune._arrays import Floats, Ints
-from certune._data.alike import require_same_roles, unlike_pilot
+from certune._data.alike import require_same_roles
+from certune._data.classes import Classes
 from certune._data.dataset import Dataset, Features, Selection
 from certune._data.instance_set import InstanceSet
 from certune._data.instances import require_instances
-from certune._data.preprocessing import Preprocessing
 from certune._data.reading import RowReader
+from certune._data.source import Request
 from certune._errors import InputError
 from certune._record.settings import DataSettings
 from certune._search.learner import FoldScores, Solution
+
+
+class Reading(Protocol):
+    """How a solution reads its columns."""
+
+    @property
+    def sources(self) -> tuple[str, ...]: ...
+
+    @property
+    def text(self) -> Sequence[str]: ...
+
+    @property
+    def classes(self) -> Classes | None: ...
+
+    def request(self) -> Request: ...
 
 
 class InstanceModels(ABC):
     """One fitted model for each instance."""
 
     ids: pl.DataFrame
+    predicts_unseen = False
+    """Whether `scores` takes missing features, and the instance −1 for one that had no rows."""
 
     @abstractmethod
     def coefficients(self) -> tuple[list[str], Floats]:
@@ -31,14 +50,23 @@ class InstanceModels(ABC):
     def scores(self, features: Features, rows: Ints, instance: Ints) -> Floats:
         """For these rows, each by the model of its `instance`. A classifier's is above zero for the positive class."""
 
+    def means(self, scores: Floats) -> Floats | None:
+        """The targets' expected values. None for a classifier that gives no probabilities."""
+        return None
+
 
 class RowSolution(Solution):
     @property
+    def uses_order(self) -> bool:
+        """Whether a fit depends on the order column, and not only the split."""
+        return False
+
+    @property
     @abstractmethod
-    def preprocessing(self) -> Preprocessing: ...
+    def preprocessing(self) -> Reading: ...
 
     @abstractmethod
-    def fit(self, data: Dataset, threads: int, *, training_only: bool) -> InstanceModels: ...
+    def fit(self, data: InstanceSet, threads: int, *, training_only: bool) -> InstanceModels: ...
 
     def row_losses(self, data: Dataset, rows: Selection, predictions: Floats) -> Floats:
         """Of predictions as `Fitted.predict` gives them, or of a classifier's scores if it gives classes."""
@@ -60,7 +88,9 @@ class RowSolution(Solution):
     def reader(self, data: Any, before: DataSettings) -> RowReader:
         source = require_instances(data)._source
         require_same_roles(before, source.settings(), self.preprocessing.classes)
+        if self.uses_order and not source.settings().roles.get("order"):
+            raise InputError(
+                "This result gives recent rows more weight, so the new data needs an order too, such as "
+                f"order={before.roles['order']!r} (--order)."
+            )
         return RowReader(source, self.preprocessing.request())
-
-    def warnings(self, sample: InstanceSet, whose: str) -> list[str]:
-        return unlike_pilot(self.preprocessing, sample, whose)

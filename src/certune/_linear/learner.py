@@ -6,6 +6,7 @@ import numpy as np
 
 from certune import _progress
 from certune._arrays import Floats
+from certune._data.alike import require_two_classes
 from certune._data.dataset import Dataset
 from certune._data.instance_set import InstanceSet
 from certune._data.reading import RowReader
@@ -46,11 +47,7 @@ class LinearLearner(Learner):
     def tune(self, tuning: Tuning) -> Tuned:
         settings, threads, pilot = tuning.settings, tuning.threads, tuning.pilot.gather()
         _progress.stage(f"Learning scales and ranges from a pilot of {counted(len(pilot), 'instance')}")
-        if (only := pilot.only_class()) is not None:
-            raise InputError(
-                f"Every row of the pilot's {counted(len(pilot), 'instance')} is of the class {only!r}, and a "
-                "classifier needs two. Check the target and the positive class (--positive)."
-            )
+        require_two_classes(pilot, "the pilot's")
         problem = LinearProblem.learn(self.model, pilot, settings.loss)
         space = problem.bounded(
             settings.bounds, lambda: in_parallel(problem.default_bounds, [pilot], threads)[0]

@@ -11,8 +11,10 @@ import polars as pl
 
 from certune import _options, _progress
 from certune._arrays import Floats, Ints
+from certune._data.alike import unlike_pilot
 from certune._data.batch import Batch, Rows, starts_of
 from certune._data.dataset import Dataset, Features, Selection
+from certune._data.instance_set import InstanceSet
 from certune._data.preprocessing import Preprocessing
 from certune._errors import InputError
 from certune._linear import per_instance, pooled
@@ -137,9 +139,15 @@ class LinearSolution(RowSolution):
     def edge_meaning(self, upper: bool) -> str:
         return self.problem.model.regulariser.edge_meaning(upper) or super().edge_meaning(upper)
 
-    def fit(self, data: Dataset, threads: int, *, training_only: bool) -> "Coefficients":
-        fitted = self.problem.fit_all(data, self.alpha, threads, training_only=training_only)
-        return Coefficients(self.problem, data.ids, fitted)
+    def warnings(self, sample: InstanceSet, whose: str) -> list[str]:
+        return unlike_pilot(self.preprocessing, sample, whose)
+
+    def fit(self, data: InstanceSet, threads: int, *, training_only: bool) -> "Coefficients":
+        parts, order = data.each(partial(self._fit, training_only), threads)
+        return Coefficients(self.problem, data.ids, np.vstack(parts)[order])
+
+    def _fit(self, training_only: bool, data: Dataset, threads: int) -> Floats:
+        return self.problem.fit_all(data, self.alpha, threads, training_only=training_only)
 
 
 @dataclass(frozen=True)

@@ -43,11 +43,11 @@ class Fitted:
         return _beside(self._ids, zip(names, map(pl.Series, values.T), strict=True))
 
     def predict(self, frame: Any) -> NDArray[Any]:
-        """A prediction for each row, in order: a number, or a classifier's class.
+        """A prediction for each row, in order: a number, the SVM's class, or the positive class's probability.
 
         `frame` is a table with the id and feature columns. For instances made from arrays, give one matrix
         for each instance, or one for all. A row with a missing feature, or whose instance was not fitted,
-        gets NaN (None for a class in text) and a warning.
+        gets NaN (None for a class in text) and a warning, unless the model is `Hierarchical`.
         """
         return self._as_predictions(self._scores_of(frame))
 
@@ -71,7 +71,9 @@ class Fitted:
         scores, gaps = self._table_scores(table)
         numbers = pl.Series(scores, nan_to_null=True)
         columns = [("prediction", numbers)]
-        if classes := self._preprocessing.classes:
+        if (means := self._models.means(scores)) is not None:
+            columns = [("prediction", pl.Series(means))]
+        elif classes := self._preprocessing.classes:
             labels = (numbers > 0).replace_strict(
                 {False: classes.negative, True: classes.positive}, return_dtype=pl.String
             )
@@ -89,7 +91,7 @@ class Fitted:
                     f"The rows to predict need every column that the models use. {error}"
                 ) from None
         features, frame = read_features(
-            table, preprocessing.sources, preprocessing.text, preprocessing.fills is not None
+            table, preprocessing.sources, preprocessing.text, preprocessing.request().fills
         )
         keys = hashing.keys(table.load(ids=self._ids.columns))
         known = hashing.keys(self._ids)
@@ -98,6 +100,8 @@ class Fitted:
             .fill_null(-1)
             .to_numpy()
         )
+        if self._models.predicts_unseen:
+            return self._models.scores(features, np.arange(len(keys)), instance), list(table.notes)
         complete = literal.complete(frame) | features.has_gaps
         rows = np.flatnonzero(complete & (instance >= 0))
         scores = np.full(len(keys), np.nan)
@@ -142,6 +146,8 @@ class Fitted:
         )
 
     def _as_predictions(self, scores: Floats) -> NDArray[Any]:
+        if (means := self._models.means(scores)) is not None:
+            return means
         if (classes := self._preprocessing.classes) is None:
             return scores
         labels: list[Any] = [classes.negative, classes.positive]

@@ -16,6 +16,7 @@ from certune._record import storage
 from certune._record.settings import Keywords
 from certune._record.view import View
 from certune._search.learner import Solution, Tunable
+from certune._search.runners import runner_for
 from certune._threads import interruptible, thread_count
 from certune._tuning.estimator import estimator_for
 from certune._tuning.fitted import Fitted
@@ -80,12 +81,14 @@ class Result:
         solution = self._row_solution()
         instances = self._described(new_data, split=training_only)
         reader = solution.reader(instances, self._record.settings.data)
-        data = reader.source.load(reader.request)
+        threads = thread_count(threads)
+        with interruptible():
+            data = reader.read(runner_for(None, threads))
         data = data.take((data.sizes()[0] if training_only else data.counts) > 0)
         if not len(data):
             raise InputError("The data has no rows to fit.")
         with interruptible():
-            models = solution.fit(data, thread_count(threads), training_only=training_only)
+            models = solution.fit(data, threads, training_only=training_only)
         notes = solution.warnings(data.spaced(HELD_OUT_SAMPLE), "training")
         if data.dropped_rows:
             lost = counted(data.dropped_rows, "training row")
@@ -139,7 +142,8 @@ class Result:
                 "This result was tuned on arrays, so give it Instances that are made from arrays."
             )
         roles = {name: value for name, value in settings.roles.items() if name in Roles.__dataclass_fields__}
-        return {**roles, **({} if split else dict.fromkeys(_SPLITTING)), **settings.lasting_options}
+        unused = () if split else set(_SPLITTING) - ({"order"} if self._row_solution().uses_order else set())
+        return {**roles, **dict.fromkeys(unused), **settings.lasting_options}
 
     def _described(self, data: Any, *, split: bool) -> Instances:
         return (

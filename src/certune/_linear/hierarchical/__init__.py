@@ -1,0 +1,1 @@
+"""The hierarchical model: a learned prior for each instance's coefficients."""

@@ -1,0 +1,165 @@
+"""A tuned hierarchical model, with its three baselines."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from certune import theory
+from certune._arrays import Floats, Ints
+from certune._data.alike import one_class_only
+from certune._data.dataset import Dataset, Selection
+from certune._data.instance_set import InstanceSet
+from certune._linear.fits import RowSolution
+from certune._linear.hierarchical import pooled, structure
+from certune._linear.hierarchical.columns import Levels
+from certune._linear.hierarchical.encoding import Encoding
+from certune._linear.hierarchical.families import FAMILIES
+from certune._linear.hierarchical.learned import Learned
+from certune._linear.hierarchical.options import Options
+from certune._linear.hierarchical.posteriors import Posteriors, batches, require_solved
+from certune._linear.hierarchical.scoring import Scoring, alone
+from certune._record.record import Description, Record
+from certune._search.learner import Complexity, FoldScores, Saved
+from certune._search.problem import Losses, Problem, Warm
+from certune._search.space import Fixed, Space
+from certune._wording import counted
+
+NAME = "hierarchical"
+BASELINES = {
+    "start": "the marginal likelihood's prior",
+    "per_instance": "each instance alone",
+    "pooled": "one pooled model",
+}
+
+
+@dataclass(frozen=True)
+class HierarchicalProblem(Problem):
+    """The prior has a search of its own, so here it is fixed. The space holds a summary of it."""
+
+    encoding: Encoding
+    learned: Learned
+
+    @property
+    def name(self) -> str:
+        return NAME
+
+    @cached_property
+    def space(self) -> Space:
+        """Each group's penalty: the noise's variance over its coefficients' mean variance."""
+        prior, by_group = self.learned.prior, dict[str, list[float]]()
+        names = structure.group_names(self.encoding, self.learned.trees is not None)
+        for name, variance in zip(names, (*np.diag(prior.covariance), *prior.variances), strict=True):
+            if name is not None:
+                by_group.setdefault(name, []).append(variance)
+        values = {name: float(1 / np.mean(each)) for name, each in by_group.items()}
+        others = {"(dispersion)": prior.dispersion, "(decay)": prior.decay}
+        values |= {name: each for name, each in others.items() if each}
+        return Space({name: Fixed(each) for name, each in values.items()})
+
+    def batches(self, instances: Dataset) -> Iterable[Dataset]:
+        return batches(self.encoding, instances)
+
+    def prepare(self, batch: Dataset, parts: Ints | None = None) -> Scoring:
+        """`parts` are for instances that the trees were grown on."""
+        return Scoring(self.encoding, batch, self.learned.completed(self.encoding.panel(batch), parts))
+
+    def evaluate(self, state: Scoring, alpha: Floats, warm: Warm) -> Losses:
+        return Losses(state.of_prior(self.learned.prior).losses)
+
+
+@dataclass(frozen=True)
+class HierarchicalSolution(RowSolution):
+    problem: HierarchicalProblem
+    options: Options
+    from_pilot: bool = False
+    """Whether the pilot alone gives the same encoding."""
+    is_ordered: bool = False
+    notes: Sequence[str] = ()
+
+    alpha = np.empty(0)
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        encoding = msgspec.convert(record.preprocessing, Encoding)
+        problem = HierarchicalProblem(encoding, Learned.of(record.learned, encoding))
+        return cls(problem, msgspec.convert(record.settings.model, Options))
+
+    @property
+    def preprocessing(self) -> Encoding:
+        return self.problem.encoding
+
+    @property
+    def uses_order(self) -> bool:
+        return self.problem.learned.prior.decay > 0
+
+    def describe(self, tuning_instances: int) -> Description:
+        encoding, learned = self.problem.encoding, self.problem.learned
+        traits = dict.fromkeys(each.source for each in encoding.blocks if each.group is None)
+        parts = [encoding.family, *["correlated"] * learned.correlated, *["with trees"] * bool(learned.trees)]
+        return Description(
+            title=f"Hierarchical model ({', '.join(parts)})",
+            loss=FAMILIES[encoding.family].loss,
+            parameter="group",
+            baselines=BASELINES,
+            notes=[*[f"The traits are {', '.join(traits)}."] * bool(traits), *self.notes],
+        )
+
+    def saved(self) -> Saved:
+        options, encoding = msgspec.to_builtins((self.options, self.preprocessing))
+        return Saved(options, encoding, learned=self.problem.learned.plain())
+
+    def score(self, batch: Dataset, methods: Sequence[str]) -> dict[str, FoldScores]:
+        problem, learned = self.problem, self.problem.learned
+        tuned = linear = problem.prepare(batch)
+        if learned.trees:
+            linear = Scoring(problem.encoding, batch, tuned.panel.without_feature())
+        ways = {
+            "tuned": lambda: tuned.of_prior(learned.prior),
+            "start": lambda: linear.of_prior(learned.start),
+            "per_instance": lambda: linear.of_prior(alone(learned.start, learned.alone)),
+            "pooled": lambda: tuned.of_scores(pooled.scores(learned.prior, learned.pooled, tuned.panel)),
+        }
+        found = {name: ways[name]() for name in methods}
+        for each in found.values():
+            require_solved(each.losses, batch.ids)
+        return found
+
+    def row_losses(self, data: Dataset, rows: Selection, predictions: Floats) -> Floats:
+        family, target = FAMILIES[self.preprocessing.family], data.targets(rows)
+        with np.errstate(all="ignore"):  # the caller names a prediction that is out of range
+            return family.deviance(
+                family.link(predictions), np.maximum(target, 0) if data.classes else target
+            )
+
+    def complexity(self, train_rows: int, validation_rows: int) -> Complexity | None:
+        """docs/guarantees.md has the count."""
+        encoding, learned = self.problem.encoding, self.problem.learned
+        if encoding.family != "gaussian" or learned.trees or not self.from_pilot:
+            return None
+        ties, decays = structure.ties(encoding, False), self.is_ordered
+        width, varying = len(ties.free), int(ties.varies.sum())
+        covariances = width * (width + 1) // 2 if self.options.correlated else width
+        count = int(ties.free.sum()) + len(ties.varies) + covariances + varying + decays
+        degree = 2 * ((width + varying) * (train_rows if decays else 1) + 1)
+        return Complexity(theory.PolynomialTests(count, tests=1, degree=degree), any_size=not decays)
+
+    def warnings(self, sample: InstanceSet, whose: str) -> list[str]:
+        columns = [each for each in self.preprocessing.blocks if isinstance(each, Levels)]
+        if not len(sample) or not (columns or self.preprocessing.classes):
+            return []
+        data = sample.gather()
+        rows, found = data.whole().rows, one_class_only(data, whose)
+        for each in columns:
+            if (share := each.unseen(data.features, rows).mean()) > 0.02:
+                found.append(
+                    f"{share:.0%} of the {whose} rows of {counted(len(data), 'instance')} have levels of "
+                    f"{each.source!r} that the tuning never saw. They get no coefficient of their own."
+                )
+        return found
+
+    def fit(self, data: InstanceSet, threads: int, *, training_only: bool) -> Posteriors:
+        return Posteriors.of(self.problem.encoding, self.problem.learned, data, threads, training_only)
