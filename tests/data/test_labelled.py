@@ -74,3 +74,39 @@ def test_masked_values_are_refused(use):
     use(np.ma.array)
     with pytest.raises(ct.InputError, match="masked values"):
         use(first_hidden)
+
+
+def test_certify_pairs_by_label():
+    rng = np.random.default_rng(0)
+    ours = pd.Series(rng.uniform(0, 0.9, 200), index=[f"s{each}" for each in range(200)])
+    units = pd.Series(np.arange(200) // 2, index=ours.index)
+
+    def made(other, units):
+        return ct.certify(ours, clip=1, baselines={"b": other}, units=units).to_dict()
+
+    right = made(ours.to_numpy() + 0.05, units.to_numpy())
+    assert made((ours + 0.05).sort_values(), units.sample(frac=1, random_state=0)) == right
+    assert made((ours + 0.05).reset_index(drop=True), units) == right
+    with pytest.raises(ct.InputError, match="Baseline 'b' has the labels 'S0'"):
+        made(ours.rename(str.upper), units)
+    with pytest.raises(ct.InputError, match="in another order"):
+        ct.certify(ours.to_numpy(), clip=1, baselines={"b": ours}, units=units[::-1])
+
+
+def test_certify_warns_of_heavy_clipping():
+    losses = np.linspace(0, 10, 100)
+    assert "90% of the held-out instances are clipped" in str(ct.certify(losses, clip=1))
+    assert ct.certify(losses, clip=10).warnings == []
+
+
+def test_rows_and_units_in_another_order_are_not_paired_by_position():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 4)), columns=list("abcd"))
+    for make in (
+        lambda: ct.Instances.from_targets(table, table[::-1]),
+        lambda: ct.Instances.from_arrays([table], [table.a[::-1]]),
+    ):
+        with pytest.raises(ct.InputError, match="in another order"):
+            make()
+    assert len(ct.Instances.from_targets(table[:-1], table[1:])) == 4
+    data = ct.Instances.from_targets(table, table, unit=pd.Series({"d": 2, "a": 1, "b": 1, "c": 3}))
+    assert data._source.dataset.units["unit"].to_list() == ["1", "1", "3", "2"]

@@ -10,7 +10,7 @@ from certune._io import ReadOptions
 
 def test_ids_stay_as_written(column):
     cells = ["007", "7", "7.0", "NA", "null", "1e5", "TRUE", " a ", "a\0", "", "  "]
-    assert column("ids", cells) == ["007", "7", "7.0", "NA", "null", "1e5", "TRUE", "a", "a", None, None]
+    assert column("ids", cells) == ["007", "7", "7", "NA", "null", "1e5", "TRUE", "a", "a", None, None]
 
 
 def test_ids_that_a_spreadsheet_rounded(column, refused):

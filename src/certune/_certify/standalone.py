@@ -9,9 +9,9 @@ import numpy as np
 
 from certune import _options
 from certune._arrays import Floats
-from certune._certify.statements import DrawLosses, draw_means, held_out_statements
+from certune._certify.statements import DrawLosses, draw_means, heavy_clipping, held_out_statements
 from certune._data.array_source import labels_of, real_numbers
-from certune._data.labelled import unmasked
+from certune._data.labelled import paired, require_same_order, row_labels, unmasked
 from certune._errors import InputError
 from certune._record.view import View, plain
 from certune._wording import about, confidence
@@ -33,7 +33,7 @@ class Statements(View):
         for title, each in named[:1] if self.risk.status == "not_made" else named:
             sure = f" ({confidence(self.risk.delta)} confidence)" if each.status == "certified" else ""
             lines.append(f"{title}{sure}: {each.reason}")
-        return "\n".join([*lines, *self.assumptions])
+        return "\n".join([*lines, *self.warnings, *self.assumptions])
 
 
 def certify(
@@ -49,6 +49,7 @@ def certify(
 
     The statements hold only if the instances are independent draws, and if the model, the baselines and
     `clip` were all fixed without seeing them. Read them as `.risk.bound` and `.gain[name].bound`.
+    pandas objects are paired by their labels.
 
     Args:
         losses: One loss for each held-out instance, or a row of them for its folds.
@@ -67,8 +68,15 @@ def certify(
     tuned = _by_fold("losses", losses, floor)
     if baselines is not None and not isinstance(baselines, Mapping):
         raise InputError("baselines must map each baseline's name to its losses.")
+    given = {f"Baseline {name!r}": each for name, each in (baselines or {}).items()} | {"units": units}
+    labelled = [each for each in given.values() if row_labels(each) is not None]
+    for name, each in given.items() if labelled and row_labels(losses) is None else ():
+        require_same_order(name, each, labelled[0])
+    given = {name: paired(name, each, row_labels(losses), "the losses") for name, each in given.items()}
+    units = given.pop("units")
     others = {
-        str(name): _by_fold(f"Baseline {name!r}", each, floor) for name, each in (baselines or {}).items()
+        str(name): _by_fold(*titled, floor)
+        for name, titled in zip(baselines or (), given.items(), strict=True)
     }
     draws = (
         np.arange(len(tuned))
@@ -91,9 +99,8 @@ def certify(
         own, {name: by_draw(each) for name, each in others.items()}, clip, delta, floor=floor
     )
     seen = {"loss": own.clipped, "unclipped_loss": own.unclipped, "clipped_share": (tuned > clip).any(axis=1)}
-    return Statements(
-        plain(made) | {name: float(each.mean()) if len(each) else None for name, each in seen.items()}
-    )
+    means = {name: float(each.mean()) if len(each) else None for name, each in seen.items()}
+    return Statements(plain(made) | means | {"warnings": heavy_clipping(means["clipped_share"])})
 
 
 def _by_fold(name: str, losses: Any, floor: float) -> Floats:

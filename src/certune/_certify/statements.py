@@ -39,6 +39,14 @@ def draw_means(losses: Floats, draws: Ints, clip: float | None) -> Floats:
     return means if clip is None else np.minimum(means, clip)  # a mean of H's may round above H
 
 
+def heavy_clipping(share: float | None) -> list[str]:
+    warning = (
+        f"{share or 0:.0%} of the held-out instances are clipped, so the certificate says little about the "
+        "unclipped loss."
+    )
+    return [warning] if (share or 0) > 0.1 else []
+
+
 def too_few(draws: int) -> str | None:
     if draws >= FEWEST_DRAWS:
         return None

@@ -57,11 +57,7 @@ def predict(
         check_destination(destination, overwrite=force)
     with showing_progress(quiet):
         options = {**saved._table_options(split=training_only), **gaps, **reading}
-        rows = (
-            open_table(on, read_options({**saved._record.settings.data.lasting_options, **reading}))
-            if on
-            else None
-        )
+        rows = open_table(on, read_options(reading)) if on else None
         fitted = saved.fit(
             Instances.from_files(train, **options), training_only=training_only, threads=threads
         )

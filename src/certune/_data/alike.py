@@ -3,12 +3,16 @@
 from certune._data.classes import Classes
 from certune._data.dataset import Dataset
 from certune._data.instance_set import InstanceSet
+from certune._data.learning import shifts_and_scales
 from certune._data.preprocessing import Preprocessing
+from certune._data.source import Request
+from certune._data.usual import shortened, unlike, unseen
 from certune._errors import InputError
 from certune._record.settings import DataSettings
 from certune._wording import counted
 
 _ROLES = {"target": "target", "weight": "weight", "cost_group": "cost group"}
+_SOME_TARGETS, _OTHER_UNITS = 50, 20
 
 
 def require_same_roles(before: DataSettings, now: DataSettings, classes: Classes | None) -> None:
@@ -45,21 +49,20 @@ def _shown(words: str, value: str | bool | None) -> str:
     return f"the {words} {value!r}" if isinstance(value, str) else f"{words}s" if value else f"no {words}s"
 
 
-def unlike_pilot(preprocessing: Preprocessing, sample: InstanceSet, rows: str) -> list[str]:
-    """Where new `rows` are unlike the pilot's: they have one class only, or levels that it never saw."""
-    if not len(sample) or not (preprocessing.levels or preprocessing.classes):
+def unlike_pilot(request: Request, sample: InstanceSet, whose: str) -> list[str]:
+    """Where the "held-out" or "training" rows have other levels or values than the pilot's, or one class only."""
+    if not len(sample):
         return []
-    data = sample.gather()
-    return [*_unseen_levels(preprocessing, data, rows), *one_class_only(data, rows)]
-
-
-def one_class_only(data: Dataset, rows: str) -> list[str]:
-    if (only := data.only_class()) is None:
-        return []
-    return [
-        f"All {rows} rows of {counted(len(data), 'instance')} are of the class {only!r}, so nothing is known "
-        "of the other. Check how the target is written."
-    ]
+    data = (sample.spaced(_SOME_TARGETS) if getattr(sample, "shares_design", False) else sample).gather()
+    whole = data.whole()
+    rows, target = data.rows if data.shares_design else whole.rows, data.targets(whole)
+    found = unlike(request.ranges, request.levels, data.features, rows, f"{whose} rows", target)
+    if (only := data.only_class()) is not None:
+        found.append(
+            f"All {whose} rows of {counted(len(data), 'instance')} are of the class {only!r}, so nothing is known "
+            "of the other. Check how the target is written."
+        )
+    return found
 
 
 def require_two_classes(data: Dataset, whose: str) -> None:
@@ -70,16 +73,21 @@ def require_two_classes(data: Dataset, whose: str) -> None:
         )
 
 
-def _unseen_levels(preprocessing: Preprocessing, data: Dataset, whose: str) -> list[str]:
-    rows = data.whole().rows
-    columns = [
-        (f"levels of {name!r}", data.features.text[name], levels, "They get no indicator")
-        for name, levels in preprocessing.levels.items()
-    ]
+def unlike_preprocessing(learned: Preprocessing, sample: InstanceSet, whose: str) -> list[str]:
+    """Unseen cost groups; and for a result that has scales but no ranges, columns of quite another spread."""
+    has_only_scales = learned.scale is not None and not learned.ranges and sample.counts.sum() >= 100
+    if not sample.usable().any() or not (learned.cost_groups or has_only_scales):
+        return []
+    data, found = sample.take(sample.usable()).gather(), []
     if data.cost_group is not None:
-        columns.append(("cost groups", data.cost_group, preprocessing.cost_groups or (), "Their cost is 1"))
-    return [
-        f"{share:.0%} of the {whose} rows have {what} that the pilot never saw. {effect}: merge rare ones."
-        for what, labels, known, effect in columns
-        if (share := (labels.recoded(rows, known) < 0).mean()) > 0.02
-    ]
+        rows, known = data.whole().rows, learned.cost_groups or ()
+        found += unseen("cost groups", data.cost_group, rows, known, f"{whose} rows", "Their cost is 1")
+    if has_only_scales and learned.scale is not None and data.features.numeric:
+        now = shifts_and_scales(data.spaced(1) if data.shares_design else data, learned)[1]
+        for name, old, new in zip(data.features.numeric, learned.scale[learned.is_numeric], now, strict=True):
+            if old != 1 and new != 1 and not 1 / _OTHER_UNITS < new / old < _OTHER_UNITS:
+                found.append(
+                    f"Column {name!r} has a spread of {new:.4g} in the {whose} rows, and had {old:.4g} in the "
+                    "pilot. Check its units, its decimal mark and its codes for a missing value."
+                )
+    return shortened(found)

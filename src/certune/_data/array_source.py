@@ -13,11 +13,13 @@ from certune._arrays import Floats, Ints
 from certune._data import hashing, splits
 from certune._data.batch import places, starts_of
 from certune._data.classes import Classes, comparison
+from certune._data.copies import copied_rows
 from certune._data.dataset import LARGEST_VALUE, Dataset, Features, require_moderate
-from certune._data.labelled import column_names, common_names, unmasked
+from certune._data.labelled import by_ids, column_names, common_names, require_same_order, unmasked
 from certune._data.labels import Labels, label_text
 from certune._data.schema import Schema
 from certune._data.source import Request, classifier_role
+from certune._data.wild import wild_values
 from certune._errors import InputError, listed, unknown_name
 from certune._record.settings import DataSettings
 
@@ -50,6 +52,21 @@ class ArraySource:
 
     def classifier_role(self) -> str | None:
         return classifier_role(self.dataset.cost_group, self.positive)
+
+    def following(self, before: DataSettings) -> "ArraySource":
+        return self
+
+    def doubts(self, data: Dataset) -> dict[str, str]:
+        def place(row: int) -> str:
+            if data.shares_design:
+                return f"row {row}"
+            at = int(np.argmax(data.rows == row))
+            instance = np.searchsorted(data.starts, [at], side="right") - 1
+            return f"row {at - data.starts[instance[0]]} of instance {data.names(instance)[0]!r}"
+
+        target = None if data.classes else "(target)"
+        remedy = "If it means missing, leave out its rows."
+        return copied_rows(data, place) | wild_values(data, target, place, lambda _: remedy)
 
     def load(self, request: Request) -> Dataset:
         dataset = self.dataset
@@ -185,10 +202,11 @@ def _names(name: str, values: Any, count: int, column: str, *, distinct: bool) -
 
 def _identities(ids: Any, unit: Any, count: int) -> tuple[pl.DataFrame, pl.DataFrame | None]:
     numbered = pl.DataFrame({"instance": np.arange(count)}).cast(pl.String)
-    return (
-        numbered if ids is None else _names("ids", ids, count, "instance", distinct=True),
-        None if unit is None else _names("unit", unit, count, "unit", distinct=False),
-    )
+    named = numbered if ids is None else _names("ids", ids, count, "instance", distinct=True)
+    if unit is None:
+        return named, None
+    require_same_order("unit", unit, ids)
+    return named, _names("unit", by_ids(unit, named["instance"].to_list()), count, "unit", distinct=False)
 
 
 def _features(name: str, numbers: Array, columns: Sequence[str] | None) -> Features:
@@ -257,6 +275,9 @@ def from_arrays(
 
 def _part(features: Any, targets: Any, weights: Any, suffix: str) -> tuple[Array, Array, Floats, Ints]:
     matrix, counts = stacked(f"A{suffix}", features, 2)
+    for name, entries in ((f"b{suffix}", targets), (f"weights{suffix}", weights)):
+        for at, pair in enumerate(zip(listed_entries(entries), listed_entries(features), strict=False)):
+            require_same_order(f"Entry {at} of {name}", *pair)
     target = stacked(f"b{suffix}", targets, 1, counts)[0]
     weight = np.ones(len(target))
     if weights is not None:
@@ -279,6 +300,8 @@ def from_targets(
 ) -> ArraySource:
     matrix = design.toarray() if sparse.issparse(design) else unmasked("X", design).copy()
     values = unmasked("Y", targets)
+    require_same_order("Y", targets, design)
+    require_same_order("split", labels, design)
     ids = column_names(targets) if ids is None else ids
     if matrix.ndim != 2 or values.ndim != 2 or len(matrix) != len(values) or not values.size:
         raise InputError(

@@ -31,7 +31,8 @@ def _is_number(label: str) -> bool:
 
 
 def _same(first: str, second: str) -> bool:
-    if first == second or (first.lower() == second.lower() and first.lower() in ("true", "false")):
+    first, second = ({"true": "1", "false": "0"}.get(each.lower(), each) for each in (first, second))
+    if first == second:
         return True
     return as_number(first) is not None and as_number(first) == as_number(second)
 

@@ -17,6 +17,13 @@ def keys(ids: pl.DataFrame) -> pl.Series:
     return literal.numbered(ids).select(pl.concat_str(parts, separator=_SEPARATOR + "|")).to_series()
 
 
+def columns(keys: pl.Series) -> pl.DataFrame:
+    """The ids that gave these keys."""
+    parts = keys.str.split(_SEPARATOR + "|")
+    ids = pl.DataFrame({str(at): parts.list.get(at) for at in range(len(parts[0]))})
+    return ids.select(pl.all().str.replace_all(_SEPARATOR + "+", _SEPARATOR, literal=True))
+
+
 def readable(key: str) -> str:
     return key.replace(_SEPARATOR + "|", ", ").replace(_SEPARATOR + "+", _SEPARATOR)
 

@@ -27,6 +27,8 @@ class InstanceSet(ABC):
     dropped: Mapping[str, int] = field(default_factory=dict)
     """For each column, the rows left out because it was missing."""
     dropped_rows: int = 0
+    warnings: Sequence[str] = ()
+    """On all that was read: its wild values and its copies."""
 
     _BY_INSTANCE: ClassVar[tuple[str, ...]] = ("ids", "units", "counts", "position")
 

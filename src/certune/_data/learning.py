@@ -32,7 +32,7 @@ def learn(data: Dataset, *, intercept: bool, scale: bool, pooled: bool, relative
     if scale:
         shifts, scales = np.zeros(learned.width), np.ones(learned.width)
         if data.features.numeric:
-            shifts[learned.is_numeric], scales[learned.is_numeric] = _shifts_and_scales(data, learned)
+            shifts[learned.is_numeric], scales[learned.is_numeric] = shifts_and_scales(data, learned)
         # Only a penalised intercept, the classifier's, cares where the features' zero is.
         learned = replace(learned, shift=shifts if intercept and data.classes else None, scale=scales)
     if pooled:
@@ -75,7 +75,7 @@ class _Sums(NamedTuple):
     not_indicator: Floats
 
 
-def _shifts_and_scales(data: Dataset, learned: Preprocessing) -> tuple[Floats, Floats]:
+def shifts_and_scales(data: Dataset, learned: Preprocessing) -> tuple[Floats, Floats]:
     """Means and pooled within-instance standard deviations; 0 and 1 for a column of 0s and 1s."""
     numeric = replace(data.features, names=tuple(data.features.numeric), text={})
     raw, data = Preprocessing(numeric.names, {}, fills=learned.fills), replace(data, features=numeric)

@@ -9,11 +9,12 @@ import polars as pl
 from certune._data import hashing
 from certune._data.classes import Classes
 from certune._data.dataset import Dataset
+from certune._data.matching import Ids
 from certune._data.sharded import Runner, ShardedSet, ShardSummary
 from certune._data.source import Request
 from certune._data.table_source import TableSource
 from certune._errors import InputError, listed
-from certune._io import Table
+from certune._io import Table, look_alike
 
 CELLS_IN_A_SHARD = 4_000_000
 _NO_ID = "\x1f"  # no key is this, since keys escape it
@@ -66,12 +67,30 @@ def _survey(request: Request, source: TableSource) -> tuple[pl.DataFrame, list[s
     )
 
 
-def _count(shard: TableShard) -> tuple[ShardSummary, list[str]]:
+def _require_one_spelling(places: pl.DataFrame, source: TableSource) -> None:
+    """Each run has settled its own ids, but two runs may still spell one differently."""
+    if (places := places.filter(pl.col("key") != _NO_ID)).is_empty():
+        return
+    ids = Ids(hashing.columns(places["key"]), source.settings().id_zones())
+    meant = hashing.keys(ids.meant())
+    rows = (
+        pl.DataFrame({"key": places["key"], "meant": meant}).with_row_index("row").unique("key", keep="first")
+    )
+    rows = rows.filter(pl.col("meant").is_duplicated()).sort("meant", "row")
+    if pair := tuple(rows["row"][:2]) or look_alike(ids.frame, places["run"]):
+        raise InputError(
+            f"The files have both the instance {ids.name(pair[0])!r} and {ids.name(pair[1])!r}, which may be the "
+            "same. Store the ids in one way, or name their columns under --categorical to keep them apart."
+        )
+
+
+def _count(shard: TableShard) -> tuple[ShardSummary, list[str], dict[str, str]]:
     source = shard.opened()
-    return ShardSummary.of(_read(source, shard.request)), source.table.notes
+    data = _read(source, shard.request)
+    return ShardSummary.of(data), source.table.notes, source.doubts(data)
 
 
-def sharded(source: TableSource, request: Request, runner: Runner) -> ShardedSet:
+def sharded(source: TableSource, request: Request, runner: Runner) -> tuple[ShardedSet, dict[str, str]]:
     """Two passes: the ids alone say which rows make a shard, and then each shard is checked and counted."""
     source.check(request)
     table = source.table
@@ -86,6 +105,8 @@ def sharded(source: TableSource, request: Request, runner: Runner) -> ShardedSet
         [found.with_columns(run=pl.lit(run, pl.Int64)) for run, (found, _) in enumerate(surveys)]
     )
     del surveys
+    if not source.settings().keeps_apart():
+        _require_one_spelling(places, source)
     sizes = places.group_by("key", maintain_order=True).agg(pl.col("rows").sum())
     owners = sizes.select("key", shard=(pl.col("rows").cum_sum() - pl.col("rows")) // rows)
     spans = (
@@ -107,7 +128,7 @@ def sharded(source: TableSource, request: Request, runner: Runner) -> ShardedSet
         )
 
     handles = runner.keep(replace, shards)
-    summaries, notes = zip(*runner.map(_count, handles), strict=True)
+    summaries, notes, doubts = zip(*runner.map(_count, handles), strict=True)
     source.announce(note for each in notes for note in each)
     kinds = [set(summary.example.features.text) for summary in summaries]
     if mixed := set.union(*kinds) - set.intersection(*kinds):
@@ -117,4 +138,4 @@ def sharded(source: TableSource, request: Request, runner: Runner) -> ShardedSet
         )
     spread = ShardedSet.of(handles, summaries, runner)
     source.require_most_rows(spread, request)
-    return spread
+    return spread, {topic: warning for each in reversed(doubts) for topic, warning in each.items()}

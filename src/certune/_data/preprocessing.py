@@ -1,7 +1,7 @@
 """All that is learned from data besides the hyperparameters, frozen once it is learned."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,7 @@ from certune._data.batch import Batch, Layout, Rows, centred
 from certune._data.classes import Classes
 from certune._data.dataset import Dataset, Features, Selection
 from certune._data.labels import MISSING
-from certune._data.source import Request
+from certune._data.source import Range, Ranges, Request
 from certune._data.terms import AnyTerm, Indicators, Term
 from certune._errors import InputError
 from certune._memory import check_memory
@@ -39,6 +39,8 @@ class Preprocessing:
     """With missing="fill", what stands for a gap in each column of numbers."""
     flagged: tuple[str, ...] = ()
     """The columns whose features are followed by an indicator of their gaps."""
+    ranges: Ranges = field(default_factory=dict)
+    """Of the pilot's numbers, for warnings only."""
 
     @cached_property
     def levels(self) -> dict[str, tuple[str, ...]]:
@@ -74,9 +76,8 @@ class Preprocessing:
 
     def request(self) -> Request:
         """How to read new data, so that it fits."""
-        return Request(
-            self.sources, self.classes is not None, self.text, self.classes, self.fills is not None
-        )
+        classify, fills = self.classes is not None, self.fills is not None
+        return Request(self.sources, classify, self.text, self.classes, fills, self.levels, self.ranges)
 
     @cached_property
     def is_numeric(self) -> Flags:
@@ -216,6 +217,7 @@ class Preprocessing:
             "cost_groups": None if self.cost_groups is None else list(self.cost_groups),
             **{name: None if vector is None else vector.tolist() for name, vector in vectors.items()},
             "variance_floor": self.variance_floor,
+            **({"ranges": {name: list(each) for name, each in self.ranges.items()}} if self.ranges else {}),
             **({"terms": others} if others else {}),
             **({} if self.fills is None else {"fills": dict(self.fills), "flagged": list(self.flagged)}),
         }
@@ -238,6 +240,7 @@ class Preprocessing:
             saved["variance_floor"],
             msgspec.convert(saved.get("fills"), dict[str, float] | None),
             tuple(saved.get("flagged", ())),
+            msgspec.convert(saved.get("ranges", {}), dict[str, Range]),
         )
         numeric = set(restored.sources) - set(restored.text)
         if not set(restored.flagged) <= set(restored.fills or ()) or (

@@ -1,13 +1,15 @@
 """Reading the instances for a run: whole where they are few, and in shards where they are many."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from certune._data import parquet_shards
+from certune._data.copies import COPIED_ROWS, copied_instances
 from certune._data.instance_set import InstanceSet
 from certune._data.sharded import Runner, scattered
 from certune._data.source import Request, Source
 from certune._data.table_source import TableSource
+from certune._data.usual import shortened
 from certune._record.settings import DataSettings
 
 _MOST_CELLS_READ_WHOLE = 30_000_000
@@ -32,10 +34,15 @@ class RowReader:
         return self.source.settings()
 
     def read(self, runner: Runner) -> InstanceSet:
+        data, doubts = self._read(runner)
+        copies = filter(None, [copied_instances(data), doubts.pop(COPIED_ROWS, None)])
+        return replace(data, warnings=(*copies, *shortened(list(doubts.values()))))
+
+    def _read(self, runner: Runner) -> tuple[InstanceSet, dict[str, str]]:
         source = self.source
         if isinstance(source, TableSource) and source.table.is_lazy:
             cells = source.table.height * (len(self.request.features) + 3)
             if runner.is_remote or cells > _MOST_CELLS_READ_WHOLE:
                 return parquet_shards.sharded(source, self.request, runner)
         whole = source.load(self.request)
-        return scattered(whole, runner) if runner.is_remote else whole
+        return scattered(whole, runner) if runner.is_remote else whole, source.doubts(whole)

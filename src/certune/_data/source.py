@@ -1,13 +1,25 @@
 """What every kind of input offers: its columns first, then a dataset of those that a model wants."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
 
 from certune._data.classes import Classes
 from certune._data.dataset import Dataset
 from certune._data.schema import Schema
 from certune._record.settings import DataSettings
+
+
+class Range(NamedTuple):
+    """Of one column of numbers, without its wild values."""
+
+    low: float
+    high: float
+    small: float  # a tenth of the values that are not 0 are of a smaller size
+    missing: float  # a share
+
+
+Ranges = Mapping[str, Range]
 
 
 @dataclass(frozen=True)
@@ -19,6 +31,9 @@ class Request:
     classes: Classes | None = None
     fills: bool = False
     """Whether the saved result has values to fill gaps with."""
+    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    ranges: Ranges = field(default_factory=dict)
+    """With `levels`, what it has seen. New rows that are unlike these get a warning."""
 
     @property
     def is_saved(self) -> bool:
@@ -35,6 +50,12 @@ class Source(Protocol):
         """What was given that only a classifier can use, as the start of a sentence."""
 
     def load(self, request: Request) -> Dataset: ...
+
+    def doubts(self, data: Dataset) -> dict[str, str]:
+        """Warnings on the wild values and copied rows of what `load` gave, each under its topic."""
+
+    def following(self, before: DataSettings) -> "Source":
+        """This source, read as an earlier one was wherever its own options leave a choice."""
 
     def settings(self) -> DataSettings: ...
 

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,11 +15,13 @@ from certune._arrays import Flags, Floats, Ints
 from certune._data import hashing, literal, splits
 from certune._data.batch import starts_of
 from certune._data.classes import Classes, comparison
+from certune._data.copies import copied_rows
 from certune._data.dataset import Dataset, Features, require_moderate
 from certune._data.instance_set import InstanceSet
 from certune._data.labels import MISSING, Labels, as_number, label_text
 from certune._data.schema import Columns, Schema, as_list
 from certune._data.source import Request, classifier_role
+from certune._data.wild import wild_values
 from certune._errors import InputError, listed
 from certune._io import ReadOptions, Table
 from certune._memory import USE_LESS, check_memory
@@ -193,7 +195,23 @@ class TableSource:
             for name, value in asdict(self._reading).items()
             if value is not None and (value != () or name == "na_values")
         }
-        return DataSettings(kind="table", roles=asdict(resolved), reading=reading)
+        zones = {
+            name: zone for name in (*self._instance, *self._unit) if (zone := self.table.zones.get(name))
+        }
+        return DataSettings(kind="table", roles=asdict(resolved), reading=reading, zones=zones)
+
+    def following(self, before: DataSettings) -> "TableSource":
+        source = self.on(self.table.following(ReadOptions(**before.lasting_options)))
+        source._reading = replace(source.table.options, decimal=source.table.usual_mark)
+        return source
+
+    def doubts(self, data: Dataset) -> dict[str, str]:
+        def remedy(value: str) -> str:
+            codes = ",".join([*(self.table.options.na_values or ()), value])
+            return f"If it means missing, give --na-values={codes} (na_values in Python)."
+
+        target = None if data.classes else self._target
+        return copied_rows(data, self.table.place) | wild_values(data, target, self.table.place, remedy)
 
     def classifier_role(self) -> str | None:
         return classifier_role(self._cost, self.roles.positive)

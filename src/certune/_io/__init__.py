@@ -2,7 +2,17 @@
 
 from certune._io.opening import frame_table, open_table
 from certune._io.options import ReadOptions
+from certune._io.spellings import look_alike, meanings
 from certune._io.table import Table
 from certune._io.writing import check_destination, write_table
 
-__all__ = ["ReadOptions", "Table", "check_destination", "frame_table", "open_table", "write_table"]
+__all__ = [
+    "ReadOptions",
+    "Table",
+    "check_destination",
+    "frame_table",
+    "look_alike",
+    "meanings",
+    "open_table",
+    "write_table",
+]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from certune._errors import InputError
@@ -15,6 +16,7 @@ from certune._io.missing import missing_among_numbers, missing_among_text
 from certune._io.numbers import DecimalEvidence, Fault, Numbers, read_numbers
 from certune._io.options import ReadOptions
 from certune._io.periods import disguised_dates, numbered_periods
+from certune._io.spellings import are_truths, look_alike, meanings
 
 _ROUNDED_BY_A_SPREADSHEET = r"^[0-9][.,][0-9]+E\+(?:1[1-9]|[2-9][0-9])$"
 _MOST_DATES = 20_000
@@ -30,6 +32,9 @@ class Column:
     """Whether the user named it under `categorical`."""
     place: Callable[[int], str]
     note: Callable[[str], None]
+    heights: list[int]
+    """Of the files that it comes from."""
+    zone: str | None
 
     @property
     def dtypes(self) -> list[pl.DataType]:
@@ -90,26 +95,29 @@ class Column:
     def as_ids(self) -> pl.Series:
         if not self.declared_text:
             self._check_float_ids()
-        if pl.String not in self.dtypes and not any(map(is_categorical, self.dtypes)):
-            zones = [zone for dtype in self.dtypes if (zone := getattr(dtype, "time_zone", None))]
-            if len(zones) == len(self.pieces) > 1:
-                return _joined(
-                    [as_text(cells.values.dt.convert_time_zone(zones[0])) for cells, _ in self.pieces]
-                )
+        if self._has_one_type:
             return self.text
         names = self._without_missing_ids(tidy(self.distinct))
-        ids = self._respelt(names)
         rounded = names.filter(names.str.contains(_ROUNDED_BY_A_SPREADSHEET))
         if len(rounded) and not self.declared_text:
-            raise self.fault(first_row(ids == rounded[0]), self._lost_digits("a spreadsheet"))
+            raise self.fault(
+                first_row(self._respelt(names) == rounded[0]), self._lost_digits("a spreadsheet")
+            )
+        if not self.declared_text:
+            self._require_whole(names)
+            names = self._spelt_one_way(names)
+        self._compare_files(names)
         self.note_look_alikes(names)
-        return ids
+        return self._respelt(names)
 
     def as_labels(self) -> pl.Series:
         labels = label_texts(self.distinct)
         missing = missing_among_text(tidy(self.distinct), self.options)
         missing |= missing_among_text(labels, self.options)
-        return self._respelt(labels.set(missing, None))
+        labels = labels.set(missing, None)
+        if not self._has_one_type:
+            self._compare_files(labels := self._spelt_one_way(labels))
+        return self._respelt(labels)
 
     def as_numbers(self, remedy: str = "") -> pl.Series:
         if self.words is not None:
@@ -222,6 +230,58 @@ class Column:
         if not changed.any():
             return self.text
         return self.text.replace(self.distinct.filter(changed), spellings.filter(changed))
+
+    @property
+    def _has_one_type(self) -> bool:
+        """Whether a type, and no writer of text, has spelt its values."""
+        dtypes = self.dtypes
+        return all(dtype.is_numeric() for dtype in dtypes) or (
+            len(set(dtypes)) == 1 and dtypes[0] != pl.String and not is_categorical(dtypes[0])
+        )
+
+    def _spelt_one_way(self, names: pl.Series) -> pl.Series:
+        """Names stay as they are written, which fixes their splits, unless some are written in two ways."""
+        meant = meanings(names, self.zone)
+        if meant.n_unique() == names.n_unique():
+            return names
+        if are_truths(names.drop_nulls()):
+            return meant.replace({"1": "true", "0": "false"})
+        pairs = pl.DataFrame({"name": names, "meant": meant})
+        is_number = pl.col("meant").str.contains("^-?[0-9]+$")
+        return pairs.select(
+            pl.when(is_number).then("meant").otherwise(pl.col("name").first().over("meant")).alias("")
+        ).to_series()
+
+    def _require_whole(self, names: pl.Series) -> None:
+        """Among codes such as 250.1, the codes 250 and 250.0 may differ."""
+        if names.str.contains(r"^[0-9]+\.[0-9]*[1-9]0*$").any():
+            floats = names.filter(names.str.contains(r"^[0-9]+\.0+$"))
+            whole = floats.str.replace(r"\..*", "")
+            if (both := whole.is_in(names.implode())).any():
+                at = first_row(both)
+                raise self.fault(
+                    first_row(self._respelt(names) == floats[at]), self._two_ways(shown(whole[at]))
+                )
+
+    def _compare_files(self, names: pl.Series) -> None:
+        """01 in one file may be the 1 of another, which a spreadsheet has saved."""
+        if len(self.heights) == 1:
+            return
+        files = np.repeat(np.arange(len(self.heights), dtype=np.int32), self.heights)
+        rows = pl.DataFrame({"name": self._respelt(names), "file": files}).with_row_index("row")
+        rows = rows.drop_nulls().unique(["name", "file"], keep="first", maintain_order=True)
+        if pair := look_alike(rows.select("name"), rows["file"]):
+            (row, name, _), later = rows.row(pair[0]), rows["row"][pair[1]]
+            other = f"{shown(name)} at {self.place(row)}"
+            if not self.declared_text:
+                raise self.fault(later, self._two_ways(other))
+            self.note(str(self.fault(later, f"and {other}, which are kept apart.")))
+
+    def _two_ways(self, other: str) -> str:
+        return (
+            f"and also {other}, which may be the same. Spell them alike, or give --categorical {self.name} to keep "
+            "them apart."
+        )
 
     def _without_missing_ids(self, names: pl.Series) -> pl.Series:
         """NA is a name among names. Among numbers or dates it is how R and others write a gap."""

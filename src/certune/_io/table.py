@@ -33,7 +33,7 @@ class Table:
     """Sentences for the user on what was left out or assumed. `load` may add more."""
 
     def __init__(self, parts: list[Part], options: ReadOptions, notes: list[str]) -> None:
-        self.options, self._usual_mark = options, options.decimal
+        self.options, self.usual_mark = options, options.decimal
         self._origins = [origin for part in parts for origin in part.origins]
         self.height = sum(origin.height for origin in self._origins)
         if not self.height:
@@ -52,6 +52,14 @@ class Table:
         self._names = dict.fromkeys(name for spellings in self._spellings for name in spellings)
         self.columns = [name for name in self._names if name not in unlisted]
         self._declared_text = {self.resolve(name) for name in options.categorical}
+        self.zones: dict[str, str] = {}
+        """The time zone of each column of typed instants, in its first file. The text of a midnight has none."""
+        for part, spellings in zip(self._parts, self._spellings, strict=True):
+            for name, own in spellings.items():
+                if own not in part.origins[0].folders and (
+                    zone := getattr(part.dtype(own), "time_zone", None)
+                ):
+                    self.zones.setdefault(name, zone)
 
     def resolve(self, name: str) -> str:
         """The column of this name, or else the only one that differs from it just in case and spaces."""
@@ -187,34 +195,18 @@ class Table:
         runs = self.runs(_RUN_ROWS // 10)
         return Table.end_to_end(runs[:: -(-self.height // _RUN_ROWS)])
 
-    def zone(self, name: str) -> str | None:
-        """The time zone of a column of typed instants. The text of a midnight does not show it."""
-        part, own = self._parts[0], self._spellings[0].get(self.resolve(name), "")
-        return getattr(part.dtype(own), "time_zone", None) if own in (*part.columns, *part.unlisted) else None
-
-    def is_declared_text(self, name: str) -> bool:
-        return self.resolve(name) in self._declared_text
-
-    def files(self) -> NDArray[np.int32]:
-        """For each row, the number of its file."""
-        heights = [origin.height for origin in self._origins]
-        return np.repeat(np.arange(len(heights), dtype=np.int32), heights)
-
-    def folder_columns(self) -> set[str]:
-        return {name for origin in self._origins for name in origin.folders}
-
     def following(self, earlier: ReadOptions) -> "Table":
         """This table, read as an earlier one was wherever its own options and contents leave a choice."""
         table, own = copy.copy(self), self.options
+        known = [match for name in earlier.categorical for match in self._by_folded.get(name.casefold(), ())]
+        table._declared_text = self._declared_text.union(known)
         table.options = replace(
             own,
             na_values=earlier.na_values if own.na_values is None else own.na_values,
             date_order=own.date_order or earlier.date_order,
+            categorical=sorted(table._declared_text),
         )
-        table._usual_mark = earlier.decimal
-        table._declared_text = self._declared_text | {
-            match for name in earlier.categorical for match in self._by_folded.get(name.casefold(), ())
-        }
+        table.usual_mark, table.notes = own.decimal or earlier.decimal, list(self.notes)
         return table
 
     def _samples(self) -> Iterator["Table"]:
@@ -229,14 +221,18 @@ class Table:
     def _columns(self, names: list[str]) -> Iterator[Column]:
         by_part = [self._read(*each, names) for each in zip(self._parts, self._spellings, strict=True)]
         evidence = [
-            DecimalEvidence(part.separator, part.text_sample, self._usual_mark) for part in self._parts
+            DecimalEvidence(part.separator, part.text_sample, self.usual_mark) for part in self._parts
         ]
+        heights = [origin.height for origin in self._origins]
         for name in names:
             # Popping frees each stored column as soon as it has been converted.
             pieces = [(cells.pop(name), each) for cells, each in zip(by_part, evidence, strict=True)]
             converted = sum(len(cells.values) for cells, _ in pieces if cells.values.dtype != pl.Float64)
             check_memory(converted * TEXT_CELL_BYTES, f"column {name!r}", USE_LESS)
-            yield Column(name, pieces, self.options, name in self._declared_text, self.place, self._note)
+            if zone := self.zones.get(name):
+                pieces = [(_in_zone(cells, zone), each) for cells, each in pieces]
+            declared = name in self._declared_text
+            yield Column(name, pieces, self.options, declared, self.place, self._note, heights, zone)
 
     def _match(self, own_names: list[str]) -> dict[str, str]:
         spellings, exact = {}, set(own_names)
@@ -265,6 +261,11 @@ class Table:
             self.notes.append(
                 note if len(self.notes) < _MOST_NOTES else "Further notes on the input are left out."
             )
+
+
+def _in_zone(cells: Cells, zone: str) -> Cells:
+    has_zone = getattr(cells.values.dtype, "time_zone", None)
+    return Cells(cells.values.dt.convert_time_zone(zone)) if has_zone else cells
 
 
 def _as_labels(column: Column) -> pl.Series:

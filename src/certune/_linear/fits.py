@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from certune._arrays import Floats, Ints
-from certune._data.alike import require_same_roles
+from certune._data.alike import require_same_roles, unlike_pilot
 from certune._data.classes import Classes
 from certune._data.dataset import Dataset, Features, Selection
 from certune._data.instance_set import InstanceSet
@@ -86,7 +86,7 @@ class RowSolution(Solution):
         )
 
     def reader(self, data: Any, before: DataSettings) -> RowReader:
-        source = require_instances(data)._source
+        source = require_instances(data)._source.following(before)
         require_same_roles(before, source.settings(), self.preprocessing.classes)
         if self.uses_order and not source.settings().roles.get("order"):
             raise InputError(
@@ -94,3 +94,6 @@ class RowSolution(Solution):
                 f"order={before.roles['order']!r} (--order)."
             )
         return RowReader(source, self.preprocessing.request())
+
+    def warnings(self, sample: InstanceSet, whose: str) -> list[str]:
+        return unlike_pilot(self.preprocessing.request(), sample, whose)

@@ -1,5 +1,6 @@
 """One linear model's tuning: what its pilot fixes, and the search on all tuning draws."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,6 +12,7 @@ from certune._data.dataset import Dataset
 from certune._data.instance_set import InstanceSet
 from certune._data.reading import RowReader
 from certune._data.source import Request, Source
+from certune._data.usual import ranges_of
 from certune._errors import InputError
 from certune._linear import per_instance, pooled
 from certune._linear.diagnostics import diagnostics
@@ -49,6 +51,7 @@ class LinearLearner(Learner):
         _progress.stage(f"Learning scales and ranges from a pilot of {counted(len(pilot), 'instance')}")
         require_two_classes(pilot, "the pilot's")
         problem = LinearProblem.learn(self.model, pilot, settings.loss)
+        problem = replace(problem, preprocessing=replace(problem.preprocessing, ranges=ranges_of(pilot)))
         space = problem.bounded(
             settings.bounds, lambda: in_parallel(problem.default_bounds, [pilot], threads)[0]
         )

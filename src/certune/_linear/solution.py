@@ -11,7 +11,7 @@ import polars as pl
 
 from certune import _options, _progress
 from certune._arrays import Floats, Ints
-from certune._data.alike import unlike_pilot
+from certune._data.alike import unlike_preprocessing
 from certune._data.batch import Batch, Rows, starts_of
 from certune._data.dataset import Dataset, Features, Selection
 from certune._data.instance_set import InstanceSet
@@ -136,11 +136,11 @@ class LinearSolution(RowSolution):
             self.preprocessing.layout, train_rows, validation_rows
         )
 
+    def warnings(self, sample: InstanceSet, whose: str) -> list[str]:
+        return [*super().warnings(sample, whose), *unlike_preprocessing(self.preprocessing, sample, whose)]
+
     def edge_meaning(self, upper: bool) -> str:
         return self.problem.model.regulariser.edge_meaning(upper) or super().edge_meaning(upper)
-
-    def warnings(self, sample: InstanceSet, whose: str) -> list[str]:
-        return unlike_pilot(self.preprocessing, sample, whose)
 
     def fit(self, data: InstanceSet, threads: int, *, training_only: bool) -> "Coefficients":
         parts, order = data.each(partial(self._fit, training_only), threads)

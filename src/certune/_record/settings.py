@@ -16,11 +16,22 @@ class DataSettings(Struct, frozen=True, kw_only=True):
     independent: bool = True
     roles: Keywords = {}  # arrays have no names, and hold True for a role that they have
     reading: Keywords = {}
+    zones: dict[str, str] = {}
+    """The time zones of id columns that hold instants."""
+
+    def id_zones(self, role: str = "instance") -> list[str | None]:
+        return [self.zones.get(name) for name in self.roles.get(role) or ()]
+
+    def keeps_apart(self, role: str = "instance") -> bool:
+        """Whether the user has said that these ids are text, in which 01 is not 1."""
+        declared = {name.casefold() for name in self.reading.get("categorical", ())}
+        return any(name.casefold() in declared for name in self.roles.get(role) or ())
 
     @property
     def lasting_options(self) -> Keywords:
         """The reading options that belong to the data, and not to one file of it."""
-        return {name: value for name, value in self.reading.items() if name in ("na_values", "date_order")}
+        lasting = ("na_values", "date_order", "decimal", "categorical")
+        return {name: value for name, value in self.reading.items() if name in lasting}
 
 
 Pair = tuple[float, float]

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from certune import _progress
-from certune._certify.statements import STOPPED, DrawLosses, draw_means, held_out_statements
+from certune._certify.statements import STOPPED, DrawLosses, draw_means, heavy_clipping, held_out_statements
 from certune._data.instance_set import InstanceSet
 from certune._record.certificate import HeldOutStatements
 from certune._record.record import MeanLosses
@@ -94,9 +94,4 @@ class Assessment:
                     f"{'better' if clipped > 0 else 'worse'} with it, and {'worse' if clipped > 0 else 'better'} "
                     "without. A few instances with large losses decide; the certificate is about the clipped loss."
                 )
-        if (share := tuned.clipped_share or 0) > 0.1:
-            found.append(
-                f"{share:.0%} of the held-out instances are clipped, so the certificate "
-                "says little about the unclipped loss."
-            )
-        return found
+        return found + heavy_clipping(tuned.clipped_share)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,18 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from certune._arrays import Floats
-from certune._data import hashing, literal
 from certune._data.array_source import listed_entries, real_numbers, stacked
 from certune._data.dataset import Features
 from certune._data.instances import Instances
 from certune._data.labelled import column_names, common_names
 from certune._data.labels import as_number
-from certune._data.table_source import read_features
-from certune._errors import InputError, listed
-from certune._io import ReadOptions, Table, frame_table
+from certune._data.new_rows import TO_PREDICT, NewRows
+from certune._data.source import Ranges
+from certune._data.usual import unlike
+from certune._errors import InputError
+from certune._io import Table, frame_table
 from certune._linear.fits import InstanceModels, RowSolution
+from certune._record.settings import DataSettings
 from certune._wording import counted
 
 
@@ -27,12 +30,18 @@ class Fitted:
     """What `Result.fit` returns."""
 
     def __init__(
-        self, solution: RowSolution, models: InstanceModels, columns: list[str], reading: ReadOptions | None
+        self,
+        solution: RowSolution,
+        models: InstanceModels,
+        columns: list[str],
+        data: DataSettings,
+        ranges: Ranges,
     ) -> None:
-        """`reading` is None for arrays, whose `columns` are then the order of a matrix's."""
+        """`data` describes the rows that were fitted. For arrays, `columns` are the order of a matrix's."""
         self._name, self._preprocessing = solution.problem.name, solution.preprocessing
+        self._request = replace(solution.preprocessing.request(), ranges=ranges)
         self._models, self._ids = models, models.ids
-        self._columns, self._reading = columns, reading
+        self._columns, self._data = columns, data
 
     def __repr__(self) -> str:
         return f"<Fitted: a {self._name} model for each of {counted(len(self._ids), 'instance')}>"
@@ -58,17 +67,18 @@ class Fitted:
     def _scores_of(self, frame: Any) -> Floats:
         if isinstance(frame, Instances):
             raise InputError("predict takes the table or the arrays of rows to predict, not Instances.")
-        one_design = self._reading is None and self._ids.columns[0] not in (column_names(frame) or ())
+        one_design = self._data.kind != "table" and self._ids.columns[0] not in (column_names(frame) or ())
         if one_design or isinstance(frame, np.ndarray | list | tuple) or sparse.issparse(frame):
-            return self._array_scores(frame)
-        scores, gaps = self._table_scores(frame_table(frame, self._reading or ReadOptions()))
+            scores, gaps = self._array_scores(frame)
+        else:
+            scores, gaps = self._table_scores(self._read(frame_table(frame)))
         for gap in gaps:
             warnings.warn(gap, stacklevel=3)
         return scores
 
     def _prediction_table(self, table: Table) -> tuple[pl.DataFrame, list[str]]:
         """Each row's id and prediction, and a classifier's score."""
-        scores, gaps = self._table_scores(table)
+        scores, gaps = self._table_scores(new := self._read(table))
         numbers = pl.Series(scores, nan_to_null=True)
         columns = [("prediction", numbers)]
         if (means := self._models.means(scores)) is not None:
@@ -78,54 +88,28 @@ class Fitted:
                 {False: classes.negative, True: classes.positive}, return_dtype=pl.String
             )
             columns = [("prediction", labels), ("score", numbers)]
-        return _beside(table.load(ids=self._ids.columns), columns), gaps
+        return _beside(new.ids, columns), gaps
 
-    def _table_scores(self, table: Table) -> tuple[Floats, list[str]]:
+    def _read(self, table: Table) -> NewRows:
+        return NewRows.read(table, self._request, self._ids, self._data)
+
+    def _table_scores(self, new: NewRows) -> tuple[Floats, list[str]]:
         """The scores, and notes on the table and on why some are NaN."""
-        preprocessing = self._preprocessing
-        for name in (*self._ids.columns, *preprocessing.sources):
-            try:
-                table.resolve(name)
-            except InputError as error:
-                raise InputError(
-                    f"The rows to predict need every column that the models use. {error}"
-                ) from None
-        features, frame = read_features(
-            table, preprocessing.sources, preprocessing.text, preprocessing.request().fills
-        )
-        keys = hashing.keys(table.load(ids=self._ids.columns))
-        known = hashing.keys(self._ids)
-        instance = (
-            keys.replace_strict(known, np.arange(len(known)), default=-1, return_dtype=pl.Int64)
-            .fill_null(-1)
-            .to_numpy()
-        )
+        features, instance = new.features, new.instance
         if self._models.predicts_unseen:
-            return self._models.scores(features, np.arange(len(keys)), instance), list(table.notes)
-        complete = literal.complete(frame) | features.has_gaps
-        rows = np.flatnonzero(complete & (instance >= 0))
-        scores = np.full(len(keys), np.nan)
+            return self._models.scores(features, np.arange(len(instance)), instance), new.notes
+        rows = np.flatnonzero(new.complete & (instance >= 0))
+        scores = np.full(len(instance), np.nan)
         scores[rows] = self._models.scores(features, rows, instance[rows])
-        gaps = list(table.notes)
-        if len(unknown := keys.filter(instance < 0).fill_null("")):
-            names = listed(map(hashing.readable, unknown.unique(maintain_order=True)))
-            gaps.append(
-                f"No prediction for {counted(len(unknown), 'row')} of instances with no training rows: {names}."
-            )
-        if not complete.all():
-            names = listed(column.name for column in frame if column.null_count())
-            gaps.append(
-                f"No prediction for {counted(int((~complete).sum()), 'row')} with a value missing in {names}."
-            )
-        return scores, gaps
+        return scores, [*new.notes, *new.unpredicted()]
 
-    def _array_scores(self, matrices: Any) -> Floats:
+    def _array_scores(self, matrices: Any) -> tuple[Floats, list[str]]:
         """Shaped like the targets: (instances, rows), (rows, instances) for one design, or else end to end."""
         sources, count = self._preprocessing.sources, len(self._ids)
         shared = len(getattr(matrices, "shape", ())) == 2
         entries = [matrices] if shared else matrices
         numbers, counts = stacked("The features", entries, 2)
-        if self._reading is not None:
+        if self._data.kind == "table":
             raise InputError(
                 "These models were fitted on a table, so predict needs a table with the same columns."
             )
@@ -138,12 +122,13 @@ class Fitted:
         numbers = real_numbers("The features", numbers)[:, [self._columns.index(name) for name in sources]]
         sizes = np.repeat(counts, count) if shared else counts
         rows = np.tile(np.arange(numbers.shape[0]), count if shared else 1)
-        scores = self._models.scores(Features(sources, numbers), rows, np.repeat(np.arange(count), sizes))
+        features = Features(sources, numbers)
+        scores = self._models.scores(features, rows, np.repeat(np.arange(count), sizes))
         if shared:
-            return scores.reshape(count, -1).T
-        return (
-            scores.reshape(count, -1) if isinstance(matrices, np.ndarray) and matrices.ndim == 3 else scores
-        )
+            scores = scores.reshape(count, -1).T
+        elif isinstance(matrices, np.ndarray) and matrices.ndim == 3:
+            scores = scores.reshape(count, -1)
+        return scores, unlike(self._request.ranges, {}, features, np.arange(numbers.shape[0]), TO_PREDICT)
 
     def _as_predictions(self, scores: Floats) -> NDArray[Any]:
         if (means := self._models.means(scores)) is not None:

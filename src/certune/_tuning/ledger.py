@@ -8,8 +8,10 @@ import polars as pl
 
 from certune._data import hashing, literal
 from certune._data.instance_set import InstanceSet
+from certune._data.matching import Ids, doubtful_pair, places_among
 from certune._errors import InputError, listed
 from certune._record.record import Dropped, LossTable, Record
+from certune._record.settings import DataSettings
 from certune._tuning.scores import Scores
 
 
@@ -56,11 +58,12 @@ def entries(
     return pl.DataFrame(table)
 
 
-def require_fresh(table: pl.DataFrame, record: Record, data: InstanceSet, numbered: bool) -> list[str]:
-    """Refuse draws that the result has seen: a second look would void the certificate. Returns warnings.
-
-    `numbered` instances have no ids of their own, so their contents stand in for them.
-    """
+def require_fresh(
+    table: pl.DataFrame, record: Record, data: InstanceSet, settings: DataSettings
+) -> list[str]:
+    """Refuse draws that the result has seen: a second look would void the certificate. Returns warnings."""
+    earlier, found = [record.settings.data, *(each.data for each in record.recertified)], []
+    numbered = not (settings.has_ids and earlier[0].has_ids)  # so that contents must stand in for ids
     used, named = table.filter(pl.col("role") != "skipped"), id_columns(data, record.description.baselines)
     for role, ids, before, now in (
         ("instance", data.ids, record.losses.instance, named.instance),
@@ -75,12 +78,25 @@ def require_fresh(table: pl.DataFrame, record: Record, data: InstanceSet, number
             )
         if ids is None or (role == "instance" and numbered):
             continue
-        keys = hashing.keys(ids)
-        if len(again := keys.filter(keys.is_in(hashing.keys(literal.select(used, before)).implode()))):
-            names = listed(map(hashing.readable, again.unique(maintain_order=True)))
+        keys, seen = hashing.keys(ids), literal.select(used, before)
+        again = keys.is_in(hashing.keys(seen).implode()).to_numpy()
+        new, pair = Ids(ids, settings.id_zones(role)), None
+        for zones in {tuple(each.id_zones(role)) for each in earlier}:
+            places = places_among(old := Ids(seen, zones), new)
+            again, pair = again | (places >= 0), pair or doubtful_pair(old, new, places)
+        if again.any():
+            names = listed(map(hashing.readable, keys.filter(again).unique(maintain_order=True)))
             raise InputError(
                 f"The result has already used the {role}s {names}. A certificate needs fresh ones."
             )
+        if pair:
+            doubt = f"The result has already used the {role} {pair[0]!r}, which may be the new {pair[1]!r}."
+            if not settings.keeps_apart(role):
+                remedy = "give them other ids" + " or name their column under --categorical" * (
+                    settings.kind == "table"
+                )
+                raise InputError(f"{doubt} A certificate needs fresh ones. If these are, {remedy}.")
+            found.append(f"{doubt} If so, this certificate is void.")
     same = np.flatnonzero(np.isin(data.fingerprints()[0], used["fingerprint"].to_numpy()))
     if len(same) and numbered:
         raise InputError(
@@ -91,4 +107,4 @@ def require_fresh(table: pl.DataFrame, record: Record, data: InstanceSet, number
         f"{len(same):,} of these instances, such as {listed(data.names(same[:1]))}, have the very rows of ones that "
         "the result has used. If they are those under new ids, this certificate is void."
     )
-    return [copies] if len(same) else []
+    return found + [copies] * bool(len(same))

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from certune import _options
+from certune import _options, _progress
 from certune._arrays import Floats
 from certune._data.dataset import Dataset
 from certune._data.instance_set import draw_shares
 from certune._data.instances import Instances
+from certune._data.usual import shortened
 from certune._errors import InputError
 from certune._linear.model import Model
 from certune._linear.penalty_values import Alpha, Bounds
@@ -60,6 +61,8 @@ class Objective:
             raise InputError(f"The model must be a certune.Model, such as certune.Ridge(), not {model!r}.")
         learner = model._learner(data)
         everything = learner.reader.source.load(learner.reader.request)
+        for warning in shortened(list(learner.reader.source.doubts(everything).values())):
+            _progress.warn(warning)
         self._data = everything.require_usable()
         self._problem = LinearProblem.learn(learner.model, self._data, loss)
         self._mean = MeanLoss.of(self._problem, self._data, threads).clipped(clip)

@@ -39,7 +39,7 @@ def recertified(
         everything = reader.read(runner_for(client, threads))
     data, now = everything.require_usable(), reader.settings
     require_same_split(before, now, old.population, data.split.rule)
-    copies = ledger.require_fresh(stored.losses, record, data, not (now.has_ids and before.has_ids))
+    copies = ledger.require_fresh(stored.losses, record, data, now)
     if solution.pending:
         raise InputError("This result was stopped before its baselines were fitted. Finish the run first.")
     assessment = Assessment(solution, record.description.baselines, old.clip, data, given)
@@ -64,7 +64,7 @@ def recertified(
         ),
         instances=replace(record.instances, held_out=len(data), skipped=len(skipped)),
         held_out=assessment.losses(),
-        warnings=[*change, *copies, *assessment.warnings(), *unlike],
+        warnings=[*change, *copies, *data.warnings, *assessment.warnings(), *unlike],
         dropped=ledger.dropped(everything),
         recertified=[*record.recertified, Recertified(now, everything.fingerprint())],
     )

@@ -8,8 +8,9 @@ import polars as pl
 
 from certune import _catalogue, _options, _progress
 from certune._data.alike import require_same_roles
-from certune._data.instances import Instances, read_options
+from certune._data.instances import Instances
 from certune._data.table_source import Roles
+from certune._data.usual import ranges_of
 from certune._errors import InputError, listed
 from certune._linear.fits import RowSolution
 from certune._record import storage
@@ -89,15 +90,15 @@ class Result:
             raise InputError("The data has no rows to fit.")
         with interruptible():
             models = solution.fit(data, threads, training_only=training_only)
-        notes = solution.warnings(data.spaced(HELD_OUT_SAMPLE), "training")
+        notes = [*data.warnings, *solution.warnings(data.spaced(HELD_OUT_SAMPLE), "training")]
         if data.dropped_rows:
             lost = counted(data.dropped_rows, "training row")
             notes.append(f"{lost} dropped for a value missing in {listed(data.dropped)}.")
         for note in notes:
             _progress.warn(note)
-        settings = reader.settings
-        reading = read_options(settings.lasting_options) if settings.kind == "table" else None
-        return Fitted(solution, models, instances.columns, reading)
+        # The first release saved no ranges, and then the rows that were fitted stand in for the pilot.
+        ranges = reader.request.ranges or ranges_of(data.spaced(HELD_OUT_SAMPLE).gather())
+        return Fitted(solution, models, instances.columns, reader.settings, ranges)
 
     def estimator(self) -> Any:
         """An unfitted scikit-learn estimator for one instance, with the tuned alpha and the preprocessing."""
@@ -143,7 +144,7 @@ class Result:
             )
         roles = {name: value for name, value in settings.roles.items() if name in Roles.__dataclass_fields__}
         unused = () if split else set(_SPLITTING) - ({"order"} if self._row_solution().uses_order else set())
-        return {**roles, **dict.fromkeys(unused), **settings.lasting_options}
+        return {**roles, **dict.fromkeys(unused)}
 
     def _described(self, data: Any, *, split: bool) -> Instances:
         return (

@@ -99,6 +99,7 @@ class Run:
             held_out=assessment.losses(),
             certificate=self._certificate(),
             warnings=[
+                *partition.tuning.warnings,
                 *best.warnings,
                 *self._clusters(),
                 *assessment.warnings(),

@@ -1,7 +1,8 @@
 """What the six estimators share: reading X, y and weights, and the linear score."""
 
 import math
-from collections.abc import Mapping
+import warnings
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -14,8 +15,13 @@ from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, va
 
 from certune._arrays import Floats
 from certune._data.array_source import real_numbers
+from certune._data.dataset import Features
+from certune._data.new_rows import TO_PREDICT
 from certune._data.preprocessing import Preprocessing
+from certune._data.source import Ranges
 from certune._data.table_source import read_features
+from certune._data.usual import column_ranges, shortened, unlike
+from certune._data.wild import named, suspects
 from certune._errors import InputError, listed
 from certune._io import ReadOptions, frame_table
 from certune._linear.problem import LinearProblem
@@ -44,18 +50,32 @@ class Linear(BaseEstimator):  # type: ignore[misc]
             X, y = validate_data(self, X, y, **_AS_MATRIX, **target)
             names = getattr(self, "feature_names_in_", [f"x{place}" for place in range(X.shape[1])])
             preprocessing = Preprocessing(tuple(names), {})
+            self._ranges = {} if sparse.issparse(X) else column_ranges(list(names), X)
         else:
-            preprocessing = self._saved
-            X, y = check_X_y(_expanded(X, preprocessing), y, **_AS_MATRIX, **target)
+            preprocessing, self._ranges = self._saved, self._saved.ranges
+            X, y = check_X_y(_expanded(X, preprocessing, "training rows"), y, **_AS_MATRIX, **target)
             self.n_features_in_ = len(preprocessing.sources)
             self.feature_names_in_ = np.array(preprocessing.sources, dtype=object)
         self.coef_names_ = np.array(preprocessing.layout.columns, dtype=object)
-        return X, y, _weights(weight, len(y)), preprocessing
+        weight = _weights(weight, len(y))
+        columns = {} if sparse.issparse(X) else {self.coef_names_[at]: X[:, at] for at in suspects(X)}
+        if target.get("y_numeric") and y.ndim == 1 and y.dtype.kind in "fiu":
+            columns["y"] = y.astype(np.float64)
+        remedy = "If it means missing, leave out its rows."
+        _warn(
+            shortened(
+                list(named(columns, np.flatnonzero(weight), "row {}".format, lambda _: remedy).values())
+            )
+        )
+        return X, y, weight, preprocessing
 
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self, "coef_")
-        saved = self._saved
-        X = validate_data(self, X, reset=False, **_AS_MATRIX) if saved is None else _expanded(X, saved)
+        if self._saved is None:
+            X = validate_data(self, X, reset=False, **_AS_MATRIX)
+            _compare(self._ranges, {}, Features(tuple(self.coef_names_), X), TO_PREDICT)
+        else:
+            X = _expanded(X, self._saved, TO_PREDICT)
         return np.asarray(X @ self.coef_.T + self.intercept_)
 
 
@@ -77,7 +97,16 @@ def _restored(saved: Any) -> Preprocessing | None:
     raise InputError("preprocessing must be None, or a result's own: result.to_dict()['preprocessing'].")
 
 
-def _expanded(X: Any, saved: Preprocessing) -> Matrix:
+def _compare(ranges: Ranges, levels: Mapping[str, Sequence[str]], features: Features, whose: str) -> None:
+    _warn(unlike(ranges, levels, features, np.arange(features.numbers.shape[0]), whose))
+
+
+def _warn(found: list[str]) -> None:
+    for each in found:
+        warnings.warn(each, stacklevel=2)
+
+
+def _expanded(X: Any, saved: Preprocessing, whose: str) -> Matrix:
     """A table is read by name, exactly as `Result.fit` reads it. A matrix is read by position."""
     if not nw.dependencies.is_into_dataframe(X):
         is_plain = not saved.terms and saved.fills is None
@@ -89,6 +118,7 @@ def _expanded(X: Any, saved: Preprocessing) -> Matrix:
                 f"{listed(saved.sources)}. Give those in that order, or a data frame."
             )
         if is_plain:
+            _compare(saved.ranges, {}, Features(saved.sources, X), whose)
             return X
         X = pl.DataFrame(
             {name: pl.Series(list(X[:, place]), dtype=pl.Object) for place, name in enumerate(saved.sources)}
@@ -98,6 +128,7 @@ def _expanded(X: Any, saved: Preprocessing) -> Matrix:
     )
     if not features.has_gaps and (gaps := [column.name for column in frame if column.null_count()]):
         raise InputError(f"X has missing values in {listed(gaps)}. Drop those rows, or fill them in.")
+    _compare(saved.ranges, saved.levels, features, whose)
     return saved.expanded(features, np.arange(len(frame)))
 
 

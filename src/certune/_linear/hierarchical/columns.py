@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct
 from scipy import sparse
 
-from certune._arrays import Flags, Floats, Ints
+from certune._arrays import Floats, Ints
 from certune._data.dataset import Features
 from certune._data.labels import MISSING
 
@@ -75,10 +75,6 @@ class Levels(Block, frozen=True, kw_only=True, tag="levels"):
     levels: tuple[str, ...]
     reference: str | None = None
     """Of two levels, the one that needs no feature."""
-
-    def unseen(self, features: Features, rows: Ints) -> Flags:
-        text, known = features.text[self.source], [*self.levels, self.reference or self.levels[0]]
-        return text.recoded(rows, known) < 0
 
     @property
     def names(self) -> list[str]:

@@ -13,7 +13,9 @@ from certune._arrays import Flags, Floats, Ints
 from certune._data.batch import places, starts_of
 from certune._data.classes import Classes
 from certune._data.dataset import Dataset, Features
-from certune._data.source import Request
+from certune._data.source import Range, Request
+from certune._data.usual import ranges_of
+from certune._data.wild import tamed
 from certune._errors import InputError
 from certune._linear.hierarchical.columns import AnyBlock, Block, Curve, Levels, Missing, Number, numbers
 from certune._linear.hierarchical.families import FAMILIES
@@ -38,6 +40,7 @@ class Encoding(Struct, frozen=True, kw_only=True, dict=True):
     mean_weight: float = 1.0
     damping: tuple[float, ...] = ()
     """For each dense feature: its variance within instances over that between them."""
+    ranges: dict[str, Range] = {}
 
     @cached_property
     def dense(self) -> list[Block]:
@@ -57,7 +60,14 @@ class Encoding(Struct, frozen=True, kw_only=True, dict=True):
         return np.array([each.group is not None for each in by_feature(self.wide)], dtype=bool)
 
     def request(self) -> Request:
-        return Request(self.sources, self.classes is not None, self.text, self.classes, fills=True)
+        levels = {
+            each.source: (*filter(None, [each.reference]), *each.levels)
+            for each in self.blocks
+            if isinstance(each, Levels)
+        }
+        return Request(
+            self.sources, self.classes is not None, self.text, self.classes, True, levels, self.ranges
+        )
 
     def panel(self, data: Dataset) -> Panel:
         whole = data.whole()
@@ -111,7 +121,7 @@ def by_feature(blocks: Sequence[Block]) -> list[Block]:
 
 def learn(roles: Options, pilot: Dataset, sample: Dataset) -> Encoding:
     """Numbers take their scales and knots from the pilot. The larger `sample` has more levels and more gaps."""
-    family = roles.family
+    family, ranges, pilot = roles.family, ranges_of(pilot), tamed(pilot)
     features, whole, few = sample.features, sample.whole(), pilot.whole()
     for role, names in (("A spline", roles.splines), ("The offset", [roles.offset])):
         if wrong := [name for name in names if name in features.text]:
@@ -139,6 +149,7 @@ def learn(roles: Options, pilot: Dataset, sample: Dataset) -> Encoding:
         blocks=tuple(_standardised(each, pilot.features, few.rows) for each in _placed(blocks)),
         offset=roles.offset,
         classes=sample.classes,
+        ranges=ranges,
         mean_weight=1.0 if pilot.weight is None else float(pilot.weight[few.rows].mean()),
     )
     if family == "gaussian":

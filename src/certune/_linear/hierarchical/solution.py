@@ -10,12 +10,10 @@ import numpy as np
 
 from certune import theory
 from certune._arrays import Floats, Ints
-from certune._data.alike import one_class_only
 from certune._data.dataset import Dataset, Selection
 from certune._data.instance_set import InstanceSet
 from certune._linear.fits import RowSolution
 from certune._linear.hierarchical import pooled, structure
-from certune._linear.hierarchical.columns import Levels
 from certune._linear.hierarchical.encoding import Encoding
 from certune._linear.hierarchical.families import FAMILIES
 from certune._linear.hierarchical.learned import Learned
@@ -26,7 +24,6 @@ from certune._record.record import Description, Record
 from certune._search.learner import Complexity, FoldScores, Saved
 from certune._search.problem import Losses, Problem, Warm
 from certune._search.space import Fixed, Space
-from certune._wording import counted
 
 NAME = "hierarchical"
 BASELINES = {
@@ -146,20 +143,6 @@ class HierarchicalSolution(RowSolution):
         count = int(ties.free.sum()) + len(ties.varies) + covariances + varying + decays
         degree = 2 * ((width + varying) * (train_rows if decays else 1) + 1)
         return Complexity(theory.PolynomialTests(count, tests=1, degree=degree), any_size=not decays)
-
-    def warnings(self, sample: InstanceSet, whose: str) -> list[str]:
-        columns = [each for each in self.preprocessing.blocks if isinstance(each, Levels)]
-        if not len(sample) or not (columns or self.preprocessing.classes):
-            return []
-        data = sample.gather()
-        rows, found = data.whole().rows, one_class_only(data, whose)
-        for each in columns:
-            if (share := each.unseen(data.features, rows).mean()) > 0.02:
-                found.append(
-                    f"{share:.0%} of the {whose} rows of {counted(len(data), 'instance')} have levels of "
-                    f"{each.source!r} that the tuning never saw. They get no coefficient of their own."
-                )
-        return found
 
     def fit(self, data: InstanceSet, threads: int, *, training_only: bool) -> Posteriors:
         return Posteriors.of(self.problem.encoding, self.problem.learned, data, threads, training_only)
