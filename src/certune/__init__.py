@@ -21,9 +21,11 @@ if TYPE_CHECKING:
     from certune._linear.svm.model import CostSensitiveSVM
     from certune._search.minorant import Minorant
     from certune._search.parameters import Choice, Range
+    from certune._tuning.backtest import backtest
+    from certune._tuning.loading import load
     from certune._tuning.lower_bound import lower_bound
     from certune._tuning.objective import Objective, minimize
-    from certune._tuning.result import Result, load
+    from certune._tuning.result import Result
     from certune._tuning.tune import Interrupted, tune
 
 # Each name's module is imported on first use, so that `certune --help` does not wait for NumPy and Numba.
@@ -47,8 +49,9 @@ _HOMES = {
     "Result": "_tuning.result",
     "Ridge": "_linear.ridge.model",
     "Rows": "_data.batch",
+    "backtest": "_tuning.backtest",
     "certify": "_certify.standalone",
-    "load": "_tuning.result",
+    "load": "_tuning.loading",
     "lower_bound": "_tuning.lower_bound",
     "minimize": "_tuning.objective",
     "tune": "_tuning.tune",
@@ -79,6 +82,7 @@ __all__ = [
     "Ridge",
     "Rows",
     "__version__",
+    "backtest",
     "certify",
     "load",
     "lower_bound",

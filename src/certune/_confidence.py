@@ -37,6 +37,16 @@ def bets(
     return np.append(fractions, favoured), np.append(weights * (1 - _FAVOURED_WEIGHT), _FAVOURED_WEIGHT)
 
 
+def refutes(values: NDArray[np.float64], mean: float, delta: float, expected: float | None = None) -> bool:
+    """For independent `values` ≥ 0 with an expectation of at most `mean`, true with a chance of at most `delta`."""
+    fractions, weights = bets(len(values), delta, expected)
+    returns = values / mean - 1
+    wealth = np.array([np.log1p(fraction * returns).sum() for fraction in fractions])
+    return bool(
+        np.logaddexp.reduce(wealth + np.log(weights)) >= -math.log(delta) + _LOG_ALLOWANCE * len(values)
+    )
+
+
 def lower_confidence_bound(
     values: NDArray[np.float64], floor: float, delta: float, expected: float | None = None
 ) -> float:
@@ -48,17 +58,10 @@ def lower_confidence_bound(
         return floor
     mean = float(excess.mean())
     excess = excess / mean
-    fractions, weights = bets(len(excess), delta, expected)
-    needed = -math.log(delta) + _LOG_ALLOWANCE * len(excess)
-
-    def rejected(candidate: float) -> bool:
-        returns = excess / candidate - 1
-        wealth = np.array([np.log1p(fraction * returns).sum() for fraction in fractions])
-        return bool(np.logaddexp.reduce(wealth + np.log(weights)) >= needed)
 
     # Wealth falls as the candidate rises, and is at most 1 at the sample mean.
     low, high = 0.0, 1.0
     while high - low > _TOLERANCE:
         middle = (low + high) / 2
-        low, high = (middle, high) if rejected(middle) else (low, middle)
+        low, high = (middle, high) if refutes(excess, middle, delta, expected) else (low, middle)
     return max(floor, math.nextafter(floor + low * mean, -math.inf))

@@ -166,7 +166,7 @@ def test_a_full_queue_keeps_the_bound_valid(monkeypatch, no_incumbent):
 
 
 def test_minorants_that_do_not_fit_in_memory_count_as_zero(monkeypatch):
-    monkeypatch.setattr(terrain, "_PROBLEMS_IN_A_PART", 8)
+    monkeypatch.setattr(terrain, "_PROBLEMS_IN_A_BATCH", 8)
     monkeypatch.setattr(terrain, "MOST_BYTES", 8000)
     objective = objective_of(ct.Ridge)
     found = ct.lower_bound(objective, (3, 3))

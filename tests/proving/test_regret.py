@@ -74,8 +74,8 @@ def test_regret_and_eta_match_a_grid_with_folds_and_units(family):
         lower_confidence_bound(draw_means(each.losses, draws, clip) - own, -clip, 0.05) for each in grid
     )
     eta = own.mean() - min(each.loss for each in grid)
-    assert (proof.regret["status"], proof.regret["draws"]) == ("certified", len(own))
-    assert regret <= proof.regret["bound"] <= regret + 0.02 * own.mean()
+    assert (proof.regret.status, proof.regret.draws) == ("certified", len(own))
+    assert regret <= proof.regret.bound <= regret + 0.02 * own.mean()
     assert eta <= proof.eta <= eta + 0.02 * own.mean()
 
 
@@ -98,7 +98,7 @@ def test_the_regret_statement_fails_no_more_often_than_delta():
             ones[:, None], ones, ones[:, None], rng.choice([1, -1], (draws, 1), p=[0.8, 0.2])
         )
         objective = ct.Objective(ct.Ridge(**PLAIN), data, clip=4, threads=1)
-        bounds.append(proof_on(objective, np.array([alpha]), box, 4.0, delta, eta=False)[0].regret["bound"])
+        bounds.append(proof_on(objective, np.array([alpha]), box, 4.0, delta, eta=False)[0].regret.bound)
     assert np.sum(np.array(bounds) < truth) <= stats.binom.ppf(0.5, runs, delta)
     assert np.median(bounds) < 1.5 * truth
 

@@ -179,7 +179,7 @@ def test_a_result_is_replaced_only_when_asked_and_survives_a_save_that_is_killed
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda record: record.update(format=2), "Upgrade certune"),
+        (lambda record: record.update(format=3), "Upgrade certune"),
         (lambda record: record.pop("format"), "not a certune result"),
         (lambda record: record["certificate"].pop("risk"), r"certificate\.risk is missing"),
         (lambda record: record["alpha"].update(price=-1), "damaged"),

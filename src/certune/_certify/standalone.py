@@ -99,7 +99,7 @@ def certify(
         own, {name: by_draw(each) for name, each in others.items()}, clip, delta, floor=floor
     )
     seen = {"loss": own.clipped, "unclipped_loss": own.unclipped, "clipped_share": (tuned > clip).any(axis=1)}
-    means = {name: float(each.mean()) if len(each) else None for name, each in seen.items()}
+    means = {name: float(each.mean()) if len(tuned) else None for name, each in seen.items()}
     return Statements(plain(made) | means | {"warnings": heavy_clipping(means["clipped_share"])})
 
 

@@ -13,7 +13,10 @@ from certune._errors import CertuneError, InputError
 from certune._version import __version__
 
 _INTERRUPTED = 130
-_COMMANDS = ("tune", "predict", "certify", "report", "configure", "plan", "bounds", "shatter", "exact")
+_COMMANDS = (
+    *("fit", "predict", "backtest", "monitor", "tune", "certify", "report", "configure"),
+    *("plan", "bounds", "shatter", "exact"),
+)
 
 
 def _show_version(wanted: bool) -> None:

@@ -32,12 +32,15 @@ def certify(
     """Certify a saved result on fresh instances. Nothing is learned again."""
     from certune._data.instances import Instances
     from certune._record import storage
-    from certune._tuning.result import load
+    from certune._tuning.loading import load_fitted, load_result
 
-    saved = load(result)
+    saved = load_result(result)
+    fitted = None if out is None else load_fitted(result, saved)
     if out is not None:
         storage.require_writable(out, force)
     with showing_progress(quiet), connected(scheduler) as client:
         fresh = Instances.from_files(data, **{**saved._table_options(split=True), **gaps, **reading})
         certified = saved.certify(fresh, delta=delta, threads=threads, client=client)
-    deliver(certified, as_json, out, force, quiet)
+    if fitted:
+        fitted.result = certified
+    deliver(certified, as_json, out, force, quiet, fitted=fitted)

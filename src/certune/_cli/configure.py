@@ -42,7 +42,7 @@ def configure(
     from certune._adapters.specification import Specification
     from certune._record import storage
     from certune._report.html import report_file
-    from certune._tuning.result import load
+    from certune._tuning.loading import load_result
     from certune._tuning.tune import tune
 
     if certify is not None and (unused := sorted(tuning.keys() - {"delta"})):
@@ -78,7 +78,7 @@ def configure(
                 f"{listed(copies)} have the same contents. Copies are not independent, and void the certificate."
             )
         if certify is not None:
-            made = load(certify, model=program).certify(instances, **tuning, threads=threads, client=client)
+            made = load_result(certify, program).certify(instances, **tuning, threads=threads, client=client)
         else:
             if checkpoint and force:
                 checkpoint.unlink(missing_ok=True)

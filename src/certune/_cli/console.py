@@ -12,6 +12,7 @@ import typer
 from certune._errors import CertuneError, InputError
 
 if TYPE_CHECKING:
+    from certune._tuning.fitted import Fitted
     from certune._tuning.result import Result
 
 
@@ -108,6 +109,7 @@ def deliver(
     force: bool,
     quiet: bool,
     checkpoint: Path | None = None,
+    fitted: "Fitted | None" = None,
 ) -> None:
     """Show the result and save it with its report. If either fails, the other is still done."""
     from certune._atomic import UNCHANGED
@@ -117,7 +119,7 @@ def deliver(
         show_result(result, as_json)
     finally:
         if out is not None:
-            result.save(out, overwrite=force)
+            (fitted or result).save(out, overwrite=force)
             if checkpoint is not None:
                 checkpoint.unlink(missing_ok=True)
             report = report_file(out)

@@ -14,7 +14,7 @@ from certune._flags.flag import Flag, Keywords
 from certune._flags.forms import Form, Switch, Tables
 
 _TABLES, _FILE = Tables("DATA"), Form("FILE", Path)
-_EXAMPLE = "Example: certune predict result --train history.csv --on next_week.csv --out forecast.csv"
+_EXAMPLE = "Example: certune predict model --on next_week.csv --interval 0.9 --out forecast.csv"
 
 
 def register(app: typer.Typer) -> None:
@@ -22,17 +22,41 @@ def register(app: typer.Typer) -> None:
 
 
 def predict(
-    result: Annotated[Path, table.RESULT],
+    result: Annotated[Path, replace(table.RESULT, help="A saved model, or with --train any result.")],
     train: Annotated[
-        list[str], Flag("train", _TABLES, "Rows with targets, to fit each instance on.", required=True)
+        list[str] | None,
+        Flag("train", _TABLES, "Rows with targets, to fit each instance on.", usual="the saved models"),
     ],
     on: Annotated[list[str] | None, Flag("on", _TABLES, "Rows to predict.")],
     out: Annotated[
         Path | None,
         Flag("out", _FILE, "Write the predictions here: CSV, TSV or Parquet.", usual="standard output"),
     ],
+    interval: Annotated[
+        float | None, Flag("interval", Form("LEVEL", float), "Add a prediction interval, such as 0.9.")
+    ],
+    carry: Annotated[
+        bool | None,
+        Flag(
+            "carry",
+            Switch(),
+            "Write all the input's columns, and not only the ids.",
+            usual="unless --train is given",
+        ),
+    ],
     coefficients: Annotated[
         Path | None, Flag("coefficients", _FILE, "Write each instance's coefficients here.")
+    ],
+    errors: Annotated[
+        bool,
+        Flag(
+            "errors",
+            Switch(),
+            "Add their approximate standard errors.",
+            False,
+            note="--errors has no effect without --coefficients.",
+            idle=lambda written: "coefficients" not in written,
+        ),
     ],
     training_only: Annotated[
         bool, Flag("training-only", Switch(), "Leave out the rows that validate, as tuning did.", False)
@@ -43,28 +67,40 @@ def predict(
     quiet: Annotated[bool, table.QUIET],
     reading: Annotated[Keywords, table.READING],
 ) -> None:
-    """Fit new instances with a saved result, and predict."""
+    """Predict with a saved model, or fit new instances with a saved result first."""
     from certune._data.instances import Instances, read_options
     from certune._io import check_destination, open_table, write_table
-    from certune._tuning.result import load
+    from certune._tuning.loading import load_fitted, load_result
 
     if not on and (out is not None or coefficients is None):
         raise InputError("Give the rows to predict with --on, or ask only for --coefficients.")
     if out is not None and coefficients is not None and out.resolve() == coefficients.resolve():
         raise InputError("--out and --coefficients must be different files.")
-    saved = load(result)
+    saved = load_result(result)
     for destination in filter(None, (out, coefficients)):
         check_destination(destination, overwrite=force)
     with showing_progress(quiet):
-        options = {**saved._table_options(split=training_only), **gaps, **reading}
         rows = open_table(on, read_options(reading)) if on else None
-        fitted = saved.fit(
-            Instances.from_files(train, **options), training_only=training_only, threads=threads
-        )
-        predictions, notes = (None, []) if rows is None else fitted._prediction_table(rows)
+        if train:
+            options = {**saved._table_options(split=training_only), **gaps, **reading}
+            fitted = saved.fit(
+                Instances.from_files(train, **options), training_only=training_only, threads=threads
+            )
+        elif training_only or gaps:
+            raise InputError(
+                "--training-only, --missing and --max-dropped are about the rows of --train. Give that too."
+            )
+        elif (found := load_fitted(result, saved)) is None:
+            raise InputError(
+                f"{result} holds no fitted models. Give the rows to fit with --train, or use certune fit."
+            )
+        else:
+            fitted = found
+        carry = not train if carry is None else carry
+        predictions, notes = (None, []) if rows is None else fitted._prediction_table(rows, interval, carry)
     for text in notes:
         note(text)
     if coefficients is not None:
-        write_table(fitted.coefficients(), coefficients, overwrite=force)
+        write_table(fitted.coefficients(errors), coefficients, overwrite=force)
     if predictions is not None:
         write_table(predictions, out, overwrite=force)

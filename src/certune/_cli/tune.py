@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from certune._cli.console import connected, deliver, resumable, showing_progress
+from certune._cli.console import connected, deliver, note, resumable, showing_progress
 from certune._cli.signature import with_flags
 from certune._flags import table
 from certune._flags.flag import Keywords
@@ -28,6 +28,7 @@ def tune(
     out: Annotated[Path | None, table.OUT],
     force: Annotated[bool, table.FORCE],
     as_json: Annotated[bool, table.JSON],
+    chose_model: Annotated[bool, ANY_MODEL.chosen],
     quiet: Annotated[bool, table.QUIET],
     reading: Annotated[Keywords, table.READING],
 ) -> None:
@@ -48,3 +49,5 @@ def tune(
             checkpoint.unlink(missing_ok=True)
         result = run(models, instances, **tuning, threads=threads, client=client, checkpoint=checkpoint)
     deliver(result, as_json, out, force, quiet, checkpoint)
+    if not (chose_model or quiet):
+        note("This was ridge. certune fit learns a hierarchical model, which usually predicts better.")

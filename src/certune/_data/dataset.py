@@ -16,7 +16,7 @@ from certune._data.batch import places, starts_of
 from certune._data.classes import Classes
 from certune._data.instance_set import InMemory
 from certune._data.labels import Labels
-from certune._data.splits import Blocks
+from certune._data.splits import Blocks, Splitter, from_flags
 from certune._errors import InputError
 
 LARGEST_VALUE = 1e60  # fourth powers must not overflow
@@ -148,6 +148,16 @@ class Dataset(InMemory):
             return self.problems()
         chosen = self.training() if rows == "training" else self.whole()
         return chosen, Selection(chosen.rows[:0], chosen.instance[:0], np.zeros_like(chosen.starts))
+
+    def last_fold(self) -> Self:
+        """With its last fold as the only one. Every row trains or validates in that."""
+        return replace(self, block=from_flags(self.block == self.split.folds - 1), split=Splitter())
+
+    def shares(self, selection: Selection) -> Floats:
+        """Each row's share of its problem's weight."""
+        weight = np.ones(len(selection.rows)) if self.weight is None else self.weight[selection.rows]
+        totals: Floats = np.add.reduceat(weight, selection.starts[:-1])
+        return weight / np.repeat(totals, np.diff(selection.starts))
 
     def targets(self, selection: Selection) -> Floats:
         if self.shares_design:

@@ -40,7 +40,7 @@ class RowReader:
 
     def _read(self, runner: Runner) -> tuple[InstanceSet, dict[str, str]]:
         source = self.source
-        if isinstance(source, TableSource) and source.table.is_lazy:
+        if isinstance(source, TableSource) and source.table.is_lazy and source.window.end is None:
             cells = source.table.height * (len(self.request.features) + 3)
             if runner.is_remote or cells > _MOST_CELLS_READ_WHOLE:
                 return parquet_shards.sharded(source, self.request, runner)

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -73,12 +74,20 @@ def read_features(
     return Features(tuple(names), numbers, labels, fill), frame
 
 
+class Window(NamedTuple):
+    """A stretch of the order, in the numbers that it sorts by."""
+
+    end: Any = None  # rows from here on are left out
+    origin: Any = None  # if given, the rows before it train and the others validate
+
+
 class TableSource:
     def __init__(
         self, table: Table, roles: Roles, reading: ReadOptions, baselines: Sequence[str] = ()
     ) -> None:
         self.table, self.roles, self._reading = table, roles, reading
         self._announced: set[str] = set()
+        self.window = Window()
 
         def one(name: str | None) -> str | None:
             return None if name is None else table.resolve(str(name))
@@ -225,6 +234,24 @@ class TableSource:
     def with_baselines(self, columns: Sequence[str]) -> "TableSource":
         return TableSource(self.table, self.roles, self._reading, columns)
 
+    def with_roles(self, roles: Roles) -> "TableSource":
+        source = TableSource(self.table, roles, self._reading, self.baselines)
+        source._announced = self._announced
+        return source
+
+    def within(self, window: Window) -> "TableSource":
+        source = copy.copy(self)
+        source.window = window
+        return source
+
+    def times(self) -> pl.Series:
+        return literal.unnamed(self.table.load(order=[str(self._order)]).to_series())
+
+    def period_names(self, times: Iterable[Any]) -> list[str]:
+        """Values of the order, as the table writes them."""
+        every, names = self.times().to_numpy(), self.table.load(labels=[str(self._order)]).to_series()
+        return [names[int(np.argmax(every == each))] for each in times]
+
     def instance_ids(self) -> pl.DataFrame:
         return self.table.load(ids=self._instance)
 
@@ -290,6 +317,9 @@ class TableSource:
         instance, first_rows = (np.cumsum(named) - 1)[instance], first_rows[named]
         rows = np.flatnonzero(complete if weights is None else complete & (weights > 0))
         if order is not None:
+            rows = (
+                rows if self.window.end is None else rows[order.gather(rows).lt(self.window.end).to_numpy()]
+            )
             rows = rows[np.argsort(order.to_numpy()[rows], kind="stable")]
         rows = rows[np.argsort(instance[rows], kind="stable")]
         counts = np.bincount(instance[rows], minlength=len(first_rows))
@@ -298,6 +328,8 @@ class TableSource:
 
         if given is not None:
             block = splits.from_labels(given[rows])
+        elif order is not None and self.window.origin is not None:
+            block = splits.from_flags(order.gather(rows).ge(self.window.origin).to_numpy())
         elif order is not None:
             block = self._split.assign(counts, None)
         else:
@@ -319,7 +351,7 @@ class TableSource:
             starts=starts,
             counts=counts,
             position=np.arange(len(counts)),
-            split=self._split,
+            split=self._split if self.window.origin is None else splits.Splitter(),
             classes=classes,
             dropped=dropped,
             dropped_rows=int((~complete).sum()),

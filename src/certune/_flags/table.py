@@ -54,6 +54,10 @@ READING = Flags(
 CLIP = Flag("clip", Form("H", float), "Clip losses here.", usual="the pilot's 99th percentile")
 HOLDOUT = Flag("holdout", SHARE, "The share of draws that are held out.", 0.3)
 PILOT = Flag("pilot", Form("DRAWS", int), "How many tuning draws fix the scales, the ranges and H.", 200)
+BASELINE = Flag(
+    "baseline", COLUMNS, "A column of your own predictions, to certify a gain over.", fills="baselines"
+)
+FITTING = Flags(BASELINE, CLIP, HOLDOUT, DELTA, PILOT, SEED)
 TUNING = Flags(
     Flag(
         "bounds",
@@ -77,7 +81,7 @@ TUNING = Flags(
         "SVM: the most rows that the uniform statement covers.",
         usual="the pilot's",
     ),
-    Flag("baseline", COLUMNS, "A column of your own predictions, to certify a gain over.", fills="baselines"),
+    BASELINE,
     PILOT,
     SEED,
 )

@@ -166,6 +166,15 @@ class Table:
             loaded[asked] = read(column)
         return pl.DataFrame(loaded)
 
+    def as_stored(self) -> pl.DataFrame:
+        """Every column, uninterpreted. One whose type differs between files is text."""
+
+        def stored(column: Column) -> pl.Series:
+            is_alike = len(set(column.dtypes)) == 1
+            return pl.concat([cells.values for cells, _ in column.pieces]) if is_alike else column.text
+
+        return pl.DataFrame({column.name: stored(column) for column in self._columns(list(self.columns))})
+
     def empty_columns(self, names: Sequence[str]) -> list[str]:
         """Those in which every value is missing."""
         names = [name for name in names if all(name in spellings for spellings in self._spellings)]

@@ -1,8 +1,8 @@
 """What a solution for rows of a table adds: it fits each instance's own model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Protocol, Self
 
 import numpy as np
 import polars as pl
@@ -16,6 +16,7 @@ from certune._data.instances import require_instances
 from certune._data.reading import RowReader
 from certune._data.source import Request
 from certune._errors import InputError
+from certune._linear.predictive import Predictive
 from certune._record.settings import DataSettings
 from certune._search.learner import FoldScores, Solution
 
@@ -42,6 +43,20 @@ class InstanceModels(ABC):
     predicts_unseen = False
     """Whether `scores` takes missing features, and the instance −1 for one that had no rows."""
 
+    @property
+    def scale(self) -> str:
+        """What the coefficients add up to, in words."""
+        return "{target}"
+
+    @property
+    def not_effects(self) -> Collection[str]:
+        """Coefficients that mean nothing one by one."""
+        return ()
+
+    def curves(self, features: Features) -> list[str]:
+        """The columns of numbers whose effect is not a straight line."""
+        return []
+
     @abstractmethod
     def coefficients(self) -> tuple[list[str], Floats]:
         """Their names, and a row for each instance, in the data's own units."""
@@ -54,8 +69,39 @@ class InstanceModels(ABC):
         """The targets' expected values. None for a classifier that gives no probabilities."""
         return None
 
+    @abstractmethod
+    def predictive(self, features: Features, rows: Ints, instance: Ints) -> Predictive | None:
+        """For rows as in `scores`. None for a classifier."""
+
+    @abstractmethod
+    def errors(self) -> Floats | None:
+        """The coefficients' approximate standard errors, if the model has any."""
+
+    def updated(self, data: Dataset, instance: Ints) -> Self:
+        """With more rows. `instance` is the place of each of theirs among `ids`, or −1 for one to append."""
+        raise InputError("This model needs its old rows. Give old and new ones together to result.fit.")
+
+    @abstractmethod
+    def arrays(self) -> dict[str, Any]:
+        """All that `RowSolution.restored` needs, as NumPy arrays of numbers."""
+
+
+def shaped(array: Floats, *shape: int) -> Floats:
+    if array.shape != shape or array.dtype != np.float64 or not np.isfinite(array).all():
+        raise ValueError(f"an array is not of finite numbers in the shape {shape}")
+    return array
+
 
 class RowSolution(Solution):
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The features that a row holds densely."""
+
+    @abstractmethod
+    def restored(self, ids: pl.DataFrame, arrays: Mapping[str, Any]) -> InstanceModels:
+        """Arrays that do not fit raise a ValueError or LookupError."""
+
     @property
     def uses_order(self) -> bool:
         """Whether a fit depends on the order column, and not only the split."""
@@ -68,9 +114,9 @@ class RowSolution(Solution):
     @abstractmethod
     def fit(self, data: InstanceSet, threads: int, *, training_only: bool) -> InstanceModels: ...
 
+    @abstractmethod
     def row_losses(self, data: Dataset, rows: Selection, predictions: Floats) -> Floats:
         """Of predictions as `Fitted.predict` gives them, or of a classifier's scores if it gives classes."""
-        raise NotImplementedError
 
     def score_given(self, batch: Dataset, column: str) -> FoldScores:
         rows = batch.problems()[1]
@@ -80,10 +126,7 @@ class RowSolution(Solution):
                 f"The baseline {column!r} holds {batch.given[column][rows.rows][~np.isfinite(losses)][0]:g}, "
                 "whose loss is not finite. Give probabilities strictly between 0 and 1, and mean counts above 0."
             )
-        weight = np.ones(len(losses)) if batch.weight is None else batch.weight[rows.rows]
-        return FoldScores(
-            np.add.reduceat(weight * losses, rows.starts[:-1]) / np.add.reduceat(weight, rows.starts[:-1])
-        )
+        return FoldScores(np.add.reduceat(batch.shares(rows) * losses, rows.starts[:-1]))
 
     def reader(self, data: Any, before: DataSettings) -> RowReader:
         source = require_instances(data)._source.following(before)

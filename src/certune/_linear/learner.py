@@ -65,8 +65,9 @@ class LinearLearner(Learner):
         if settings.prove is not None:
             alpha = _improved(search, mean, alpha, tuning)
         values = per_instance.candidate_values(self.model.regulariser, space.box, float(shared[0]))
-        solution = LinearSolution(problem, alpha, Baselines(float(shared[0]), values, None))
-        losses = mean.fold_losses(alpha)
+        losses, divisors = mean.fold_losses(alpha), problem.preprocessing.divisors(pilot)
+        noise = float(np.median(losses[: len(divisors)] * divisors))
+        solution = LinearSolution(problem, alpha, Baselines(float(shared[0]), values, None), noise)
         return Tuned(
             solution,
             space,

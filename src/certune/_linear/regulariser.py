@@ -68,6 +68,10 @@ class Regulariser(ABC):
         """Each problem's leave-one-out error on its training rows, under each row of `alphas`."""
         raise NotImplementedError
 
+    def curvature(self, layout: Layout, alpha: Floats) -> Floats | None:
+        """P, if the penalty is θᵀPθ."""
+        return None
+
     def free_coefficients(self, layout: Layout) -> int:
         """How many no penalty holds, without the intercept."""
         return 0

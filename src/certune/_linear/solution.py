@@ -10,22 +10,21 @@ import numpy as np
 import polars as pl
 
 from certune import _options, _progress
-from certune._arrays import Floats, Ints
+from certune._arrays import Floats
 from certune._data.alike import unlike_preprocessing
-from certune._data.batch import Batch, Rows, starts_of
-from certune._data.dataset import Dataset, Features, Selection
+from certune._data.batch import Batch
+from certune._data.dataset import Dataset, Selection
 from certune._data.instance_set import InstanceSet
 from certune._data.preprocessing import Preprocessing
 from certune._errors import InputError
 from certune._linear import per_instance, pooled
-from certune._linear.fits import InstanceModels, RowSolution
+from certune._linear.coefficients import Coefficients, FittedRows, restored
+from certune._linear.fits import RowSolution
 from certune._linear.pooled import Pooled
 from certune._linear.problem import LinearProblem
 from certune._record import format_1
 from certune._record.record import Description, Record
 from certune._search.learner import Complexity, FoldScores, Saved, Tuning
-
-_CELLS_AT_A_TIME = 2**20
 
 
 class Baselines(msgspec.Struct, frozen=True):
@@ -41,6 +40,7 @@ class LinearSolution(RowSolution):
     problem: LinearProblem
     alpha: Floats
     baselines: Baselines
+    noise: float | None = None  # the pilot's median loss, in the target's units
 
     @classmethod
     def of(cls, problem: LinearProblem, record: Record) -> Self:
@@ -53,7 +53,12 @@ class LinearSolution(RowSolution):
             raise ValueError(f"a vector is not of the length {preprocessing.width}")
         if problem.model.arguments and baselines.pooled and not pooled.is_sound(problem, baselines.pooled):
             raise ValueError("the pooled model has no offset_penalty")
-        return cls(problem, problem.vector(record.alpha), baselines)
+        return cls(
+            problem,
+            problem.vector(record.alpha),
+            baselines,
+            msgspec.convert(record.learned.get("noise"), float | None),
+        )
 
     @property
     def preprocessing(self) -> Preprocessing:
@@ -78,7 +83,13 @@ class LinearSolution(RowSolution):
     def saved(self) -> Saved:
         baselines = msgspec.to_builtins(self.baselines)
         number = 1 if self.preprocessing.fills is None else 2  # format 1's readers would not fill
-        return Saved(self.problem.model.arguments, self.preprocessing.to_dict(), baselines, format=number)
+        return Saved(
+            self.problem.model.arguments,
+            self.preprocessing.to_dict(),
+            baselines,
+            {"noise": self.noise},
+            number,
+        )
 
     def score(self, batch: Dataset, methods: Sequence[str]) -> dict[str, FoldScores]:
         problem, loss = self.problem, self.problem.model.loss
@@ -142,31 +153,19 @@ class LinearSolution(RowSolution):
     def edge_meaning(self, upper: bool) -> str:
         return self.problem.model.regulariser.edge_meaning(upper) or super().edge_meaning(upper)
 
-    def fit(self, data: InstanceSet, threads: int, *, training_only: bool) -> "Coefficients":
+    def fit(self, data: InstanceSet, threads: int, *, training_only: bool) -> Coefficients:
         parts, order = data.each(partial(self._fit, training_only), threads)
-        return Coefficients(self.problem, data.ids, np.vstack(parts)[order])
+        rows = FittedRows(data, "training" if training_only else "whole", threads)
+        return Coefficients(self.problem, self.alpha, self.noise, data.ids, np.vstack(parts)[order], rows)
+
+    @property
+    def width(self) -> int:
+        return self.preprocessing.width
+
+    def restored(self, ids: pl.DataFrame, arrays: Mapping[str, Any]) -> Coefficients:
+        return Coefficients(
+            self.problem, self.alpha, self.noise, ids, *restored(arrays, len(ids), self.width)
+        )
 
     def _fit(self, training_only: bool, data: Dataset, threads: int) -> Floats:
         return self.problem.fit_all(data, self.alpha, threads, training_only=training_only)
-
-
-@dataclass(frozen=True)
-class Coefficients(InstanceModels):
-    problem: LinearProblem
-    ids: pl.DataFrame
-    fitted: Floats  # in the model's units
-
-    def coefficients(self) -> tuple[list[str], Floats]:
-        preprocessing = self.problem.preprocessing
-        return [*preprocessing.layout.columns, "(intercept)"], preprocessing.in_data_units(self.fitted)
-
-    def scores(self, features: Features, rows: Ints, instance: Ints) -> Floats:
-        preprocessing, loss, scores = self.problem.preprocessing, self.problem.model.loss, np.empty(len(rows))
-        order, step = np.argsort(instance, kind="stable"), _CELLS_AT_A_TIME // preprocessing.width + 1
-        for start in range(0, len(rows), step):
-            part = order[start : start + step]
-            present, counts = np.unique(instance[part], return_counts=True)
-            matrix, blank = preprocessing.standardised(features, rows[part]), np.zeros(len(part))
-            batch = Rows(matrix, blank, blank + 1, blank.astype(np.int64), starts_of(counts))
-            scores[part] = loss.predict(self.fitted[present], batch) + preprocessing.offsets(matrix)
-        return scores

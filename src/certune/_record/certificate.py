@@ -77,5 +77,7 @@ class Certificate(HeldOutStatements, frozen=True, kw_only=True):
     population: str
     regret: Regret
     uniform: Uniform
+    coverage: Statement | None = None
+    """Of the 90% prediction intervals, where the model has them."""
     look: int = 1
     """How many sets of held-out draws the result has been certified on."""

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import UNSET, Struct, UnsetType
 
 from certune._record.certificate import Certificate
+from certune._record.overview import Overview
 from certune._record.settings import DataSettings, Pair, SavedSettings
 
 Plain = dict[str, Any]
@@ -96,6 +97,19 @@ class Diagnostics(Struct, frozen=True, omit_defaults=True):
     fitted: int | None = None  # the held-out instances behind the last two
 
 
+class Intervals(Struct, frozen=True):
+    """How a model's own intervals are widened to hold what they claim."""
+
+    most_draws: int  # to calibrate on
+    row_share: float  # a validation row's usual share of its instance
+    knots: list[float] = []
+    shape: list[float] = []
+    """The logarithm of a factor on the deviation at each knot, and then an exponent on the deviation."""
+    levels: list[float] = []
+    widths: list[float] = []
+    draws: int = 0
+
+
 class Run(Struct, frozen=True):
     fingerprint: str
     versions: dict[str, str]
@@ -129,6 +143,8 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tuning: TuningLosses
     compared: list[Compared]
     diagnostics: Diagnostics | None
+    overview: Overview | None = None
+    intervals: Intervals | None = None
     baselines: Plain
     structure: Plain | None
     preprocessing: Plain

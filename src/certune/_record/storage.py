@@ -1,5 +1,6 @@
 """A result on disk: a JSON record, and a Parquet table of losses beside it. docs/results.md gives the format."""
 
+import glob
 import hashlib
 import json
 import math
@@ -43,6 +44,20 @@ def files(path: str | Path) -> tuple[Path, Path]:
     return path, path.with_name("losses.parquet" if path.stem == "result" else f"{path.stem}.losses.parquet")
 
 
+def beside(path: str | Path, name: str) -> Path:
+    """Another file of the result at `path`."""
+    record = files(path)[0]
+    return record.with_name(name if record.stem == "result" else f"{record.stem}.{name}")
+
+
+def models_file(path: str | Path, record: Record) -> Path:
+    """It is named after the solution, so models never meet a record that they do not belong to."""
+    solution = [record.model, record.settings.model, record.alpha, record.preprocessing, record.learned]
+    return beside(
+        path, f"models-{hashlib.sha256(json.dumps(solution, sort_keys=True).encode()).hexdigest()[:16]}.npz"
+    )
+
+
 def require_writable(path: str | Path, overwrite: bool) -> None:
     """Make the folder, and find out before the work whether the result can be saved."""
     import tempfile
@@ -74,6 +89,10 @@ def write(path: str | Path, stored: Stored, overwrite: bool) -> None:
             if table_file.exists() and not _superseded(path):
                 table_file.replace(_previous(table_file))
     _previous(table_file).unlink(missing_ok=True)
+    own = models_file(path, stored.record)
+    for stale in own.parent.glob(f"{glob.escape(own.name[:-20])}{'[0-9a-f]' * 16}.npz"):
+        if stale != own:
+            stale.unlink()
 
 
 def to_json(record: dict[str, Any]) -> str:

@@ -42,6 +42,13 @@ def profile(alpha: Sequence[float], rise: Floats, tuned: float, limits: tuple[fl
     return _image(draw, 1.9)
 
 
+def curve(x: Sequence[float], y: Sequence[float]) -> str:
+    def draw(axes: Axes) -> None:
+        axes.plot(x, y, color=_BLUE)
+
+    return _image(draw, 1.9)
+
+
 def histogram(gains: Floats) -> str:
     # A few extreme instances would squeeze all others into one bar, so they join the outermost bars.
     low, high = np.percentile(gains, [1, 99])

@@ -12,7 +12,7 @@ from certune import _wording as wording
 from certune._atomic import atomic_path
 from certune._record import storage
 from certune._record.record import Record
-from certune._report import outlook, panels, recipe, sentences
+from certune._report import figures, outlook, panels, predictions, recipe, sentences
 from certune._report.terminal import plain
 
 
@@ -48,6 +48,8 @@ def _rendered(template: str, record: Record, losses: pl.DataFrame) -> str:
             panels=panels,
             outlook=outlook,
             recipe=recipe,
+            predictions=predictions,
+            figures=figures,
         )
     )
 

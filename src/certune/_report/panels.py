@@ -165,16 +165,17 @@ def statements(record: Record) -> list[Row]:
             if (rate := certificate.gain[name].win_rate)
         ),
         *([("Tail", certificate.tail, False, held_out)] if certificate.tail else []),
+        *([("Coverage", certificate.coverage, True, held_out)] if certificate.coverage else []),
         ("Regret", certificate.regret, False, f"{held_out} It compares with the α in the box only."),
         ("Uniform bound on the risk", certificate.uniform.risk, False, tuning),
         ("Excess risk", certificate.uniform.excess, False, f"{tuning} It also needs a global search."),
     ]
     rows = []
     for title, statement, from_below, needs in listed:
-        bound = None
+        bound, is_weak = None, sentences.is_weak(statement, certificate)
         if (value := statement.certified) is not None:
             bound = f"at least {at_least(value)}" if from_below else f"at most {at_most(value)}"
-        rows.append({**asdict(statement), "title": title, "bound": bound, "needs": needs})
+        rows.append({**asdict(statement), "title": title, "bound": bound, "needs": needs, "is_weak": is_weak})
     return rows
 
 

@@ -9,6 +9,7 @@ from certune._flags.flag import Flags, Keywords, Written
 from certune._flags.models import ANY_MODEL, MODELS
 from certune._flags.table import CONFIGURING, DELTA, READING, ROLES, TUNING
 from certune._record.record import Record
+from certune._record.view import plain
 
 
 def command(record: Record) -> list[str]:
@@ -56,7 +57,8 @@ def python_call(record: Record) -> list[str]:
 
 
 def _given(record: Record, flags: Flags) -> Keywords:
-    return {flag.keyword: getattr(record.settings, flag.keyword) for flag in flags}
+    settings = plain(record.settings)
+    return {flag.keyword: settings[flag.keyword] for flag in flags}
 
 
 def _keywords(options: Mapping[str, Any]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from certune._record.certificate import Certificate, Gain
+from certune._record.certificate import Certificate, Gain, Statement
 from certune._record.record import Record
 from certune._wording import about, at_least, at_most, confidence, counted, is_rounding
 
@@ -84,12 +84,12 @@ def gain_cells(gain: Gain) -> tuple[str, str]:
     return certified, f"{about(interval[0], 3)} to {about(interval[1], 3)}" if interval else ""
 
 
-def claims(record: Record) -> list[str]:
+def claims(record: Record, *, weak: bool = True) -> list[str]:
     """The certificate's statements. Each holds with the stated probability on its own."""
     certificate = record.certificate
     risk, draw = certificate.risk, certificate.draw
     if risk.status == "not_made":
-        return [risk.reason, *_further_claims(certificate)]
+        return [risk.reason, *_further_claims(certificate, weak)]
     sure = f"With {confidence(risk.delta)} confidence"
     if risk.certified is not None:
         sentences = [
@@ -97,7 +97,7 @@ def claims(record: Record) -> list[str]:
         ]
     else:
         sentences = [f"The bound on the expected loss is vacuous: {risk.reason}"]
-    return [*sentences, *_gains(record, sure), *_further_claims(certificate)]
+    return [*sentences, *_gains(record, sure), *_further_claims(certificate, weak)]
 
 
 def _gains(record: Record, sure: str) -> list[str]:
@@ -118,14 +118,28 @@ def _joined(parts: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
-def _further_claims(certificate: Certificate) -> list[str]:
+def is_weak(statement: Statement, certificate: Certificate) -> bool:
+    """Whether it was not made, or is a uniform statement that says less than the held-out risk."""
+    risk, uniform = certificate.risk.certified, certificate.uniform
+    if risk is not None and statement is uniform.risk and statement.certified is not None:
+        return statement.certified >= risk
+    is_uniform = statement is uniform.risk or statement is uniform.excess
+    return statement.status == "not_made" or (
+        is_uniform and risk is not None and statement.status == "vacuous"
+    )
+
+
+def _further_claims(certificate: Certificate, weak: bool) -> list[str]:
     sentences, uniform = [], certificate.uniform
     for title, statement in (
-        *[("Tail", tail) for tail in [certificate.tail] if tail],
+        ("Intervals", certificate.coverage),
+        ("Tail", certificate.tail),
         ("Regret", certificate.regret),
         ("Uniform bound", uniform.risk),
         ("Excess risk", uniform.excess),
     ):
+        if statement is None or (not weak and is_weak(statement, certificate)):
+            continue
         if statement.status == "certified":
             sentences.append(f"{title} ({confidence(statement.delta)}): {_continued(statement.reason)}")
         elif statement.status == "vacuous":

@@ -3,15 +3,17 @@
 import io
 import unicodedata
 
+import polars as pl
 from msgspec import UNSET
 from rich.console import Console, Group, RenderableType
+from rich.markup import escape
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from certune._record.record import Record
-from certune._report import sentences
-from certune._wording import about
+from certune._report import predictions, sentences
+from certune._wording import about, counted
 
 WIDTH = 100
 _MOST_HYPERPARAMETERS = 24
@@ -32,6 +34,7 @@ def screen(record: Record) -> RenderableType:
         claims.add_row("-", plain(claim))
     blocks: list[list[RenderableType]] = [
         [plain(sentences.headline(record), "bold"), *map(plain, sentences.data_notes(record))],
+        [plain(" ".join(predictions.summary(record)))] if record.overview else [],
         [_alphas(record)],
         [_losses(record)] if held_out else [],
         [
@@ -53,9 +56,37 @@ def screen(record: Record) -> RenderableType:
     )
 
 
-def as_text(record: Record, width: int = WIDTH) -> str:
+def as_text(record: Record) -> str:
+    return _text(screen(record))
+
+
+def backtest_text(record: Record, periods: pl.DataFrame, level: float, caveat: str) -> str:
+    """A column for each period."""
+    names = [" to ".join(dict.fromkeys(ends)) for ends in zip(periods["from"], periods["to"], strict=True)]
+    table, losses = (
+        _table(record.description.loss, *map(escape, (plain(name).plain for name in names))),
+        periods.columns[5:],
+    )
+    labels = {
+        "coverage": f"rows in the {100 * level:g}% intervals",
+        "width": "their mean width",
+        **record.methods,
+    }
+    for name in losses:
+        cells = (f"{each:.1%}" if name == "coverage" else about(each) for each in periods[name])
+        table.add_row(plain(labels.get(name, f"your {name}")), *cells)
+    table.add_row("instances", *(f"{each:,}" for each in periods["instances"]))
+    left_out = int(periods["unscored_rows"].sum())
+    notes = [f"Not scored: {counted(left_out, 'row')} of instances that have no earlier ones."] * bool(
+        left_out
+    )
+    title = "Each period was forecast by a model that was tuned and fitted on the rows before it."
+    return _text(Group(title, "", table, "", *notes, caveat))
+
+
+def _text(content: RenderableType) -> str:
     stream = io.StringIO()
-    Console(file=stream, width=width, color_system=None, force_jupyter=False).print(screen(record))
+    Console(file=stream, width=WIDTH, color_system=None, force_jupyter=False, emoji=False).print(content)
     return "\n".join(line.rstrip() for line in stream.getvalue().splitlines())
 
 

@@ -1,55 +1,54 @@
 """Every instance's own model, fitted with a result's hyperparameters."""
 
 import warnings
-from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from scipy import sparse
 
+from certune import _options
 from certune._arrays import Floats
-from certune._data.array_source import listed_entries, real_numbers, stacked
-from certune._data.dataset import Features
 from certune._data.instances import Instances
-from certune._data.labelled import column_names, common_names
-from certune._data.labels import as_number
-from certune._data.new_rows import TO_PREDICT, NewRows
+from certune._data.labelled import column_names
+from certune._data.matching import Ids, places_among
+from certune._data.new_rows import NewRows
 from certune._data.source import Ranges
-from certune._data.usual import unlike
 from certune._errors import InputError
 from certune._io import Table, frame_table
-from certune._linear.fits import InstanceModels, RowSolution
+from certune._linear.fits import InstanceModels
+from certune._record import saved_models, storage
 from certune._record.settings import DataSettings
+from certune._record.view import View
+from certune._threads import interruptible
+from certune._tuning import intervals, later
+from certune._tuning.monitor import Monitoring, Watch, watched
+from certune._tuning.overview import spreads
+from certune._tuning.predicting import Wanted, as_classes, beside
 from certune._wording import counted
+
+if TYPE_CHECKING:
+    from certune._tuning.result import Result
 
 
 class Fitted:
-    """What `Result.fit` returns."""
+    """What `Result.fit` returns. docs/deploy.md describes it."""
 
     def __init__(
-        self,
-        solution: RowSolution,
-        models: InstanceModels,
-        columns: list[str],
-        data: DataSettings,
-        ranges: Ranges,
+        self, result: "Result", models: InstanceModels, columns: list[str], data: DataSettings, ranges: Ranges
     ) -> None:
         """`data` describes the rows that were fitted. For arrays, `columns` are the order of a matrix's."""
-        self._name, self._preprocessing = solution.problem.name, solution.preprocessing
-        self._request = replace(solution.preprocessing.request(), ranges=ranges)
-        self._models, self._ids = models, models.ids
-        self._columns, self._data = columns, data
+        self.result = result
+        """What was tuned, with its certificate."""
+        self._request = replace(result._row_solution().preprocessing.request(), ranges=ranges)
+        self._models, self._columns, self._data = models, columns, data
+        self._watch: Watch | None = None
 
     def __repr__(self) -> str:
-        return f"<Fitted: a {self._name} model for each of {counted(len(self._ids), 'instance')}>"
-
-    def coefficients(self) -> pl.DataFrame:
-        """A row for each instance: its id, its coefficients in the data's own units, and "(intercept)"."""
-        names, values = self._models.coefficients()
-        return _beside(self._ids, zip(names, map(pl.Series, values.T), strict=True))
+        return f"<Fitted: a {self.result._record.model} model for each of {counted(len(self._models.ids), 'instance')}>"
 
     def predict(self, frame: Any) -> NDArray[Any]:
         """A prediction for each row, in order: a number, the SVM's class, or the positive class's probability.
@@ -58,100 +57,160 @@ class Fitted:
         for each instance, or one for all. A row with a missing feature, or whose instance was not fitted,
         gets NaN (None for a class in text) and a warning, unless the model is `Hierarchical`.
         """
-        return self._as_predictions(self._scores_of(frame))
+        scores, classes = self._scores(self._wanted(frame)), self._request.classes
+        means = self._models.means(scores)
+        return means if means is not None else as_classes(scores, classes) if classes else scores
 
     def decision_function(self, frame: Any) -> Floats:
         """As `predict`, but a classifier gives its score, which is above zero for the positive class."""
-        return self._scores_of(frame)
+        return self._scores(self._wanted(frame))
 
-    def _scores_of(self, frame: Any) -> Floats:
+    def predict_interval(self, frame: Any, level: float = 0.9) -> Floats:
+        """Each row's lower and upper limit, as (rows, 2). A warning says where they are only approximate."""
+        limits, notes = self._limits(self._wanted(frame), level)
+        for note in notes:
+            warnings.warn(note, stacklevel=2)
+        return limits
+
+    def coefficients(self, errors: bool = False, *, like: Any = None) -> Any:
+        """A row for each instance: its id, its coefficients in the data's own units, and "(intercept)".
+
+        Args:
+            errors: Add each coefficient's approximate standard error.
+            like: A data frame with the id columns. The answer is then of its kind, with its instances and its
+                types of id. Otherwise it is a Polars frame, with ids as text.
+        """
+        names, values = self._models.coefficients()
+        columns = list(zip(names, values.T, strict=True))
+        if _options.flag("errors", errors):
+            if (found := self._models.errors()) is None:
+                raise InputError(
+                    "Standard errors are for Hierarchical, and for Ridge with at most 128 features whose instances "
+                    "have rows of their own."
+                )
+            columns += zip((f"{name} (approximate error)" for name in names), found.T, strict=True)
+        table = beside(self._models.ids, columns)
+        return table if like is None else self._like(table, like)
+
+    def effects(self) -> pl.DataFrame:
+        """Each feature's mean coefficient over the instances, and its approximate standard deviation across them."""
+        names, values, _, spread = spreads(self._models)
+        return pl.DataFrame({"feature": names, "mean": values.mean(axis=0), "spread": spread})
+
+    def score(self, rows: Any) -> View:
+        """The `loss`, `clipped_loss` and the 90% intervals' `coverage` on later rows, averaged by instance."""
+        return View(later.scored(self.result._record, self._later(rows, split=False)))
+
+    def update(self, rows: Any) -> Self:
+        """Take in new rows, of known instances or new ones, without the old rows. Nothing is tuned again."""
+        new = self._later(rows, split=False)
+        with interruptible():
+            self._models = self._models.updated(new.data, new.instance)
+        return self
+
+    def monitor(
+        self, rows: Any, by: str | None = None, *, delta: float | None = None, restart: bool = False
+    ) -> Monitoring:
+        """Watch whole later periods for losses that have left the certified bound. It goes on from the last call.
+
+        Args:
+            by: The column of periods. By default, the result's order.
+            delta: The chance of ever raising a false alarm. By default, the certificate's.
+            restart: Forget the periods that were watched before.
+        """
+        record = self.result._record
+        watch = Watch.start(record, by, delta, None if _options.flag("restart", restart) else self._watch)
+        self._watch = watched(record, self._later(rows, split=True), watch)
+        return Monitoring(self._watch)
+
+    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Write the models beside their result, in the folder `path`. `certune.load` opens them."""
+        storage.require_writable(path, _options.flag("overwrite", overwrite))
+        header = saved_models.Header(
+            ids=self._models.ids.to_dict(as_series=False),
+            columns=self._columns,
+            data=self._data,
+            ranges={name: tuple(map(float, each)) for name, each in self._request.ranges.items()},
+        )
+        # The record comes last: until it changes, an earlier one still finds its own models.
+        saved_models.write(path, self.result._record, header, self._models.arrays())
+        self.result.save(path, overwrite=True)
+        if self._watch:
+            self._watch.write(storage.beside(path, "monitor.json"))
+
+    def _wanted(self, frame: Any) -> Wanted:
         if isinstance(frame, Instances):
             raise InputError("predict takes the table or the arrays of rows to predict, not Instances.")
-        one_design = self._data.kind != "table" and self._ids.columns[0] not in (column_names(frame) or ())
-        if one_design or isinstance(frame, np.ndarray | list | tuple) or sparse.issparse(frame):
-            scores, gaps = self._array_scores(frame)
-        else:
-            scores, gaps = self._table_scores(self._read(frame_table(frame)))
-        for gap in gaps:
-            warnings.warn(gap, stacklevel=3)
-        return scores
-
-    def _prediction_table(self, table: Table) -> tuple[pl.DataFrame, list[str]]:
-        """Each row's id and prediction, and a classifier's score."""
-        scores, gaps = self._table_scores(new := self._read(table))
-        numbers = pl.Series(scores, nan_to_null=True)
-        columns = [("prediction", numbers)]
-        if (means := self._models.means(scores)) is not None:
-            columns = [("prediction", pl.Series(means))]
-        elif classes := self._preprocessing.classes:
-            labels = (numbers > 0).replace_strict(
-                {False: classes.negative, True: classes.positive}, return_dtype=pl.String
-            )
-            columns = [("prediction", labels), ("score", numbers)]
-        return _beside(new.ids, columns), gaps
-
-    def _read(self, table: Table) -> NewRows:
-        return NewRows.read(table, self._request, self._ids, self._data)
-
-    def _table_scores(self, new: NewRows) -> tuple[Floats, list[str]]:
-        """The scores, and notes on the table and on why some are NaN."""
-        features, instance = new.features, new.instance
-        if self._models.predicts_unseen:
-            return self._models.scores(features, np.arange(len(instance)), instance), new.notes
-        rows = np.flatnonzero(new.complete & (instance >= 0))
-        scores = np.full(len(instance), np.nan)
-        scores[rows] = self._models.scores(features, rows, instance[rows])
-        return scores, [*new.notes, *new.unpredicted()]
-
-    def _array_scores(self, matrices: Any) -> tuple[Floats, list[str]]:
-        """Shaped like the targets: (instances, rows), (rows, instances) for one design, or else end to end."""
-        sources, count = self._preprocessing.sources, len(self._ids)
-        shared = len(getattr(matrices, "shape", ())) == 2
-        entries = [matrices] if shared else matrices
-        numbers, counts = stacked("The features", entries, 2)
-        if self._data.kind == "table":
+        ids, is_table = self._models.ids, self._data.kind == "table"
+        one_design = not is_table and ids.columns[0] not in (column_names(frame) or ())
+        if not (one_design or isinstance(frame, np.ndarray | list | tuple) or sparse.issparse(frame)):
+            wanted = Wanted.of_table(self._read(frame_table(frame)), self._models.predicts_unseen)
+        elif is_table:
             raise InputError(
                 "These models were fitted on a table, so predict needs a table with the same columns."
             )
-        if numbers.shape[1] != len(self._columns) or not (shared or len(counts) == count):
+        else:
+            wanted = Wanted.of_arrays(frame, self._request, self._columns, len(ids))
+        for note in wanted.notes:
+            warnings.warn(note, stacklevel=3)
+        return wanted
+
+    def _read(self, table: Table) -> NewRows:
+        return NewRows.read(table, self._request, self._models.ids, self._data)
+
+    def _scores(self, wanted: Wanted) -> Floats:
+        return wanted.laid_out(self._models.scores(wanted.features, wanted.rows, wanted.instance))
+
+    def _limits(self, wanted: Wanted, level: float) -> tuple[Floats, list[str]]:
+        level = _options.share("level", level)
+        if (predictive := self._models.predictive(wanted.features, wanted.rows, wanted.instance)) is None:
             raise InputError(
-                f"predict needs a matrix of {len(self._columns):,} columns for each of {count:,} instances, "
-                f"not {len(counts):,} with {numbers.shape[1]:,}."
+                "Classes have no prediction intervals. Hierarchical's binomial family gives probabilities."
             )
-        common_names("The features", listed_entries(entries), self._columns)
-        numbers = real_numbers("The features", numbers)[:, [self._columns.index(name) for name in sources]]
-        sizes = np.repeat(counts, count) if shared else counts
-        rows = np.tile(np.arange(numbers.shape[0]), count if shared else 1)
-        features = Features(sources, numbers)
-        scores = self._models.scores(features, rows, np.repeat(np.arange(count), sizes))
-        if shared:
-            scores = scores.reshape(count, -1).T
-        elif isinstance(matrices, np.ndarray) and matrices.ndim == 3:
-            scores = scores.reshape(count, -1)
-        return scores, unlike(self._request.ranges, {}, features, np.arange(numbers.shape[0]), TO_PREDICT)
+        limits, notes = intervals.labelled_limits(
+            predictive, self.result._record.intervals, level, wanted.instance < 0
+        )
+        return np.stack([wanted.laid_out(each) for each in limits.T], axis=-1), notes
 
-    def _as_predictions(self, scores: Floats) -> NDArray[Any]:
+    def _prediction_table(
+        self, table: Table, level: float | None, carry: bool
+    ) -> tuple[pl.DataFrame, list[str]]:
+        """Each row's id or all its columns, its prediction, and its limits or a classifier's score."""
+        new = self._read(table)
+        wanted = Wanted.of_table(new, self._models.predicts_unseen)
+        scores, notes = self._scores(wanted), wanted.notes
+        columns: list[tuple[str, Any]] = [("prediction", scores)]
         if (means := self._models.means(scores)) is not None:
-            return means
-        if (classes := self._preprocessing.classes) is None:
-            return scores
-        labels: list[Any] = [classes.negative, classes.positive]
-        numbers, absent = [as_number(label) for label in labels], None
-        if None not in numbers:
-            whole = all(label.lstrip("-").isdecimal() and len(label) < 16 for label in labels)
-            labels, absent = list(map(int, labels)) if whole else numbers, np.nan
-        elif sorted(label.lower() for label in labels) == ["false", "true"]:
-            labels = [label.lower() == "true" for label in labels]
-        # The labels keep their own type unless some row has no prediction.
-        gaps = np.isnan(scores)
-        return np.array([*labels, absent] if gaps.any() else labels)[np.where(gaps, 2, scores > 0)]
+            columns = [("prediction", means)]
+        elif classes := self._request.classes:
+            labels = {False: classes.negative, True: classes.positive}
+            is_positive = pl.Series(scores, nan_to_null=True) > 0
+            columns = [
+                ("prediction", is_positive.replace_strict(labels, return_dtype=pl.String)),
+                ("score", scores),
+            ]
+        if level is not None:
+            limits, approximate = self._limits(wanted, level)
+            columns, notes = (
+                [*columns, *zip(("lower", "upper"), limits.T, strict=True)],
+                [*notes, *approximate],
+            )
+        return beside(table.as_stored() if carry else new.ids, columns), notes
 
+    def _later(self, rows: Any, *, split: bool) -> later.Later:
+        return later.read(self.result, self.result._described(rows, split=split), self._models, self._data)
 
-def _beside(ids: pl.DataFrame, columns: Iterable[tuple[str, pl.Series]]) -> pl.DataFrame:
-    """The ids and then the columns, whose names give way to any that are taken."""
-    table = ids.to_dict()
-    for name, values in columns:
-        while name in table:
-            name += "_"
-        table[name] = values
-    return pl.DataFrame(table)
+    def _like(self, table: pl.DataFrame, like: Any) -> Any:
+        import narwhals as nw
+
+        if not nw.dependencies.is_into_dataframe(like):
+            raise InputError(f"like must be a pandas, Polars or Arrow table, not {type(like).__name__}.")
+        own, ids, frame = frame_table(like), self._models.ids, nw.from_native(like, eager_only=True)
+        names = [own.resolve(name) for name in ids.columns]
+        theirs = Ids(own.load(ids=ids.columns), [own.zones.get(name) for name in names])
+        first = places_among(theirs, Ids(ids, self._data.id_zones()))
+        kept = frame[:, [at for at, each in enumerate(frame.columns) if str(each).strip() in names]]
+        values = table.filter(first >= 0).get_columns()[ids.width :]
+        kept = nw.maybe_reset_index(kept[first[first >= 0]])
+        added = nw.from_dict({each.name: each.to_numpy() for each in values}, backend=frame.implementation)
+        return nw.concat([kept, added], how="horizontal").to_native()

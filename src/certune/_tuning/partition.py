@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
+from certune._arrays import Flags, Hashes
 from certune._data import hashing
 from certune._data.instance_set import InstanceSet
 from certune._errors import InputError
@@ -11,6 +13,16 @@ from certune._record.record import Counts
 from certune._record.settings import Settings
 
 HELD_OUT_SAMPLE = 1000
+
+
+def draw_hashes(keys: pl.Series, seed: int) -> Hashes:
+    return hashing.stable_hashes(keys, seed, "draws")
+
+
+def is_tuning(hashes: Hashes, holdout: float) -> Flags:
+    """A draw's side depends on its own id, so adding data moves none. The first always tunes."""
+    tunes: Flags = (hashes < (1 - holdout) * 2.0**64) | (hashes == hashes.min())
+    return tunes
 
 
 @dataclass(frozen=True)
@@ -40,14 +52,11 @@ class Partition:
                 "The data has one instance only, and tuning is across many. Check the instance columns."
             )
         data = everything.require_usable()
-        hashes = hashing.stable_hashes(data.draw_keys(), seed, "draws")
-        within = (
-            (hashing.stable_hashes(hashing.keys(data.ids), seed, "draws"),) if data.units is not None else ()
-        )
+        hashes = draw_hashes(data.draw_keys(), seed)
+        within = (draw_hashes(hashing.keys(data.ids), seed),) if data.units is not None else ()
         order = np.lexsort((*within, hashes))
         hashes = hashes[order]
-        # A draw's side depends on its own id, so adding data moves none. The first always tunes.
-        tunes = (hashes < (1 - holdout) * 2.0**64) | (hashes == hashes[0])
+        tunes = is_tuning(hashes, holdout)
         rank = np.cumsum(np.append(True, hashes[1:] != hashes[:-1]))
         return cls(
             data.take(order[tunes]),

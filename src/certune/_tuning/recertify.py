@@ -17,7 +17,7 @@ from certune._record.record import Recertified
 from certune._search.learner import Solution
 from certune._search.runners import runner_for
 from certune._threads import interruptible
-from certune._tuning import ledger
+from certune._tuning import ledger, row_checks
 from certune._tuning.assessment import Assessment
 from certune._tuning.partition import HELD_OUT_SAMPLE
 from certune._wording import at_least, at_most, confidence
@@ -46,6 +46,7 @@ def recertified(
     with interruptible():
         assessment.run(threads, lambda same: same)
         unlike = solution.warnings(data.spaced(HELD_OUT_SAMPLE), "held-out")
+        rows = row_checks.afresh(record, solution, reader, data, delta, threads)
     skipped, statements = (
         everything.take(~everything.usable()),
         assessment.statements(delta, now.independent, record.tuning),
@@ -60,11 +61,14 @@ def recertified(
             **asdict(statements),
             regret=not_made(Regret, "No global search was run on these draws.", delta, draws),
             uniform=withdrawn if change else old.uniform,
+            coverage=rows.coverage,
             look=len(record.recertified) + 2,
         ),
         instances=replace(record.instances, held_out=len(data), skipped=len(skipped)),
         held_out=assessment.losses(),
         warnings=[*change, *copies, *data.warnings, *assessment.warnings(), *unlike],
+        overview=rows.overview,
+        intervals=rows.intervals,
         dropped=ledger.dropped(everything),
         recertified=[*record.recertified, Recertified(now, everything.fingerprint())],
     )
@@ -74,7 +78,8 @@ def recertified(
         ledger.entries(data, "held_out", assessment.scores, list(record.methods), record.losses),
         ledger.entries(skipped, "skipped", {}, list(record.methods), record.losses),
     ]
-    return storage.sealed(record, pl.concat(tables, how="diagonal"), stored.fields)
+    unknown = {key: value for key, value in stored.fields.items() if key not in record.__struct_fields__}
+    return storage.sealed(record, pl.concat(tables, how="diagonal"), unknown)
 
 
 def _refutation(old: Certificate, assessment: Assessment, delta: float) -> list[str]:

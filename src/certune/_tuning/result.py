@@ -6,9 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from certune import _catalogue, _options, _progress
-from certune._data.alike import require_same_roles
+from certune import _options, _progress
+from certune._data.instance_set import InstanceSet
 from certune._data.instances import Instances
+from certune._data.reading import RowReader
 from certune._data.table_source import Roles
 from certune._data.usual import ranges_of
 from certune._errors import InputError, listed
@@ -79,26 +80,13 @@ class Result:
         `new_data` is `Instances`, or a table with the columns that were used for tuning. All its rows are
         fitted, unless `training_only` leaves out those that validate.
         """
-        solution = self._row_solution()
-        instances = self._described(new_data, split=training_only)
-        reader = solution.reader(instances, self._record.settings.data)
-        threads = thread_count(threads)
+        solution, instances = self._row_solution(), self._described(new_data, split=training_only)
+        reader, data = self._read(instances, "training", threads, training_only=training_only)
         with interruptible():
-            data = reader.read(runner_for(None, threads))
-        data = data.take((data.sizes()[0] if training_only else data.counts) > 0)
-        if not len(data):
-            raise InputError("The data has no rows to fit.")
-        with interruptible():
-            models = solution.fit(data, threads, training_only=training_only)
-        notes = [*data.warnings, *solution.warnings(data.spaced(HELD_OUT_SAMPLE), "training")]
-        if data.dropped_rows:
-            lost = counted(data.dropped_rows, "training row")
-            notes.append(f"{lost} dropped for a value missing in {listed(data.dropped)}.")
-        for note in notes:
-            _progress.warn(note)
+            models = solution.fit(data, thread_count(threads), training_only=training_only)
         # The first release saved no ranges, and then the rows that were fitted stand in for the pilot.
         ranges = reader.request.ranges or ranges_of(data.spaced(HELD_OUT_SAMPLE).gather())
-        return Fitted(solution, models, instances.columns, reader.settings, ranges)
+        return Fitted(self, models, instances.columns, reader.settings, ranges)
 
     def estimator(self) -> Any:
         """An unfitted scikit-learn estimator for one instance, with the tuned alpha and the preprocessing."""
@@ -117,6 +105,28 @@ class Result:
         return Result(
             recertified(self._stored, solution, fresh, delta, thread_count(threads), client), solution
         )
+
+    def _read(
+        self, instances: Instances, whose: str, threads: int | None = None, *, training_only: bool = False
+    ) -> tuple[RowReader, InstanceSet]:
+        """The instances that have rows, with warnings where those are unlike the tuning data."""
+        solution = self._row_solution()
+        reader = solution.reader(instances, self._record.settings.data)
+        with interruptible():
+            data = reader.read(runner_for(None, thread_count(threads)))
+        data = data.take((data.sizes()[0] if training_only else data.counts) > 0)
+        if not len(data):
+            raise InputError(
+                "The data has no rows to fit." if whose == "training" else "The data has no complete row."
+            )
+        notes = [*data.warnings, *solution.warnings(data.spaced(HELD_OUT_SAMPLE), whose)]
+        if data.dropped_rows:
+            notes.append(
+                f"{counted(data.dropped_rows, f'{whose} row')} dropped for a value missing in {listed(data.dropped)}."
+            )
+        for note in notes:
+            _progress.warn(note)
+        return reader, data
 
     def _solution(self) -> Solution:
         if self._source is None:
@@ -152,22 +162,3 @@ class Result:
             if isinstance(data, Instances)
             else Instances.from_frame(data, **self._table_options(split=split))
         )
-
-
-def load(path: str | Path, *, model: Tunable | None = None) -> Result:
-    """Open a saved result. Nothing that it names is imported or run, so a model of your own comes as `model`."""
-    stored = storage.read(path)
-    record, data = stored.record, stored.record.settings.data
-    if record.settings.model is None:
-        return Result(stored, model)
-    try:
-        solution = (
-            _catalogue.model_class(record.model)._rebuilt(record.settings.model)._saved_solution(record)
-        )
-        if not record.certificate.floor < record.certificate.clip:
-            raise ValueError("H is not above the least loss")
-        if isinstance(solution, RowSolution):
-            require_same_roles(data, data, solution.preprocessing.classes)
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise storage.damaged(storage.files(path)[0], f"its parts do not fit together ({error})") from None
-    return Result(stored, solution)

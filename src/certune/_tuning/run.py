@@ -11,12 +11,13 @@ from msgspec.structs import asdict, replace
 from certune._certify.clusters import cluster_warnings
 from certune._certify.statements import draw_means, not_made
 from certune._certify.uniform import no_uniform_statements
+from certune._data.reading import Reader
 from certune._errors import InputError
 from certune._record import record, storage
 from certune._record.certificate import Certificate, Regret, Uniform
-from certune._record.settings import DataSettings, SavedSettings
+from certune._record.settings import SavedSettings
 from certune._search.learner import Solution, Tuned, Tuning
-from certune._tuning import ledger
+from certune._tuning import ledger, row_checks
 from certune._tuning.assessment import DEPENDENT, Assessment
 from certune._tuning.counted import Counted
 from certune._tuning.partition import Partition
@@ -31,8 +32,9 @@ if TYPE_CHECKING:
 class Run:
     """`result` may be called at any time, and reports what `assess` has done so far."""
 
-    def __init__(self, found: list[Tuned], tuning: Tuning, partition: Partition, data: DataSettings) -> None:
+    def __init__(self, found: list[Tuned], tuning: Tuning, partition: Partition, reader: Reader) -> None:
         assert tuning.clip is not None
+        self._reader, data = reader, reader.settings
         self._tuning, self._partition, self._data, self._clip = tuning, partition, data, tuning.clip
         instances = tuning.instances
         scores = [Scores.of_folds(each.fold_losses, instances.split.folds, self._clip) for each in found]
@@ -52,6 +54,7 @@ class Run:
         self._means = self._scores.summary(instances, self._clip)
         self._diagnostics: record.Diagnostics | None = None
         self._proof: Proof | None = None
+        self._rows = row_checks.RowChecks()
 
     def _described(self, solution: Solution) -> record.Description:
         own = solution.describe(len(self._tuning.instances))
@@ -66,6 +69,14 @@ class Run:
         tuning = self._tuning
         self._assessment.run(tuning.threads, lambda solution: solution.finished(tuning))
         self._diagnostics = self._best.diagnose(self._partition.some_held_out)
+        self._rows = row_checks.after_tuning(
+            self._assessment.solution,
+            self._reader,
+            tuning.instances,
+            self._partition.held_out,
+            tuning.settings.delta,
+            tuning.threads,
+        )
         if tuning.settings.prove is not None and self._data.independent:
             self._prove(tuning.settings.prove)
 
@@ -114,6 +125,8 @@ class Run:
             tuning=record.TuningLosses(**asdict(self._means), moves=best.moves),
             compared=self._compared,
             diagnostics=self._diagnostics,
+            overview=self._rows.overview,
+            intervals=self._rows.intervals,
             baselines=saved.baselines,
             structure=self._counted.saved_structure(),
             preprocessing=saved.preprocessing,
@@ -138,6 +151,7 @@ class Run:
             **asdict(statements),
             draw="instance" if held_out.units is None else "unit",
             population=f"instances with {held_out.split.rule}",
+            coverage=self._rows.coverage,
             regret=self._proof.regret if self._proof else unproved,
             uniform=self._uniform() if self._data.independent else no_uniform_statements(DEPENDENT, delta, 0),
         )

@@ -14,6 +14,7 @@ from certune._search.journal import Journal
 from certune._search.learner import Learner, Tunable, Tuning
 from certune._search.runners import runner_for
 from certune._threads import interruptible, thread_count
+from certune._tuning import row_checks
 from certune._tuning.checkpoint import open_journal
 from certune._tuning.partition import Partition
 from certune._tuning.result import Result
@@ -119,13 +120,14 @@ def tune(
     )
     try:
         with interruptible():
-            everything.prefetch(*learners[0].samples(tuning), partition.some_held_out)
+            for_rows = row_checks.samples(reader, partition.tuning, partition.held_out)
+            everything.prefetch(*learners[0].samples(tuning), *for_rows, partition.some_held_out)
             found = [each.tune(tuning) for each in learners]
     except KeyboardInterrupt:
         raise Interrupted(tuning.best_so_far(), None) from None
 
     # From here on alpha is fixed, and held-out draws may be looked at.
-    run = Run(found, tuning, partition, reader.settings)
+    run = Run(found, tuning, partition, reader)
     try:
         with interruptible():
             run.assess()

@@ -16,9 +16,11 @@ class Family(ABC):
 
     name: str
     loss = "deviance"
-    objective: str
-    """The LightGBM objective with the same link."""
+    scale: str
+    """The score in words."""
     quadratic = False
+    most_variance, least_noise = 100.0, 0.1
+    """Under a link, instances of one class or of zeros alone would drive the estimates beyond any limit."""
     has_noise = True
     """Whether the targets' variance has a free factor."""
     overdispersed = False
@@ -49,14 +51,19 @@ class Family(ABC):
         mean = self.mean(score)
         return mean - target, self.variance(mean, dispersion)
 
+    def pearson(self, score: Floats, target: Floats, dispersion: float) -> Floats:
+        """The squared residual over the variance."""
+        mean = self.mean(score)
+        return np.square(target - mean) / np.maximum(self.variance(mean, dispersion), 1e-12)
+
     def slope_in_dispersion(self, score: Floats, target: Floats, dispersion: float) -> Floats:
         """∂ℓ′/∂κ."""
         return np.zeros_like(score)
 
 
 class Gaussian(Family):
-    name, objective, quadratic = "gaussian", "regression", True
-    loss = "squared error"
+    name, quadratic, scale = "gaussian", True, "{target}"
+    loss, most_variance, least_noise = "squared error", 1e7, 1e-12
 
     def mean(self, score: Floats) -> Floats:
         return score
@@ -77,7 +84,7 @@ class Gaussian(Family):
 class Binomial(Family):
     """Targets are 0 or 1."""
 
-    name, objective, has_noise = "binomial", "binary", False
+    name, has_noise, scale = "binomial", False, "the log odds of {target}"
 
     def mean(self, score: Floats) -> Floats:
         return 1 / (1 + np.exp(np.minimum(-score, _LARGEST_SCORE)))
@@ -99,7 +106,7 @@ class Binomial(Family):
 class Poisson(Family):
     """Training uses the negative binomial likelihood, with variance μ + κμ². At κ = 0 it is Poisson's."""
 
-    name, objective, overdispersed = "poisson", "poisson", True
+    name, overdispersed, scale = "poisson", True, "the logarithm of {target}"
 
     def mean(self, score: Floats) -> Floats:
         return np.exp(np.minimum(score, _LARGEST_SCORE))

@@ -15,9 +15,9 @@ from certune._data.source import Request, Source
 from certune._errors import InputError
 from certune._linear.hierarchical import encoding as encodings
 from certune._linear.hierarchical import trees
+from certune._linear.hierarchical.fitting import require_solved
 from certune._linear.hierarchical.learned import Learned
 from certune._linear.hierarchical.options import Options
-from certune._linear.hierarchical.posteriors import require_solved
 from certune._linear.hierarchical.solution import NAME, HierarchicalProblem, HierarchicalSolution
 from certune._linear.hierarchical.training import Trainer, pilot_losses
 from certune._record.record import Move, Plain

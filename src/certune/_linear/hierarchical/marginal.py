@@ -18,7 +18,8 @@ from certune._linear.hierarchical.families import Family
 from certune._linear.hierarchical.modes import Curvature, Modes, Prior, Training
 from certune._threads import in_parallel
 
-LEAST_VARIANCE, MOST_VARIANCE = 1e-7, 1e7
+_LEAST_VARIANCE = 1e-7
+_PASSES_WITH_PAIRS = 12
 _FLAT = 1e-8  # the precision of a coefficient that is not shrunk
 
 
@@ -45,7 +46,7 @@ class Estimate:
 class _Sums(NamedTuple):
     centre_pull: Floats
     common_pull: Floats
-    centre_information: Floats  # Σ zzᵀ ⊗ A, as two packed triangles
+    centre_information: Floats  # Σ zzᵀ ⊗ A, on the free entries
     common_information: Floats
     information: Floats
     pulls: Floats
@@ -70,7 +71,21 @@ def _marginal(curvature: Curvature, values: Floats) -> Floats:
     )
 
 
-def _summed(modes: Modes, seed: int) -> _Sums:
+def _centre_information(each: Floats, traits: Floats, free: Flags) -> Floats:
+    """From each instance's A as a packed triangle. Most traits move the intercept alone, and need only its row."""
+    (feature, trait), entry = np.nonzero(free), _unpacking(len(free))
+    moves_slopes = np.append(True, free[1:, 1:].any(axis=0))
+    used, place = traits[:, moves_slopes], (np.cumsum(moves_slopes) - 1)[trait]
+    first, second = np.nonzero(np.tri(used.shape[1], dtype=bool))
+    packed = (used[:, first] * used[:, second]).T @ each
+    information: Floats = packed[_unpacking(used.shape[1])[place][:, place], entry[feature][:, feature]]
+    if not moves_slopes.all():
+        rows = traits[:, free[0]].T @ (traits[:, trait] * each[:, entry[0, feature]])
+        information[: len(rows)], information[:, : len(rows)] = rows, rows.T
+    return information
+
+
+def _summed(modes: Modes, free: Flags, seed: int) -> _Sums:
     rows, stack, curvature, prior = modes.rows, modes.rows.stack, modes.curvature, modes.prior
     width, extent = stack.width, len(prior.common)
     work, explained = lanes.empties((width + 1, width), curvature.grams.shape[1:-1])
@@ -78,7 +93,6 @@ def _summed(modes: Modes, seed: int) -> _Sums:
     count = len(stack.instances)
     each = lanes.separated(curvature.grams[0] - explained, count)
     traits = lanes.separated(rows.traits[0], count)
-    first, second = np.nonzero(np.tri(traits.shape[1], dtype=bool))
     dense, paired = stack.parts(modes.pulls)
     pulls, information = lanes.separated(dense[0], count), each.sum(axis=0)[_unpacking(width)]
     pair_information = np.zeros(extent)
@@ -99,7 +113,7 @@ def _summed(modes: Modes, seed: int) -> _Sums:
     return _Sums(
         pulls.T @ traits,
         modes.residuals.ravel() @ stack.wide if extent else np.empty(0),
-        (traits[:, first] * traits[:, second]).T @ each,
+        _centre_information(each, traits, free),
         curvature.weight.ravel() @ stack.wide.power(2) if extent else np.empty(0),
         information,
         pulls.T @ pulls,
@@ -128,12 +142,17 @@ class Likelihood:
         the given one as if that many instances had shown it. It stops when a pass gains little for each instance.
         """
         anchor = estimate.prior.covariance
-        for done in range(passes):
+        # With pairs a pass is dear, and its information is too noisy for the gain to die away.
+        for done in range(min(passes, _PASSES_WITH_PAIRS) if self.ties.varies.any() else passes):
             modes = self._modes(estimate.prior)
-            parts = in_parallel(lambda each: _summed(each[1], each[0]), enumerate(modes), self.threads)
+            parts = in_parallel(
+                lambda each: _summed(each[1], self.ties.free, each[0]), enumerate(modes), self.threads
+            )
             sums = _Sums(*map(sum, zip(*parts, strict=True)))
             if self.family.has_noise:
-                estimate = replace(estimate, noise=max(float(sums.squares / sums.rows), 1e-12))
+                estimate = replace(
+                    estimate, noise=max(float(sums.squares / sums.rows), self.family.least_noise)
+                )
             last = estimate.prior
             estimate, moved = self._with_centre(estimate, sums, modes)
             if done or pseudo_instances is not None:
@@ -158,12 +177,9 @@ class Likelihood:
     def _with_centre(self, estimate: Estimate, sums: _Sums, modes: list[Modes]) -> tuple[Estimate, float]:
         """A Newton step in B and γ, and MacKay's in their ridges. Also the step's gain in twice the log likelihood."""
         prior, free, tied = estimate.prior, self.ties.free, self.ties.ridges
-        feature, trait = np.nonzero(free)
-        count, shrunk = len(feature), tied >= 0
+        count, shrunk = np.count_nonzero(free), tied >= 0
         ridge = np.append(estimate.ridges, _FLAT)[tied]
-        hessian = sums.centre_information[
-            _unpacking(free.shape[1])[trait][:, trait], _unpacking(len(free))[feature][:, feature]
-        ]
+        hessian = sums.centre_information
         diagonal = np.maximum(np.diag(hessian), 0)
         hessian[np.diag_indices(count)] = diagonal + 1e-10 * diagonal.max() + ridge[:count]
         factor = np.linalg.cholesky(hessian)
@@ -230,7 +246,7 @@ class Likelihood:
             variances = (
                 np.append(np.diag(prior.covariance), prior.variances) * np.clip(ratio, 0.02, 50)[groups]
             )
-            variances = np.clip(variances, LEAST_VARIANCE, MOST_VARIANCE)
+            variances = np.clip(variances, _LEAST_VARIANCE, self.family.most_variance)
             return replace(prior, covariance=np.diag(variances[:width]), variances=variances[width:])
         root = np.linalg.cholesky(prior.covariance)
         whitened = linalg.solve_triangular(root, np.linalg.cholesky(anchor), lower=True)
@@ -240,6 +256,6 @@ class Likelihood:
         mapped = root @ (vectors / np.sqrt(np.maximum(values, 1e-9))) @ vectors.T
         values, vectors = np.linalg.eigh(mapped @ pulls @ mapped.T)
         covariance = (
-            vectors * np.clip(values, max(LEAST_VARIANCE, 1e-10 * values[-1]), MOST_VARIANCE)
+            vectors * np.clip(values, max(_LEAST_VARIANCE, 1e-10 * values[-1]), self.family.most_variance)
         ) @ vectors.T
         return replace(prior, covariance=(covariance + covariance.T) / 2)

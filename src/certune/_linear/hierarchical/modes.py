@@ -89,8 +89,11 @@ class Curvature:
         kernels.solve(self.factors, solved)
         return solved
 
-    def solve(self, vectors: Floats, tolerance: float) -> Floats:
-        """K⁻¹ vectors. With pairs, by conjugate gradients that are preconditioned by the dense part."""
+    def solve(self, vectors: Floats, tolerance: float, enough: Floats | float = 0.0) -> Floats:
+        """K⁻¹ vectors. With pairs, by conjugate gradients that are preconditioned by the dense part.
+
+        They stop when the residual's squared size has fallen by the factor `tolerance`, or below `enough`.
+        """
         stack = self.stack
         if not stack.pairs.nnz:
             return self._preconditioned(vectors)
@@ -98,7 +101,7 @@ class Curvature:
         direction = self._preconditioned(residual)
         size = first = stack.inner(residual, direction)
         for _ in range(_MOST_CG_STEPS):
-            if not (unsolved := size > tolerance * first).any():
+            if not (unsolved := size > np.maximum(tolerance * first, enough)).any():
                 break
             bent = stack.pulls(self.weight * stack.scores(direction)) + penalty_slope(
                 stack, self.prior, direction
@@ -146,9 +149,10 @@ class Modes:
         tolerance: float = 1e-18,
         offset: Floats | float = 0.0,
     ) -> None:
-        self.rows, self.family, self.prior, self._tolerance = rows, family, prior, tolerance
+        self.rows, self.family, self.prior = rows, family, prior
         stack = rows.stack
-        self.weight = rows.weight * np.exp(-prior.decay * rows.age) if prior.decay else rows.weight
+        self.recency = np.exp(-prior.decay * rows.age) if prior.decay else 1.0
+        self.weight = rows.weight * self.recency if prior.decay else rows.weight
         self.scores = rows.shared_scores(prior.centre, prior.common) + (stack.offset + offset)
         self.own = np.zeros((len(self.weight), stack.size))
         direct = family.quadratic and not stack.pairs.nnz
@@ -164,7 +168,7 @@ class Modes:
                 known = rows.grams if family.quadratic and not prior.decay else None
                 self.curvature = Curvature(stack, prior, self.weight * bend, known)
                 size = stack.over_rows(self.weight * (1 + slope * slope))
-            step = self.curvature.solve(downhill, 1e-4)
+            step = self.curvature.solve(downhill, 0 if family.quadratic else 1e-4, 0.01 * tolerance * size)
             self.solved = stack.inner(downhill, step) <= tolerance * size
             if self.solved.all():
                 break
@@ -180,10 +184,9 @@ class Modes:
 
     def squares(self) -> Floats:
         """Each instance's Pearson statistic plus its penalty. Its mean is about φ times the number of rows."""
-        stack, mean = self.rows.stack, self.family.mean(self.scores)
-        variance = np.maximum(self.family.variance(mean, self.prior.dispersion), 1e-12)
-        pearson = stack.over_rows(self.weight * np.square(stack.target - mean) / variance)
-        return pearson + stack.inner(self.own, self.pulls)
+        stack = self.rows.stack
+        pearson = self.family.pearson(self.scores, stack.target, self.prior.dispersion)
+        return stack.over_rows(self.weight * pearson) + stack.inner(self.own, self.pulls)
 
     def gradient(self, slopes: Floats) -> Prior:
         """Of a function of the scores, whose derivative in them is `slopes`. It comes in a prior's shape.
@@ -191,7 +194,7 @@ class Modes:
         With a = K⁻¹Xᵀ slopes, the derivative in the shared scores is c = slopes − WXa, and in Σ it is (Xᵀc)(Λu)ᵀ.
         """
         stack, prior = self.rows.stack, self.prior
-        adjoint = self.curvature.solve(stack.pulls(slopes), self._tolerance)
+        adjoint = self.curvature.solve(stack.pulls(slopes), 1e-8)
         moved = stack.scores(adjoint)
         (dense, paired), (dense_pull, paired_pull) = (
             stack.parts(each) for each in (penalty_slope(stack, prior, adjoint), self.pulls)

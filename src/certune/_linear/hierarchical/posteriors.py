@@ -1,107 +1,38 @@
 """Each instance's posterior under the learned prior, and its predictions."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
 from certune._arrays import Floats, Ints
-from certune._data import hashing
 from certune._data.dataset import Dataset, Features
 from certune._data.instance_set import InstanceSet
-from certune._errors import ConvergenceError, listed
-from certune._linear import lanes
-from certune._linear.fits import InstanceModels
-from certune._linear.hierarchical import pooled, structure
+from certune._linear.fits import InstanceModels, shaped
+from certune._linear.hierarchical import pooled, structure, uncertainty
+from certune._linear.hierarchical.columns import Curve
 from certune._linear.hierarchical.encoding import Encoding, by_feature
 from certune._linear.hierarchical.families import FAMILIES
-from certune._linear.hierarchical.folds import given_folds
+from certune._linear.hierarchical.fitting import Posterior, batches, fitted, joined
 from certune._linear.hierarchical.learned import Learned
-from certune._linear.hierarchical.modes import Modes, Training
-from certune._linear.hierarchical.stack import stacks
+from certune._linear.hierarchical.stack import Panel
+from certune._linear.hierarchical.updates import updated
+from certune._linear.predictive import Predictive
 from certune._memory import check_memory
 from certune._threads import in_parallel
 
-_NOISE_ROWS = 5  # the shared noise counts as this many of an instance's own rows
 _ROWS_AT_A_TIME = 2**15
-
-
-class Posterior(NamedTuple):
-    """A row for each instance, in the encoding's units. The D dense coefficients are about N(mode, noise · K⁻¹)."""
-
-    mode: Floats  # (N, D)
-    precision: Floats  # (N, D (D + 1) / 2): the lower triangle of K = XᵀWX + Λ, row after row
-    noise: Floats  # (N,)
-    traits: Floats  # (N, q)
-    wide: Any  # (N, E) as CSR: how far the instance's wide coefficients are from the common ones
-
-
-def batches(encoding: Encoding, data: Dataset) -> Iterator[Dataset]:
-    return data.chunks(len(by_feature([*encoding.dense, *encoding.traits])) + len(encoding.wide))
-
-
-def require_solved(values: Floats, ids: pl.DataFrame) -> None:
-    """`values` has numbers for each instance, with NaN where a fit failed."""
-    if len(failed := np.flatnonzero(~np.isfinite(values.reshape(len(ids), -1)).all(axis=1))):
-        raise ConvergenceError(
-            "The hierarchical solver did not reach its optimality tolerance on the instances "
-            f"{listed(hashing.names(ids[failed]))}. Look for extreme values in their rows."
-        )
-
-
-def _joined(parts: list[Posterior], order: Ints) -> Posterior:
-    """It empties `parts` field by field, so that no more than one field is held twice."""
-    columns, joined = [list(each) for each in zip(*parts, strict=True)], []
-    parts.clear()
-    place = np.argsort(order)
-    for pieces in columns[:-1]:
-        whole, end = np.empty((len(order), *pieces[0].shape[1:])), len(order)
-        while pieces:
-            piece = pieces.pop()
-            whole[place[end - len(piece) : end]], end = piece, end - len(piece)
-        joined.append(whole)
-    return Posterior._make([*joined, sparse.vstack(columns[-1], format="csr")[order]])
-
-
-def _of_batch(encoding: Encoding, learned: Learned, training_only: bool, batch: Dataset) -> Posterior:
-    panel, prior, family = learned.completed(encoding.panel(batch)), learned.prior, FAMILIES[encoding.family]
-    used: Any = (
-        given_folds(batch).trains.any(axis=0) if training_only else np.ones(len(panel.target), dtype=bool)
-    )
-    parts, all_stacks = [], stacks(panel, encoding.varies)
-    for stack in all_stacks:
-        rows, count = (
-            Training(stack, stack.laid_out(used[None]), np.array(encoding.damping)),
-            len(stack.instances),
-        )
-        modes = Modes(rows, family, prior)
-        require_solved(np.where(modes.solved, 0, np.nan).ravel()[:count], batch.ids[stack.instances])
-        (dense, paired), noise = stack.parts(modes.own), np.ones(modes.solved.shape)
-        if family.has_noise:
-            noise = (modes.squares() + _NOISE_ROWS * learned.noise) / (
-                stack.over_rows(np.sign(rows.weight)) + _NOISE_ROWS
-            )
-        precision = modes.curvature.grams + prior.precision[np.tri(stack.width, dtype=bool)][:, None]
-        in_lanes = (dense + prior.centre @ rows.traits, precision, noise)
-        wide = sparse.csr_array(
-            (paired[0], (stack.pair_owner, stack.pair_feature)), (count, len(prior.common))
-        )
-        own = [lanes.separated(each[0], count) for each in in_lanes]
-        parts.append(Posterior._make([*own, panel.traits[stack.instances], wide]))
-    return _joined(parts, np.argsort(np.concatenate([each.instances for each in all_stacks])))
 
 
 def _of_shard(
     encoding: Encoding, learned: Learned, training_only: bool, data: Dataset, threads: int
 ) -> Posterior:
-    parts = in_parallel(
-        partial(_of_batch, encoding, learned, training_only), batches(encoding, data), threads
-    )
-    return _joined(parts, np.arange(len(data)))
+    work = partial(fitted, encoding, learned, training_only=training_only)
+    return joined(in_parallel(work, batches(encoding, data), threads), np.arange(len(data)))
 
 
 @dataclass(frozen=True)
@@ -118,7 +49,21 @@ class Posteriors(InstanceModels):
         cls, encoding: Encoding, learned: Learned, data: InstanceSet, threads: int, training_only: bool
     ) -> Self:
         parts, order = data.each(partial(_of_shard, encoding, learned, training_only), threads)
-        return cls(encoding, learned, data.ids, _joined(parts, order))
+        return cls(encoding, learned, data.ids, joined(parts, order))
+
+    def updated(self, data: Dataset, instance: Ints) -> Self:
+        """With more rows. `instance` has each one's place among `ids`, or −1 for a new one, which is appended."""
+        encoding, learned, known = self.encoding, self.learned, instance >= 0
+        parts, order, done = [self.posterior], np.arange(len(self.ids)), 0
+        for batch in batches(encoding, data.take(known)) if known.any() else ():
+            places, done = instance[known][done : done + len(batch)], done + len(batch)
+            parts.append(updated(encoding, learned, self.posterior.take(places), batch))
+        if not known.all():
+            parts.append(_of_shard(encoding, learned, False, data.take(~known), 1))
+        order[instance[known]] = len(order) + np.arange(done)
+        order = np.append(order, len(order) + np.arange(done, len(data)))
+        whole = joined(parts, np.arange(len(self.ids) + len(data))).take(order)
+        return replace(self, ids=pl.concat([self.ids, data.take(~known).ids]), posterior=whole)
 
     def coefficients(self) -> tuple[list[str], Floats]:
         encoding, trees, own = self.encoding, self.learned.trees, self.posterior
@@ -139,19 +84,77 @@ class Posteriors(InstanceModels):
         scores = np.empty(len(rows))
         for start in range(0, len(rows), _ROWS_AT_A_TIME):
             part = slice(start, start + _ROWS_AT_A_TIME)
-            scores[part] = self._scores(features, rows[part], instance[part])
+            scores[part] = self._scores(self._panel(features, rows[part], instance[part]), instance[part])
         return scores * self.encoding.scale + self.encoding.shift
 
-    def _scores(self, features: Features, rows: Ints, instance: Ints) -> Floats:
-        learned, own, known = self.learned, self.posterior, instance >= 0
+    def _panel(self, features: Features, rows: Ints, instance: Ints) -> Panel:
         panel = self.encoding.single_rows(features, rows)
-        panel.traits[known] = own.traits[instance[known]]
-        panel = learned.completed(panel)
+        panel.traits[instance >= 0] = self.posterior.traits[instance[instance >= 0], : panel.traits.shape[1]]
+        return self.learned.completed(panel)
+
+    def _scores(self, panel: Panel, instance: Ints) -> Floats:
+        learned, own, known = self.learned, self.posterior, instance >= 0
         scores = np.einsum("rd,rd->r", panel.dense, own.mode[instance]) + panel.wide @ learned.prior.common
         if own.wide.nnz:
             cells = panel.wide.tocoo()
-            scores += np.bincount(cells.row, cells.data * own.wide[instance[cells.row], cells.col], len(rows))
+            scores += np.bincount(
+                cells.row, cells.data * own.wide[instance[cells.row], cells.col], len(known)
+            )
         return np.where(known, scores + panel.offset, pooled.scores(learned.prior, learned.pooled, panel))
 
     def means(self, scores: Floats) -> Floats:
         return FAMILIES[self.encoding.family].mean(scores)
+
+    def predictive(self, features: Features, rows: Ints, instance: Ints) -> Predictive | None:
+        encoding, learned, own = self.encoding, self.learned, self.posterior
+        if encoding.classes:
+            return None
+        scores, leverage = np.empty((2, len(rows)))
+        for part in (slice(start, start + _ROWS_AT_A_TIME) for start in range(0, len(rows), _ROWS_AT_A_TIME)):
+            panel = self._panel(features, rows[part], instance[part])
+            scores[part] = self._scores(panel, instance[part]) * encoding.scale + encoding.shift
+            leverage[part] = uncertainty.leverages(learned, own.precision, panel, instance[part])
+        noise = np.where(instance >= 0, own.noise[instance], learned.noise)
+        return uncertainty.predictive(encoding, learned, self.means(scores), noise, leverage)
+
+    def errors(self) -> Floats:
+        return uncertainty.errors(self.encoding, self.learned, self.posterior.precision, self.posterior.noise)
+
+    @property
+    def scale(self) -> str:
+        return FAMILIES[self.encoding.family].scale
+
+    @property
+    def not_effects(self) -> list[str]:
+        curves = (each for each in self.encoding.blocks if isinstance(each, Curve))
+        return [structure.TREES, *(name for each in curves for name in (each.source, *each.names))]
+
+    def curves(self, features: Features) -> list[str]:
+        """Trees may bend any column."""
+        blocks = self.encoding.blocks
+        bent = [each for each in blocks if isinstance(each, Curve)] + [*blocks] * bool(self.learned.trees)
+        return [
+            *dict.fromkeys(each.source for each in bent if each.source in features.numeric and each.group)
+        ]
+
+    def arrays(self) -> dict[str, Any]:
+        arrays: dict[str, Any] = {}
+        for name, each in self.posterior._asdict().items():
+            parts = ("data", "indices", "indptr") if sparse.issparse(each) else ()
+            arrays |= {f"{name}.{part}": getattr(each, part) for part in parts} or {name: each}
+        return arrays
+
+    @classmethod
+    def restored(
+        cls, encoding: Encoding, learned: Learned, ids: pl.DataFrame, arrays: Mapping[str, Any]
+    ) -> Self:
+        count, width = len(ids), len(learned.prior.covariance)
+        wide = sparse.csr_array(
+            tuple(arrays[f"wide.{part}"] for part in ("data", "indices", "indptr")),
+            (count, len(learned.prior.common)),
+        )
+        wide.check_format()
+        shapes = {"mode": [width], "precision": [width * (width + 1) // 2], "traits": [learned.prior.centre.shape[1]]}
+        shapes |= {"noise": [], "weight": [], "rows": []}
+        fields = {name: shaped(arrays[name], count, *shape) for name, shape in shapes.items()}
+        return cls(encoding, learned, ids, Posterior(**fields, wide=wide))

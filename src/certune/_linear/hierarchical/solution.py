@@ -1,12 +1,13 @@
 """A tuned hierarchical model, with its three baselines."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 import numpy as np
+import polars as pl
 
 from certune import theory
 from certune._arrays import Floats, Ints
@@ -16,9 +17,10 @@ from certune._linear.fits import RowSolution
 from certune._linear.hierarchical import pooled, structure
 from certune._linear.hierarchical.encoding import Encoding
 from certune._linear.hierarchical.families import FAMILIES
+from certune._linear.hierarchical.fitting import batches, require_solved
 from certune._linear.hierarchical.learned import Learned
 from certune._linear.hierarchical.options import Options
-from certune._linear.hierarchical.posteriors import Posteriors, batches, require_solved
+from certune._linear.hierarchical.posteriors import Posteriors
 from certune._linear.hierarchical.scoring import Scoring, alone
 from certune._record.record import Description, Record
 from certune._search.learner import Complexity, FoldScores, Saved
@@ -131,6 +133,13 @@ class HierarchicalSolution(RowSolution):
             return family.deviance(
                 family.link(predictions), np.maximum(target, 0) if data.classes else target
             )
+
+    @property
+    def width(self) -> int:
+        return len(self.problem.learned.prior.covariance)
+
+    def restored(self, ids: pl.DataFrame, arrays: Mapping[str, Any]) -> Posteriors:
+        return Posteriors.restored(self.problem.encoding, self.problem.learned, ids, arrays)
 
     def complexity(self, train_rows: int, validation_rows: int) -> Complexity | None:
         """docs/guarantees.md has the count."""

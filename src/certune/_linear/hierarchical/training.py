@@ -13,12 +13,12 @@ from certune._linear.hierarchical import pooled, structure, trees
 from certune._linear.hierarchical.descent import Descent, Validation, descend
 from certune._linear.hierarchical.encoding import Encoding
 from certune._linear.hierarchical.families import FAMILIES, Family
+from certune._linear.hierarchical.fitting import require_solved
 from certune._linear.hierarchical.folds import search_folds
 from certune._linear.hierarchical.learned import Learned
 from certune._linear.hierarchical.marginal import Estimate, Likelihood, Ties
 from certune._linear.hierarchical.modes import Prior, Training
 from certune._linear.hierarchical.options import Options
-from certune._linear.hierarchical.posteriors import require_solved
 from certune._linear.hierarchical.scoring import Scoring, alone
 from certune._linear.hierarchical.stack import Panel, stacks
 

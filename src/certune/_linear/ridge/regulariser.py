@@ -81,6 +81,9 @@ class Quadratic(Grouped):
             matrices.append((places, matrix))
         return Entries.of(list(self.places(layout).values()), matrices)
 
+    def curvature(self, layout: Layout, alpha: Floats) -> Floats:
+        return self._entries(layout).dense(alpha, len(layout.columns))
+
     def kinds(self, layout: Layout) -> Ints:
         kinds, sources = super().kinds(layout), source_places(layout)
         for penalty in self.penalties.values():

@@ -1,0 +1,54 @@
+"""`certune backtest`."""
+
+from dataclasses import replace
+from typing import Annotated
+
+import typer
+
+from certune._cli.console import showing_progress
+from certune._cli.signature import with_flags
+from certune._flags import table
+from certune._flags.flag import Flag, Flags, Keywords
+from certune._flags.forms import Form
+from certune._flags.models import MODELS, Described, ModelChoice
+
+_EXAMPLE = "Example: certune backtest sales.csv --instance store --target sales --order week"
+_PERIODS = Flags(
+    Flag("origins", Form("N", int), "How many periods to score.", 4),
+    Flag("share", table.SHARE, "The share of the rows, the latest, that these periods hold.", 0.3),
+    Flag("interval", Form("LEVEL", float), "The level of the prediction intervals.", 0.9, fills="level"),
+)
+_MODELS = ModelChoice(*sorted(MODELS, key=lambda name: name != "hierarchical"))
+_ROLES = Flags(*(replace(flag, required=True) if flag.name == "order" else flag for flag in table.ROLES))
+
+
+def register(app: typer.Typer) -> None:
+    app.command(epilog=_EXAMPLE)(with_flags(backtest, config=True))
+
+
+def backtest(
+    data: Annotated[list[str], table.DATA],
+    roles: Annotated[Keywords, _ROLES],
+    periods: Annotated[Keywords, _PERIODS],
+    described: Annotated[list[Described], _MODELS],
+    tuning: Annotated[Keywords, table.TUNING],
+    threads: Annotated[int | None, table.THREADS],
+    as_json: Annotated[bool, table.JSON],
+    quiet: Annotated[bool, table.QUIET],
+    reading: Annotated[Keywords, table.READING],
+) -> None:
+    """Tune at several moments of the past, and score each next period."""
+    from certune import Instances, _catalogue
+    from certune._record.storage import to_json
+    from certune._tuning import automatic
+    from certune._tuning.backtest import backtest as run
+
+    (name, arguments), *others = described
+    as_fit = name == "hierarchical" and not others
+    with showing_progress(quiet):
+        instances = Instances.from_files(data, **({"missing": "fill"} if as_fit else {}) | roles, **reading)
+        if as_fit:
+            instances = automatic.completed(instances, arguments, tuning)
+        models = [_catalogue.model_class(each)._rebuilt(its) for each, its in described]
+        found = run(models, instances, **periods, **tuning, threads=threads)
+    typer.echo(to_json(found.to_dict()) if as_json else found)

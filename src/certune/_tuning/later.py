@@ -1,0 +1,96 @@
+"""Later rows with targets, matched with the instances that were fitted."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from certune import _progress
+from certune._arrays import Floats, Ints
+from certune._certify.statements import draw_means
+from certune._data.dataset import Dataset
+from certune._data.instances import Instances
+from certune._data.matching import Ids, doubtful_pair, places_among
+from certune._data.source import Source
+from certune._errors import InputError, listed
+from certune._linear.fits import InstanceModels, RowSolution
+from certune._record.record import Record
+from certune._record.settings import DataSettings
+from certune._tuning import intervals
+from certune._wording import counted
+
+if TYPE_CHECKING:
+    from certune._tuning.result import Result
+
+
+@dataclass(frozen=True)
+class Later:
+    solution: RowSolution
+    source: Source
+    data: Dataset
+    models: InstanceModels | None
+    instance: Ints  # each one's place among the fitted, or −1
+
+    def known(self, record: Record) -> tuple[Dataset, Ints, Floats]:
+        """The instances that have a model, and for each of their rows that model's place and its loss."""
+        assert self.models is not None
+        if record.settings.loss == "relative":
+            raise InputError(
+                "A relative loss needs the old rows' variance. To score later rows, tune with the absolute one."
+            )
+        data = self.data.take(self.instance >= 0)
+        rows = data.whole()
+        instance = self.instance[self.instance >= 0][rows.instance]
+        scores = self.models.scores(data.features, rows.rows, instance)
+        if (means := self.models.means(scores)) is not None and data.classes:
+            means = means.clip(1e-15, 1 - 1e-15)
+        return data, instance, self.solution.row_losses(data, rows, scores if means is None else means)
+
+
+def read(result: "Result", rows: Instances, models: InstanceModels | None, fitted_on: DataSettings) -> Later:
+    reader, every = result._read(rows, whose="later")
+    data, settings = every.gather(), reader.settings
+    if models is None:
+        return Later(result._row_solution(), reader.source, data, None, np.full(len(data), -1))
+    if data.ids.width != models.ids.width or (not fitted_on.has_ids and len(data) != len(models.ids)):
+        raise InputError(
+            "The new rows must name their instances as the fitted ones did: by the same columns, or ids."
+        )
+    known, new = Ids(models.ids, fitted_on.id_zones()), Ids(data.ids, settings.id_zones())
+    instance = places_among(known, new)
+    if (pair := doubtful_pair(known, new, instance)) and not settings.keeps_apart():
+        raise InputError(
+            f"The new rows have the instance {pair[1]!r}, and the fitted ones have {pair[0]!r}, which may be the same. "
+            "Spell them alike, or name their column under --categorical to keep them apart."
+        )
+    return Later(result._row_solution(), reader.source, data, models, instance)
+
+
+def scored(record: Record, later: Later) -> dict[str, float | None]:
+    if (unknown := later.instance < 0).all():
+        raise InputError(
+            "None of these rows is of an instance that was fitted. For new instances, use result.certify."
+        )
+    if unknown.any():
+        names = listed(later.data.names(np.flatnonzero(unknown)))
+        _progress.warn(
+            f"Left out {counted(int(unknown.sum()), 'instance')} that had no rows before: {names}."
+        )
+    data, instance, losses = later.known(record)
+    rows, coverage = data.whole(), None
+
+    def mean(values: Floats, clip: float = np.inf) -> float:
+        by_instance = np.minimum(np.bincount(rows.instance, data.shares(rows) * values), clip)
+        return float(draw_means(by_instance, data.draws(), None).mean())
+
+    if later.models and (predictive := later.models.predictive(data.features, rows.rows, instance)):
+        low, high = intervals.limits(predictive, record.intervals, intervals.USUAL_LEVEL).T
+        coverage = mean(1.0 * ((low <= data.targets(rows)) & (data.targets(rows) <= high)))
+    clipped = mean(losses, record.certificate.clip)
+    return {
+        "loss": mean(losses),
+        "clipped_loss": clipped,
+        "coverage": coverage,
+        "instances": len(data),
+        "rows": len(losses),
+    }
