@@ -108,7 +108,7 @@ def _outside(ranges: Ranges, names: Sequence[str], matrix: Floats, whose: str) -
     middle, distinct = _sizes(matrix, 0.5)
     is_small = np.where(distinct >= 20, 5 * middle < small, (50 * middle < small) & (low * high > 0))
     is_empty = gaps > (missing + 0.3) * len(matrix) + 3
-    for at in np.flatnonzero(is_far | is_small | is_empty):
+    for at in np.flatnonzero(is_far | is_small | is_empty).tolist():
         column = "the target" if names[at] == TARGET else repr(names[at])
         if is_far[at]:
             count, example = far[at], matrix[np.nanargmax(beyond[:, at]), at]

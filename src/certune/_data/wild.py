@@ -24,7 +24,8 @@ def is_wild(values: Floats) -> Flags:
             above, below = _last_tame(distinct, counts), -_last_tame(-distinct[::-1], counts[::-1])
             tame = (distinct >= below) & (distinct <= above)
             distinct, counts = (distinct[tame], counts[tame]) if tame.any() else (distinct, counts)
-    return (values > distinct.max(initial=-np.inf)) | (values < distinct.min(initial=np.inf))
+    wild: Flags = (values > distinct.max(initial=-np.inf)) | (values < distinct.min(initial=np.inf))
+    return wild
 
 
 def _last_tame(rising: Floats, counts: Ints) -> float:

@@ -35,6 +35,7 @@ _AS_MATRIX = {"accept_sparse": "csr", "dtype": np.float64}
 class Linear(BaseEstimator):  # type: ignore[misc]
     coef_: Floats
     intercept_: Any
+    _ranges: Ranges
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
