@@ -154,7 +154,11 @@ class Posteriors(InstanceModels):
             (count, len(learned.prior.common)),
         )
         wide.check_format()
-        shapes = {"mode": [width], "precision": [width * (width + 1) // 2], "traits": [learned.prior.centre.shape[1]]}
+        shapes = {
+            "mode": [width],
+            "precision": [width * (width + 1) // 2],
+            "traits": [learned.prior.centre.shape[1]],
+        }
         shapes |= {"noise": [], "weight": [], "rows": []}
         fields = {name: shaped(arrays[name], count, *shape) for name, shape in shapes.items()}
         return cls(encoding, learned, ids, Posterior(**fields, wide=wide))
