@@ -195,7 +195,9 @@ def test_shards_samples_and_a_cluster_give_the_same_answer(stores, tmp_path, mon
     assert whole.learned.trees
     predictions = whole.fit(data).predict(table)
     monkeypatch.setattr("certune._data.reading._MOST_CELLS_READ_WHOLE", 0)
-    with Client(processes=False, n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as client:
+    with Client(
+        processes=False, n_workers=1, protocol="tcp://", host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as client:
         for result in (ct.tune(model, data), ct.tune(model, data, client=client)):
             assert result.to_dict()["learned"] == whole.to_dict()["learned"]
             assert result.certificate.risk.bound == pytest.approx(whole.certificate.risk.bound)

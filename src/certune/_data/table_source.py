@@ -69,7 +69,7 @@ def read_features(
     numbers = (
         pl.DataFrame([frame[name] for name in numeric]).to_numpy(order="c")
         if numeric
-        else np.empty((len(frame), 0))
+        else np.empty((table.height, 0))
     )
     return Features(tuple(names), numbers, labels, fill), frame
 

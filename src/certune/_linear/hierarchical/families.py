@@ -87,17 +87,17 @@ class Binomial(Family):
     name, has_noise, scale = "binomial", False, "the log odds of {target}"
 
     def mean(self, score: Floats) -> Floats:
-        return 1 / (1 + np.exp(np.minimum(-score, _LARGEST_SCORE)))
+        return np.asarray(1 / (1 + np.exp(np.minimum(-score, _LARGEST_SCORE))))
 
     def link(self, mean: Floats) -> Floats:
-        return np.log(mean) - np.log1p(-mean)
+        return np.asarray(np.log(mean) - np.log1p(-mean))
 
     def constant(self, target: Floats, weight: Floats, offset: Floats) -> float:
         odds = (weight @ target + weight.mean() / 2) / (weight @ (1 - target) + weight.mean() / 2)
         return float(np.log(odds) - np.average(offset, weights=weight))
 
     def deviance(self, score: Floats, target: Floats) -> Floats:
-        return 2 * (np.log1p(np.exp(-np.abs(score))) + np.maximum(score, 0) - target * score)
+        return np.asarray(2 * (np.log1p(np.exp(-np.abs(score))) + np.maximum(score, 0) - target * score))
 
     def variance(self, mean: Floats, dispersion: float) -> Floats:
         return mean * (1 - mean)

@@ -34,7 +34,7 @@ class Posterior(NamedTuple):
     wide: Any  # (N, E) as CSR: how far the instance's wide coefficients are from the common ones
 
     def take(self, instances: Ints) -> "Posterior":
-        return self._make(each[instances] for each in self)
+        return Posterior(*(each[instances] for each in self))
 
 
 def batches(encoding: Encoding, data: Dataset) -> Iterator[Dataset]:

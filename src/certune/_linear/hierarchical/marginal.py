@@ -99,8 +99,7 @@ def _summed(modes: Modes, free: Flags, seed: int) -> _Sums:
     if paired.size:
         # A is the covariance of the pulls of data drawn from the model itself, so one such draw estimates it.
         random = np.random.default_rng(seed)
-        drawn = random.standard_normal(modes.own.shape)
-        own, own_paired = stack.parts(drawn)
+        own, own_paired = stack.parts(np.asarray(random.standard_normal(modes.own.shape)))
         own = np.linalg.cholesky(prior.covariance) @ own
         scores = stack.scores(stack.joined(own, own_paired * np.sqrt(prior.variances[stack.pair_feature])))
         weighted = curvature.weight * scores + np.sqrt(curvature.weight) * random.standard_normal(
@@ -148,7 +147,7 @@ class Likelihood:
             parts = in_parallel(
                 lambda each: _summed(each[1], self.ties.free, each[0]), enumerate(modes), self.threads
             )
-            sums = _Sums(*map(sum, zip(*parts, strict=True)))
+            sums = _Sums(*(np.sum(each, axis=0) for each in zip(*parts, strict=True)))
             if self.family.has_noise:
                 estimate = replace(
                     estimate, noise=max(float(sums.squares / sums.rows), self.family.least_noise)
@@ -161,7 +160,7 @@ class Likelihood:
                 )
                 change = (estimate.prior.covariance - last.covariance) @ sums.information
                 paired = (estimate.prior.variances - last.variances) * sums.pair_information
-                moved += (np.vdot(change, change.T) + paired @ paired) / sums.instances
+                moved += float((np.vdot(change, change.T) + paired @ paired) / sums.instances)
                 if moved < gain * sums.instances:
                     break
         return estimate
@@ -177,12 +176,12 @@ class Likelihood:
     def _with_centre(self, estimate: Estimate, sums: _Sums, modes: list[Modes]) -> tuple[Estimate, float]:
         """A Newton step in B and γ, and MacKay's in their ridges. Also the step's gain in twice the log likelihood."""
         prior, free, tied = estimate.prior, self.ties.free, self.ties.ridges
-        count, shrunk = np.count_nonzero(free), tied >= 0
+        count, shrunk = int(free.sum()), tied >= 0
         ridge = np.append(estimate.ridges, _FLAT)[tied]
         hessian = sums.centre_information
         diagonal = np.maximum(np.diag(hessian), 0)
         hessian[np.diag_indices(count)] = diagonal + 1e-10 * diagonal.max() + ridge[:count]
-        factor = np.linalg.cholesky(hessian)
+        factor = np.asarray(np.linalg.cholesky(hessian), dtype=np.float64)
         values = np.append(prior.centre[free], prior.common)
         downhill = np.append(sums.centre_pull[free], sums.common_pull) - ridge * values
         step = self._step(downhill, factor, ridge, sums.common_information + ridge[count:], modes)

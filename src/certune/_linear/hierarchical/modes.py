@@ -18,6 +18,7 @@ from certune._linear.hierarchical.stack import Stack
 
 _MOST_NEWTON_STEPS = 300
 _MOST_CG_STEPS = 500
+_SHORT_STEP = 0.25
 
 
 @dataclass(frozen=True)
@@ -173,14 +174,32 @@ class Modes:
             if self.solved.all():
                 break
             change = stack.scores(step)
-            if not family.quadratic:
-                # As |ℓ‴| ≤ ℓ″, this length lowers the objective, so no line search is needed.
-                reach = stack.over_rows(np.abs(change) * (self.weight > 0), np.maximum)
-                if reach.max() > 1:
-                    length = np.where(reach > 1, np.log1p(reach) / np.maximum(reach, 1), 1)
-                    step, change = stack.scaled(step, length), change * stack.to_rows(length)
+            if not family.quadratic and np.abs(change).max() > 1:
+                length = self._length(step, change)
+                step, change = stack.scaled(step, length), change * stack.to_rows(length)
             self.own += step
             self.scores += change
+
+    def _length(self, step: Floats, change: Floats) -> Floats:
+        """A share of each Newton step that lowers the objective.
+
+        As |ℓ‴| ≤ ℓ″, log(1 + r) / r does, where r is the largest change of a score. One far row makes that tiny, so
+        longer steps are tried first: by convexity, any will do at whose end the objective still falls.
+        """
+        stack, prior = self.rows.stack, self.prior
+        reach = stack.over_rows(np.abs(change) * (self.weight > 0), np.maximum)
+        safe = np.where(reach > 1, np.log1p(reach) / np.maximum(reach, 1), 1)
+        if safe.min() > _SHORT_STEP:
+            return safe
+        bent = penalty_slope(stack, prior, step)
+        first, second, length = stack.inner(self.own, bent), stack.inner(step, bent), np.ones(safe.shape)
+        while True:
+            scores = self.scores + stack.to_rows(length) * change
+            slope = self.family.derivatives(scores, stack.target, prior.dispersion)[0]
+            rises = stack.over_rows(self.weight * slope * change) + first + length * second > 0
+            if not (rises := rises & (length > safe)).any():
+                return length
+            length = np.where(rises, np.maximum(length / 2, safe), length)
 
     def squares(self) -> Floats:
         """Each instance's Pearson statistic plus its penalty. Its mean is about φ times the number of rows."""
