@@ -84,7 +84,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_command_reference_has_the_flags_that_exist():
-    main = [COMMANDS[name] for name in ("tune", "predict", "certify", "report", "configure")]
+    main = [each for name, each in COMMANDS.items() if name not in ("plan", "bounds", "shatter", "exact")]
     flags = {(each.secondary_opts or each.opts)[0] for command in main for each in command.params}
     flags = {flag for flag in flags if flag.startswith("--")}
     flags |= {"--help", "--version", "--install-completion", "--show-completion"}
