@@ -19,6 +19,7 @@ from sklearn.preprocessing import StandardScaler
 import certune as ct
 from certune.estimators import HierarchicalClassifier, HierarchicalRegressor
 
+STORED = Path(__file__).parent / "format-2"  # written by stored.py
 ROLES = ("--instance", "store", "--target", "sales", "--shared", "linear")
 TARGETS = {
     "gaussian": pl.col("sales"),
@@ -105,9 +106,7 @@ def test_saved_models_stay_with_their_result_and_damage_is_named(tmp_path):
     assert not file.exists()
 
 
-@pytest.mark.parametrize(
-    "folder", sorted((Path(__file__).parent / "format-2").iterdir()), ids=lambda each: each.name
-)
+@pytest.mark.parametrize("folder", sorted(STORED.iterdir()), ids=lambda each: each.name)
 def test_stored_models_predict_as_they_did(folder, tmp_path):
     rows, fitted = pl.read_csv(folder / "rows.csv"), ct.load(shutil.copytree(folder, tmp_path / "copy"))
     np.testing.assert_allclose(fitted.predict(rows), rows["prediction"], rtol=1e-9)
@@ -155,3 +154,8 @@ def test_the_classifier_gives_probabilities_in_the_order_of_its_classes():
     assert (
         cross_val_score(model, X, y, cv=KFold(2, shuffle=True, random_state=0), scoring="roc_auc").min() > 0.8
     )
+
+
+def test_a_stored_watch_goes_on():
+    rows = pl.read_csv(STORED / "ridge/rows.csv").with_columns(week=99)
+    assert ct.load(STORED / "ridge").monitor(rows).periods["period"].to_list()[-2:] == ["23", "99"]

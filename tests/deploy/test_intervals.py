@@ -35,7 +35,7 @@ def tuned(model, frame, **options):
 def coverage(result, frame, level):
     later = frame.filter(part="validation")
     limits = result.fit(frame.filter(part="train")).predict_interval(later, level)
-    return ((limits[:, 0] <= later["y"]) & (later["y"] <= limits[:, 1])).mean(), limits
+    return later.select(pl.col("y").is_between(*map(pl.Series, limits.T)).mean()).item(), limits
 
 
 def test_the_coverage_statement_is_violated_no_more_often_than_delta():

@@ -150,7 +150,7 @@ class Coefficients(InstanceModels):
             fitted[place[part]] = own = problem.fit(
                 data.take(part), Batch(rows, none, problem.preprocessing.layout), self.alpha
             )
-            errors = problem.model.loss.of(own, rows)
+            errors = rows.mean(problem.model.loss.of(own, rows))
             every.squares[place[part]] = every.rows[place[part]] * errors
         ids = pl.concat(
             [

@@ -22,6 +22,7 @@ class Period(msgspec.Struct, frozen=True):
     name: str
     instances: int
     loss: float
+    unclipped_loss: float
 
 
 class Watch(msgspec.Struct, frozen=True, kw_only=True):
@@ -79,6 +80,7 @@ class Monitoring:
                 "period": pl.Series([each.name for each in watch.periods], dtype=pl.String),
                 "instances": pl.Series([each.instances for each in watch.periods], dtype=pl.Int64),
                 "loss": losses,
+                "unclipped_loss": np.array([each.unclipped_loss for each in watch.periods]),
                 "evidence": found,
                 "alarm": np.maximum.accumulate(found >= 1 / watch.delta),
             }
@@ -95,7 +97,9 @@ class Monitoring:
             return "No period has been watched yet."
         losses, bound = self.periods["loss"].to_numpy(), at_most(self.bound)
         seen = f"The mean clipped loss over {counted(len(losses), 'period')} is {about(losses.mean())}, "
-        seen += f"and the latest is {about(losses[-1])}."
+        seen += (
+            f"and the latest is {about(losses[-1])} ({about(self.periods['unclipped_loss'][-1])} unclipped)."
+        )
         if self.alarm:
             return (
                 f"Alarm since {self.alarm_period}: the losses have left the certified bound of {bound}. {seen} "
@@ -114,7 +118,7 @@ def watched(record: Record, later: Later, watch: Watch) -> Watch:
         raise InputError(f"Column {watch.by!r} has missing values. Give every row its period.")
     _, first, period = np.unique(moments.to_numpy(), return_index=True, return_inverse=True)
     names, is_new = source.table.load(ids=[watch.by]).to_series().gather(first), later.instance < 0
-    found = [(period[:0], np.empty(0))]
+    found = [(period[:0], np.empty(0), np.empty(0))]
     if later.models and not is_new.all():
         known, _, losses = later.known(record)
         rows = known.whole()
@@ -122,23 +126,19 @@ def watched(record: Record, later: Later, watch: Watch) -> Watch:
             rows.instance * len(first) + period[rows.rows], return_index=True, return_inverse=True
         )
         shares = known.shares(rows)
-        found.append(
-            (
-                period[rows.rows[one]],
-                np.minimum(np.bincount(pair, shares * losses) / np.bincount(pair, shares), clip),
-            )
-        )
+        means = np.bincount(pair, shares * losses) / np.bincount(pair, shares)
+        found.append((period[rows.rows[one]], np.minimum(means, clip), means))
     if len(new := later.data.take(is_new & later.data.usable())):
         last = np.maximum.reduceat(period[(rows := new.whole()).rows], rows.starts[:-1])
-        found.append(
-            (last, score(later.solution, new, ["tuned"], (), clip, thread_count(None))["tuned"].clipped)
-        )
+        own = score(later.solution, new, ["tuned"], (), clip, thread_count(None))["tuned"]
+        found.append((last, own.clipped, own.unclipped))
     if small := int(is_new.sum()) - len(new):
         _progress.warn(f"Left out {counted(small, 'new instance')} too small to split.")
-    place, losses = map(np.concatenate, zip(*found, strict=True))
-    counts, sums, seen = np.bincount(place), np.bincount(place, losses), {each.name for each in watch.periods}
+    place, *losses = map(np.concatenate, zip(*found, strict=True))
+    counts, seen = np.bincount(place), {each.name for each in watch.periods}
+    sums = np.column_stack([np.bincount(place, each) for each in losses])
     periods = [
-        Period(names[at], int(counts[at]), float(sums[at] / counts[at]))
+        Period(names[at], int(counts[at]), *(sums[at] / counts[at]).tolist())
         for at in np.flatnonzero(counts).tolist()
     ]
     if again := [each.name for each in periods if each.name in seen]:
