@@ -121,7 +121,7 @@ def test_the_watch_goes_on_across_calls_and_saves(tmp_path):
     went_on, at_once = ct.load(tmp_path).monitor(later), fitted.monitor(later, restart=True)
     assert_frame_equal(went_on.periods, at_once.periods)
     assert went_on.alarm
-    assert 40 <= int(went_on.alarm_period)
+    assert int(went_on.alarm_period) >= 40
 
 
 def test_new_instances_are_watched_by_the_certificates_own_loss():
