@@ -4,9 +4,7 @@ BIN := .venv/bin
 .PHONY: bench check demo lint test
 
 demo: .venv/installed
-	$(BIN)/certune tune examples/flights.csv.gz --instance date,origin,shift --target arr_delay \
-	  --group departure=dep_delay --group route=distance,dest_lat,dest_lon --group airline=carrier \
-	  --group time=dep_hour,arr_hour --group weather=temp,humid,wind_speed,precip,visib
+	$(BIN)/certune fit examples/flights.csv.gz --instance date,origin,shift --target arr_delay --out demo --force
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .
