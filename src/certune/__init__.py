@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from certune import _forks  # noqa: F401  (it notes which process this is)
 from certune._errors import CertuneError, ConvergenceError, InputError
 from certune._version import __version__
 

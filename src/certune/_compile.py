@@ -1,5 +1,6 @@
 """How kernels are compiled: cached on disk, free of the GIL, and announced when it takes time."""
 
+import contextlib
 import hashlib
 import logging
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,13 +32,29 @@ def _stamp(folder: Path) -> str:
     return hashlib.sha256(compiled).hexdigest()[:10]
 
 
+class _Cache(FunctionCache):
+    """A file that is damaged, or cannot be written, is only a miss."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # unpickling can raise anything
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(Exception):  # it reads the index again, which may still be damaged
+            super().save_overload(sig, data)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
     function.__qualname__ += f"_{_stamp(Path(function.__code__.co_filename).parent)}"  # names its cache files
-    try:
-        return cast(Function, numba.jit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # no writable folder for the cache
-        return cast(Function, numba.jit(**_OPTIONS)(function))
+    compiled: Any = numba.jit(**_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # no writable folder for the cache
+        compiled._cache = _Cache(function)
+    return cast(Function, compiled)
 
 
 def routine(function: Function) -> Function:

@@ -11,6 +11,7 @@ from functools import cache, cached_property
 from typing import Any, TypeVar
 
 from certune import _options
+from certune._forks import require_live_threads
 from certune._waiting import outcome_of
 
 Item = TypeVar("Item")
@@ -22,6 +23,7 @@ _INTERRUPTIBLE = ContextVar("interruptible", default=False)
 @contextmanager
 def interruptible() -> Iterator[None]:
     """Keep all kernels off this thread, at a small cost for each call, so that it sees Ctrl-C at once."""
+    require_live_threads()
     token = _INTERRUPTIBLE.set(True)
     try:
         with one_blas_thread:

@@ -153,3 +153,9 @@ def test_the_estimator_fills_as_the_result_does(columns):
     for features in (one.select(columns), one.select(columns).to_numpy()):
         fitted = result.estimator().fit(features, one["sales"])
         assert fitted.predict(features) == pytest.approx(result.fit(one).predict(one))
+
+
+def test_too_many_hyperparameters_are_refused_before_the_values_are_read():
+    frame = pl.DataFrame(np.full((4, 5002), np.inf)).with_columns(id=1)
+    with pytest.raises(ct.InputError, match="5,001 hyperparameters"):
+        ct.tune(ct.Ridge(), ct.Instances.from_frame(frame, instance="id", target="column_0"))

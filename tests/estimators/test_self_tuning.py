@@ -3,10 +3,20 @@
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
+import sklearn
 from scipy import sparse
 from sklearn import linear_model
-from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, ShuffleSplit, TimeSeriesSplit
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    LeaveOneOut,
+    ShuffleSplit,
+    TimeSeriesSplit,
+    cross_validate,
+)
+from sklearn.pipeline import make_pipeline
 
 from certune.estimators import (
     CostSensitiveSVC,
@@ -98,3 +108,28 @@ def test_fixed_values_and_bounds_are_kept_whatever_the_threads():
     assert (one.alpha_["1"], one.alpha_["2"]) == (7, 0.2)
     assert one.alpha_ == two.alpha_
     assert one.coef_.shape == (120, 6)
+
+
+@pytest.mark.parametrize("kind", [MultiRidgeCV, WeightedGroupLassoCV, CostSensitiveSVCCV])
+def test_routed_groups_reach_the_splitter_that_wants_them(kind):
+    rng = np.random.default_rng(0)
+    X, groups = rng.normal(size=(60, 2)), np.arange(60) // 5
+    y = np.sign(X[:, 0] + rng.normal(size=60))
+    direct = kind(cv=GroupKFold(3)).fit(X, y, groups=groups)
+    with sklearn.config_context(enable_metadata_routing=True):
+        assert make_pipeline(kind(cv=GroupKFold(3))).fit(X, y, groups=groups)[0].cv_loss_ == direct.cv_loss_
+        renamed = make_pipeline(kind(cv=GroupKFold(3).set_split_request(groups="site")))
+        assert renamed.fit(X, y, site=groups)[0].cv_loss_ == direct.cv_loss_
+        outer = cross_validate(
+            kind(cv=3), X, y, cv=GroupKFold(2), params={"groups": groups}, error_score="raise"
+        )
+        assert len(outer["test_score"]) == 2
+
+
+def test_copies_that_cross_the_folds_and_labels_in_another_order_get_a_warning():
+    rng = np.random.default_rng(0)
+    X, y = pd.DataFrame(rng.normal(size=(40, 2))), pd.Series(rng.normal(size=40))
+    with pytest.warns(UserWarning, match="50% of the rows are copies.*row 40 is of row 0"):
+        MultiRidgeCV().fit(np.vstack([X, X]), np.tile(y, 2))
+    with pytest.warns(UserWarning, match="y has the same row labels.*another order"):
+        MultiRidgeCV().fit(X, y.sort_values())

@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import numba
+import pytest
 from numba.experimental import jitclass
 
 from certune import _compile
@@ -38,3 +39,36 @@ def test_a_change_to_a_routine_in_another_file_renames_the_cache(tmp_path, monke
         (package / "_linear/dense.py").read_text(encoding="utf-8") + "#", encoding="utf-8"
     )
     assert _compile._stamp.__wrapped__(package / "_linear/ridge") != before
+
+
+@pytest.fixture
+def cached(tmp_path, monkeypatch):
+    """Each call gives a new kernel, as a new process would have, on one cache."""
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+    def fresh():
+        def doubled(value):
+            return 2 * value
+
+        return _compile.kernel(doubled)
+
+    return fresh
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_a_damaged_cache_is_a_miss_and_is_mended(cached, tmp_path, pattern, share):
+    assert cached()(2) == 4
+    [file] = tmp_path.rglob(pattern)
+    file.write_bytes(file.read_bytes()[: int(share * file.stat().st_size)])
+    for hits in (0, 1):
+        doubled = cached()
+        assert (doubled(3), sum(doubled.stats.cache_hits.values())) == (6, hits)
+
+
+def test_a_cache_that_cannot_be_written_is_a_miss(cached, tmp_path):
+    assert cached()(2) == 4
+    for file in list(tmp_path.rglob("*.nb?")):
+        file.unlink()
+        file.mkdir()
+    assert cached()(3) == 6

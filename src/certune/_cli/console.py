@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -124,6 +124,8 @@ def deliver(
                 checkpoint.unlink(missing_ok=True)
             report = report_file(out)
             try:
+                with suppress(OSError):
+                    report.unlink()  # it is of the earlier result
                 write_report(result._record, result.losses, report)
             except CertuneError as error:
                 cause = str(error).replace(UNCHANGED, "")

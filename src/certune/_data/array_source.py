@@ -21,6 +21,7 @@ from certune._data.schema import Schema
 from certune._data.source import Request, classifier_role
 from certune._data.wild import wild_values
 from certune._errors import InputError, listed, unknown_name
+from certune._forks import require_live_threads
 from certune._record.settings import DataSettings
 
 Array = NDArray[Any]
@@ -230,6 +231,7 @@ def from_arrays(
     split: splits.Splitter,
 ) -> ArraySource:
     """`train` and `held` are each (features, targets, weights)."""
+    require_live_threads()
     parts = [_part(*train, ""), *([_part(*held, "_val")] if split.is_given else [])]
     matrices, targets, weights, counts = zip(*parts, strict=True)
     if len(counts[0]) != len(counts[-1]) or matrices[0].shape[1] != matrices[-1].shape[1]:
@@ -298,6 +300,7 @@ def from_targets(
     independent: bool,
     split: splits.Splitter,
 ) -> ArraySource:
+    require_live_threads()
     matrix = design.toarray() if sparse.issparse(design) else unmasked("X", design).copy()
     values = unmasked("Y", targets)
     require_same_order("Y", targets, design)

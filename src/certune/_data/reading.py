@@ -10,6 +10,7 @@ from certune._data.sharded import Runner, scattered
 from certune._data.source import Request, Source
 from certune._data.table_source import TableSource
 from certune._data.usual import shortened
+from certune._forks import require_live_threads
 from certune._record.settings import DataSettings
 
 _MOST_CELLS_READ_WHOLE = 30_000_000
@@ -34,6 +35,7 @@ class RowReader:
         return self.source.settings()
 
     def read(self, runner: Runner) -> InstanceSet:
+        require_live_threads()
         data, doubts = self._read(runner)
         copies = filter(None, [copied_instances(data), doubts.pop(COPIED_ROWS, None)])
         return replace(data, warnings=(*copies, *shortened(list(doubts.values()))))

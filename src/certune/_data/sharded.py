@@ -28,6 +28,12 @@ class Runner(Protocol):
     def keep(self, work: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
         """As `map`, but the outcomes stay where they were made, and handles come back."""
 
+    def send(self, values: Sequence[Any]) -> list[Any]:
+        """Handles of large values that are in this process."""
+
+    def map_briefly(self, work: Callable[[Any], Outcome], handles: Sequence[Any]) -> list[Outcome]:
+        """As `map`, for work so short that a task for each handle would cost more than the work."""
+
 
 class Shard(Protocol):
     def load(self) -> Any:
@@ -42,6 +48,10 @@ class HeldShard:
 
     def load(self) -> InMemory:
         return self.data
+
+    def __sizeof__(self) -> int:
+        """Dask moves the work to the data only if it knows that the data is large."""
+        return 8 * int(self.data.counts.sum()) * (self.data.width + 2)
 
 
 @dataclass(frozen=True)
@@ -153,5 +163,6 @@ def scattered(data: InMemory, runner: Runner) -> ShardedSet:
     """Rows in this process, sent to the runner in a few shards for each of its slots."""
     pieces = np.array_split(np.arange(len(data)), min(2 * runner.slots, len(data)))
     parts = [data.take(piece).detached() for piece in pieces]
-    spread = ShardedSet.of(runner.keep(HeldShard, parts), [ShardSummary.of(part) for part in parts], runner)
+    handles = runner.send([HeldShard(part) for part in parts])
+    spread = ShardedSet.of(handles, [ShardSummary.of(part) for part in parts], runner)
     return replace(spread, dropped=data.dropped, dropped_rows=data.dropped_rows)

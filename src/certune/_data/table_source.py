@@ -378,14 +378,14 @@ class TableSource:
         try:
             return self.table.load(numbers=[self._target]).to_series()
         except InputError:
-            if request.classify:
+            if request.classify or request.is_saved:
                 raise
             labels = self._target_labels()
             if len(labels) != 2 or any(as_number(label) is not None for label in labels):
                 raise
             raise InputError(
                 f"The target {self._target!r} holds the classes {listed(labels)}, not numbers. "
-                "Use a classifier: CostSensitiveSVM (--model svm)."
+                "Use a classifier: CostSensitiveSVM (certune tune --model svm), or Hierarchical's binomial family."
             ) from None
 
     def _column(self, role: str, name: str | None) -> pl.Series | None:

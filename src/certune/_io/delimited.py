@@ -195,7 +195,9 @@ def _parse_wide(rows: _Rows, separator: str, width: int) -> list[pl.Series]:
     (cells,) = _read_csv(text.tobytes(), "\n", separator, 1)
     cells = cells.extend_constant(None, 1).rechunk()  # the last stands in for what a blank row lacks
     firsts = np.cumsum(rows.widths) - rows.widths
-    return [cells.gather(np.where(at < rows.widths, firsts + at, len(cells) - 1)) for at in range(width)]
+    places, height = np.arange(width)[:, None], len(firsts)
+    cells = cells.gather(np.where(places < rows.widths, firsts + places, len(cells) - 1).ravel())
+    return [cells.slice(at * height, height) for at in range(width)]
 
 
 def _read_csv(text: bytes, separator: str, row_end: str, width: int) -> list[pl.Series]:

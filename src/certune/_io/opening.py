@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from certune._errors import InputError
+from certune._forks import require_live_threads
 from certune._io.decoding import to_utf8
 from certune._io.delimited import read_delimited
 from certune._io.json_lines import read_json
@@ -36,6 +37,7 @@ _BINARY = re.compile(rb"(?!\xff\xfe|\xfe\xff|.?\0.\0|\0\0)(?:.{0,40}?[\x01-\x08\
 
 def open_table(paths: str | Path | Sequence[str | Path], options: ReadOptions = _DEFAULTS) -> Table:
     """The rows of these files and folders, one after another. "-" is standard input."""
+    require_live_threads()
     files, notes = find_files(paths)
     parts = [_read(file, options) for file in files]
     for part, file in zip(parts, files, strict=True):
@@ -50,6 +52,7 @@ def frame_table(frame: Any, options: ReadOptions = _DEFAULTS) -> Table:
     """The rows of a pandas, Polars or Arrow table, or of any other frame that Narwhals takes."""
     from certune._io.frames import read_frame  # only frames need Narwhals
 
+    require_live_threads()
     return Table([read_frame(frame, Origin("the data frame", 0, "position", first=0))], options, [])
 
 

@@ -16,6 +16,16 @@ Bounds = Pair | Mapping[str, Pair]
 
 USUAL_BOUNDS = (1e-3, 1e4)
 
+MOST_HYPERPARAMETERS = 5000
+
+
+def require_few(hyperparameters: int) -> None:
+    if hyperparameters > MOST_HYPERPARAMETERS:
+        raise InputError(
+            f"The model has {hyperparameters:,} hyperparameters, and the limit is {MOST_HYPERPARAMETERS:,}. "
+            "Put the columns in groups, or use fewer cost groups."
+        )
+
 
 def vector(alpha: Alpha, every_name: Sequence[str], fixed: Mapping[str, float]) -> Floats:
     """A user's alpha: values by name or in order, in which the fixed ones may be left out."""

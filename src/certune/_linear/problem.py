@@ -25,7 +25,6 @@ from certune._search.problem import Gradient, Losses, Problem, Warm
 from certune._search.space import Space
 from certune._threads import in_parallel
 
-MOST_HYPERPARAMETERS = 5000
 _SAMPLE_FOR_BOUNDS, _CELLS_FOR_BOUNDS = 400, 2**23
 
 
@@ -45,11 +44,7 @@ class LinearProblem(Problem):
                 raise unknown_name("hyperparameter", name, self.every_name)
         if not self.every_name:
             raise InputError("The model has no hyperparameters: every column is unpenalized.")
-        if len(self.names) > MOST_HYPERPARAMETERS:
-            raise InputError(
-                f"The model has {len(self.names):,} hyperparameters, and the limit is {MOST_HYPERPARAMETERS:,}. "
-                "Put the columns in groups, or use fewer cost groups."
-            )
+        penalty_values.require_few(len(self.names))
 
     @classmethod
     def learn(cls, model: LinearModel, data: Dataset, loss: str) -> "LinearProblem":

@@ -13,6 +13,7 @@ from certune._errors import InputError
 from certune._linear.centring import centres_of
 from certune._linear.groups import Checked, Groups, checked_groups, column_kinds, group_places, resolved
 from certune._linear.losses import Squared
+from certune._linear.penalty_values import require_few
 from certune._linear.preset import Preset, checked_fixed
 from certune._linear.regulariser import Regulariser
 
@@ -80,6 +81,7 @@ class Regression(Preset):
         bound = copy.copy(self)
         unpenalized = schema.match(self.unpenalized)
         bound.unpenalized, bound.groups = [*unpenalized], resolved(self.groups, unpenalized, schema)
+        require_few(len(bound.groups) - len(self.fixed))  # at least so many, known before a column is read
         return bound
 
     def _used_columns(self, schema: Schema) -> list[str]:

@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from certune._errors import InputError
+from certune._forks import require_live_threads
 from certune._record import format_1
 from certune._record.record import Record
 from certune._record.view import plain
@@ -100,6 +101,7 @@ def to_json(record: dict[str, Any]) -> str:
 
 
 def read(path: str | Path) -> Stored:
+    require_live_threads()
     (record, fields), file = read_record(path), files(path)[1]
     for candidate in (file, _previous(file)):
         if (table := _matching(candidate, record)) is not None:

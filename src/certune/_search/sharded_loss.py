@@ -75,7 +75,7 @@ class _RemoteLoss(MeanLoss):
 
     def __call__(self, alpha: Floats, warm: WarmStarts | None = None) -> Evaluation:
         move = None if warm is None else warm.setdefault(0, {"move": uuid.uuid4().hex})["move"]
-        return summed(self.runner.map(partial(_sums, alpha, self.clip, move), self.residents))
+        return summed(self.runner.map_briefly(partial(_sums, alpha, self.clip, move), self.residents))
 
     @property
     def instances(self) -> int:

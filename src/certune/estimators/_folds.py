@@ -1,15 +1,20 @@
 """A splitter's folds as the tuner's instances."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.model_selection import check_cv
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from certune._arrays import Floats, Ints
+from certune._data.copies import COPIED_ROWS, copied_rows
 from certune._data.dataset import Dataset
 from certune._data.instances import Instances
+from certune._data.source import Request
 from certune._errors import InputError
 from certune._linear.penalty_values import Bounds
 from certune._linear.problem import LinearProblem
@@ -20,6 +25,18 @@ from certune._threads import thread_count
 from certune.estimators._linear import Matrix
 
 _EXACT = 1e-8  # a share of the largest loss in the box
+
+
+class Splitting(BaseEstimator):  # type: ignore[misc]
+    """An estimator that has a `cv`."""
+
+    def get_metadata_routing(self) -> Any:
+        """`groups` is requested as the splitter requests it, unless `set_fit_request` has said otherwise."""
+        request = super().get_metadata_routing()
+        if request.fit.requests.get("groups") is None:
+            alias = get_routing_for_object(self.cv).split.requests.get("groups")
+            request.fit.add_request(param="groups", alias=alias or False)
+        return request
 
 
 def folds(
@@ -39,14 +56,22 @@ def folds(
             found.append((train, validation))
     if not found:
         raise InputError("cv gave no fold that has both training and validation rows of positive weight.")
+    if groups is None and (copies := _copies(X, y, weight)):
+        warnings.warn(copies, stacklevel=3)
     return found
+
+
+def _copies(X: Matrix, y: Any, weight: Floats) -> str | None:
+    source = Instances.from_arrays([X], [np.reshape(y, (len(y), -1))[:, 0]], weights=[weight])._source
+    data = source.load(Request(source.schema().features, classify=False))
+    return copied_rows(data, "row {}".format).get(COPIED_ROWS)
 
 
 def _consumed(splitter: Any) -> set[str]:
     """Whether the splitter reads `groups`. One that does not say is trusted to."""
     if not type(splitter).__module__.startswith("sklearn."):
         return {"groups"}
-    return set(splitter.get_metadata_routing().consumes("split", ["groups"]))
+    return {name for name, alias in splitter.get_metadata_routing().split.requests.items() if alias}
 
 
 def dataset(problem: LinearProblem, instances: Instances) -> Dataset:

@@ -18,6 +18,7 @@ from certune._linear.groups import Groups
 from certune._linear.hierarchical.model import Hierarchical
 from certune._tuning.automatic import without_unusable_columns
 from certune._tuning.tune import tune
+from certune.estimators._linear import warn_if_reordered
 
 _TARGET, _WEIGHT = "(target)", "(weight)"
 
@@ -118,6 +119,7 @@ class HierarchicalRegressor(RegressorMixin, _Base):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         if self.family == "binomial":
             raise InputError("For two classes, use HierarchicalClassifier.")
+        warn_if_reordered(X, y=y, sample_weight=sample_weight)
         return self._fit(X, column_or_1d(y, dtype=np.float64, warn=True), sample_weight, self.family)
 
     def predict(self, X: Any) -> Floats:
@@ -138,6 +140,7 @@ class HierarchicalClassifier(ClassifierMixin, _Base):  # type: ignore[misc]
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        warn_if_reordered(X, y=y, sample_weight=sample_weight)
         check_classification_targets(y := column_or_1d(y, warn=True))
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) != 2:

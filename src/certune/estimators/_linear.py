@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, va
 from certune._arrays import Floats
 from certune._data.array_source import real_numbers
 from certune._data.dataset import Features
+from certune._data.labelled import require_same_order
 from certune._data.new_rows import TO_PREDICT
 from certune._data.preprocessing import Preprocessing
 from certune._data.source import Ranges
@@ -47,6 +48,7 @@ class Linear(BaseEstimator):  # type: ignore[misc]
     ) -> tuple[Matrix, Any, Floats, Preprocessing]:
         """X with its text as indicators, y, the weights, and the meaning of X's columns."""
         self._saved = _restored(saved)
+        warn_if_reordered(X, y=y, sample_weight=weight)
         if self._saved is None:
             X, y = validate_data(self, X, y, **_AS_MATRIX, **target)
             names = getattr(self, "feature_names_in_", [f"x{place}" for place in range(X.shape[1])])
@@ -100,6 +102,15 @@ def _restored(saved: Any) -> Preprocessing | None:
 
 def _compare(ranges: Ranges, levels: Mapping[str, Sequence[str]], features: Features, whose: str) -> None:
     _warn(unlike(ranges, levels, features, np.arange(features.numbers.shape[0]), whose))
+
+
+def warn_if_reordered(X: Any, **by_row: Any) -> None:
+    """scikit-learn pairs by position, and so must its estimators."""
+    for name, values in by_row.items():
+        try:
+            require_same_order(name, values, X)
+        except InputError as error:
+            _warn([str(error)])
 
 
 def _warn(found: list[str]) -> None:

@@ -57,7 +57,7 @@ class _Fixed(_Regressor):
         return self._finish(design, y, alpha_vector(design.problem, self.alpha), threads=1)
 
 
-class _SelfTuning(_Regressor):
+class _SelfTuning(_Regressor, _folds.Splitting):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Tune alpha on the folds, then fit all rows. Here `groups` labels the rows, for the splitter."""
         design, y = self._design(X, y, sample_weight, None)

@@ -160,7 +160,7 @@ class CostSensitiveSVC(_Classifier):
         return self._finish(problem, table, alpha_vector(problem, _by_label(self.alpha)))
 
 
-class CostSensitiveSVCCV(_Classifier):
+class CostSensitiveSVCCV(_Classifier, _folds.Splitting):
     """`CostSensitiveSVC` with the costs whose mean hinge cross-validates best.
 
     Folds share their rows, so they are not independent draws, and there is no certificate. `fixed`, `bounds`,

@@ -130,7 +130,7 @@ class Poisson(Family):
         if (least := target.min(initial=0)) < 0:
             raise InputError(
                 f"The poisson family is for counts, and the target holds {least:g}. "
-                'Use family="gaussian" (--family gaussian), or correct the negative values.'
+                'Correct the negative values, or tune with family="gaussian" (certune fit --family gaussian).'
             )
 
     def derivatives(self, score: Floats, target: Floats, dispersion: float) -> tuple[Floats, Floats]:
