@@ -1,7 +1,7 @@
 """Tune a real solver's options: HiGHS's dual simplex method, through SciPy, on made-up covering programs.
 
-The loss is the iterations, plus one for each 0.1% by which the answer misses a constraint or the optimum, up to 80.
-Unlike seconds, that is the same on every machine.
+Rough answers will do, as inside a heuristic. The loss is the iterations, plus one for each 1% by which the answer
+misses the constraints or the optimum, up to 80. Unlike seconds, that is the same on every machine.
 
     python examples/highs.py
 """
@@ -45,7 +45,7 @@ def loss(options, instance):
     if found.x is None:
         raise RuntimeError(found.message)
     miss = max(np.maximum(1 - cover @ found.x, 0).mean(), abs(found.fun / optimum - 1))
-    return min(found.nit + 1000 * miss, LOSS_RANGE[1])
+    return min(found.nit + 100 * miss, LOSS_RANGE[1])
 
 
 if __name__ == "__main__":

@@ -64,7 +64,9 @@ def test_optunas_certificate_holds_on_new_instances(capsys):
 def test_an_objectives_example_beats_its_default(name, monkeypatch):
     tune = ct.tune
     monkeypatch.setattr(
-        ct, "tune", lambda problem, data, **_: tune(problem, data[:40], evaluations=600, threads=1)
+        ct,
+        "tune",
+        lambda problem, data, **_: tune(problem, data[:100], holdout=0.6, evaluations=1000, threads=1),
     )
     result = runpy.run_path(EXAMPLES / f"{name}.py", run_name="__main__")["result"]
     assert result.held_out.tuned.loss < result.held_out.default.loss

@@ -206,7 +206,8 @@ def test_a_saved_result_holds_no_code_and_is_certified_again(run, tmp_path):
     assert saved.certify(fresh).held_out["default"].loss == pytest.approx(np.abs(0.9 - fresh).mean())
 
 
-def test_an_interrupted_run_goes_on_to_the_same_result(tmp_path):
+def test_an_interrupted_run_goes_on_to_the_same_result(tmp_path, monkeypatch):
+    monkeypatch.setattr("certune._adapters.processes._SECONDS_TO_START", np.inf)
     calls, stop = [], [500]
 
     def loss(values, point):
@@ -219,7 +220,7 @@ def test_an_interrupted_run_goes_on_to_the_same_result(tmp_path):
         tuned(simple(loss), checkpoint=tmp_path / "run")
     assert set(caught.value.alpha) == {"x"}
     stop[0] = -1
-    resumed, in_all = tuned(simple(loss), checkpoint=tmp_path / "run"), len(calls)
+    resumed, in_all = tuned(simple(loss), checkpoint=tmp_path / "run", threads=3), len(calls)
     assert resumed.to_dict() == tuned(simple(loss)).to_dict()
     assert in_all < len(calls) - in_all + 100
     with pytest.raises(ct.InputError, match="another run"):

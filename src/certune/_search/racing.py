@@ -4,15 +4,18 @@ Nothing here enters a certificate, so its tests are heuristics and pay for no mu
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from certune import _progress
-from certune._arrays import Ints
+from certune._arrays import Floats, Ints
 from certune._record.record import Move
 from certune._search.parameters import Declared
 from certune._search.sampler import proposals
+from certune._search.surrogate import Surrogate
 from certune._search.trials import Candidate, Trials
 
 _NEW = 6  # candidates in a round
@@ -21,6 +24,9 @@ _FINAL_SHARE = 0.3  # of the budget, for the race among the best of all rounds
 _MOST_FINALISTS = 24
 _ERRORS = 2.5  # standard errors by which a candidate must trail to be dropped ahead of its turn
 _IDLE_ROUNDS = 5
+_OPTIMISM = (0, 1, 2)  # in standard deviations, for each of the surrogate's candidates
+_FEWEST_MODELLED, _MOST_MODELLED = 12, 120
+_ROUNDS_FOR_A_KERNEL = 4
 
 
 @dataclass
@@ -31,13 +37,15 @@ class Race:
     seed: int
     leader: Candidate | None = None
     _rounds: int = 0
+    _kernel: list[float] | None = None
 
     method = "Racing"
 
     @property
     def moves(self) -> list[Move]:
         """Each candidate's loss, which is an estimate unless it met every instance."""
-        estimates = self._estimates()
+        met, means, _ = self._estimates()
+        estimates = dict(zip(met, means.tolist(), strict=True))
         for each in estimates:
             if len(each.losses) == self.trials.instances:
                 estimates[each] = float(np.minimum(list(each.losses.values()), self.clip).mean())
@@ -53,36 +61,56 @@ class Race:
             if trials.left - _FINAL_SHARE * budget * bool(self._rounds) < (_NEW + 1) * first:
                 break
             known = len(trials.candidates)
-            self._round(self.leader, first)
+            self._round(first)
             idle = idle + 1 if len(trials.candidates) == known else 0
-        self.leader = self._final(default)
+        self.leader = self._final()
         return self.leader
 
     def _first_sample(self, budget: float) -> int:
         """More budget buys both more candidates and a better look at each."""
         return int(np.clip(math.sqrt(max(budget, 0) / len(self.space)) / 4, 1, self.trials.instances))
 
-    def _round(self, leader: Candidate, first: int) -> None:
+    def _round(self, first: int) -> None:
         trials, rng = self.trials, np.random.default_rng([self.seed, self._rounds])
-        seen = [(each.values, loss) for each, loss in self._estimates().items()]
-        seed = int(rng.integers(2**31))
-        new = [trials.enter(each) for each in trials.step(lambda: proposals(self.space, seen, _NEW, seed))]
+        ranked, new = self._advice(_OPTIMISM, _NEW, self._rounds % _ROUNDS_FOR_A_KERNEL == 0)
         # Each round has a sample of its own, so that no few instances steer the whole search.
         sample = rng.permutation(trials.instances)[: 4 * first]
-        self._race(list(dict.fromkeys([leader, *new])), sample, first)
-        estimates = self._estimates()
-        self.leader = min(estimates, key=estimates.__getitem__)
+        self.leader = self._race(list(dict.fromkeys([ranked[0], *new])), sample, first)
         self._rounds += 1
-        _progress.passing(f"Racing: {trials.made:,} evaluations, loss about {estimates[self.leader]:.4g}")
+        _progress.passing(f"Racing: {trials.made:,} evaluations of {len(trials.candidates):,} settings")
 
-    def _final(self, default: Candidate) -> Candidate:
-        trials, estimates = self.trials, self._estimates()
-        ranked = sorted(estimates, key=estimates.__getitem__)
+    def _final(self) -> Candidate:
+        trials, free = self.trials, max(self.trials.left, 0)
+        ranked, new = self._advice([0] * (free >= trials.instances), 0, True)
         order = np.random.default_rng([self.seed, self._rounds]).permutation(trials.instances)
-        free = max(trials.left, 0)
-        field = ranked[: int(np.clip(4 * free / trials.instances, 4, _MOST_FINALISTS))]
-        first = free / (len(field) * (1 + math.log2(len(field)) / 2) / 1.3)
+        field = list(dict.fromkeys([ranked[0], *new, *ranked]))
+        field = field[: int(np.clip(4 * free / trials.instances, 4, _MOST_FINALISTS))]
+        # Each halving costs half of the first sample again, and many of these losses are known.
+        first = 1.3 * free / (len(field) * (1 + math.log2(len(field)) / 2))
         return self._race(field, order, max(int(first), 1))
+
+    def _advice(
+        self, optimism: Sequence[float], count: int, learn: bool
+    ) -> tuple[list[Candidate], list[Candidate]]:
+        """The candidates from the best down, and new ones: the surrogate's, and the sampler's to make up `count`."""
+        met, means, errors = self._estimates()
+        seen, rng = [each.values for each in met], np.random.default_rng([self.seed, self._rounds, 1])
+
+        def compute() -> list[Any]:
+            order, new, kernel = np.argsort(means, kind="stable")[:_MOST_MODELLED], [], self._kernel
+            if len(met) >= _FEWEST_MODELLED:
+                surrogate = Surrogate(
+                    self.space, [seen[at] for at in order], means[order], errors[order], kernel, learn
+                )
+                order = order[np.argsort(surrogate.smoothed, kind="stable")]
+                new, kernel = surrogate.proposals(optimism, rng), surrogate.kernel
+            if count > len(new):
+                told = list(zip(seen, means.tolist(), strict=True))
+                new += proposals(self.space, told, count - len(new), int(rng.integers(2**31)))
+            return [order[:_MOST_FINALISTS].tolist(), new, kernel]
+
+        order, new, self._kernel = self.trials.step(compute)
+        return [met[at] for at in order], [self.trials.enter(each) for each in new]
 
     def _race(self, field: list[Candidate], order: Ints, size: int) -> Candidate:
         """Successive halving, which also drops whoever clearly trails."""
@@ -97,8 +125,11 @@ class Race:
             field, size = [field[at] for at in ranks if close[at]][:kept], 2 * size
         return field[0]
 
-    def _estimates(self) -> dict[Candidate, float]:
-        """Candidates meet different instances, so fit loss = candidate + instance by least squares."""
+    def _estimates(self) -> tuple[list[Candidate], Floats, Floats]:
+        """Candidates meet different instances, so fit loss = candidate + instance by least squares.
+
+        Returns those that have met any, their estimated losses, and the standard errors of these.
+        """
         met = [each for each in self.trials.candidates.values() if each.losses]
         counts = np.array([len(each.losses) for each in met])
         who = np.repeat(np.arange(len(met)), counts)
@@ -108,4 +139,6 @@ class Race:
         for _ in range(20):
             means = np.bincount(who, losses - hardness[where]) / counts
             hardness = np.bincount(where, losses - means[who]) / (visits + 0.3)
-        return dict(zip(met, means.tolist(), strict=True))
+        squares = np.bincount(who, (losses - hardness[where] - means[who]) ** 2)
+        usual = np.median(squares / counts)  # a few instances say little of a candidate's own spread
+        return met, means, np.sqrt((squares + 8 * usual) / (counts + 7) / counts)

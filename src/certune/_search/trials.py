@@ -1,6 +1,7 @@
 """The evaluations of a costly loss: each pair of values and instance is evaluated once, within a budget."""
 
 import math
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from time import monotonic
@@ -97,8 +98,21 @@ class Trials:
         """Evaluate the first of these pairs, and return how many."""
         affordable = min(_SECONDS_IN_A_STEP * self._rate, 4 * self.made)
         before = self.elapsed
-        pairs = [(each.values, at) for each, at in wanted[: max(int(affordable), 4 * self.slots)]]
-        outcomes = [Outcome(*each) for each in self.step(lambda: [list(one) for one in self.evaluate(pairs)])]
+
+        def pairs(count: int) -> list[tuple[Values, int]]:
+            return [(each.values, at) for each, at in wanted[:count]]
+
+        def compute() -> list[Any]:
+            asked = pairs(max(int(affordable), 4 * self.slots))
+            return [_digest(asked), [list(each) for each in self.evaluate(asked)]]
+
+        saved, rows = self.step(compute)
+        if saved != _digest(pairs(len(rows))):
+            raise InputError(
+                "The checkpoint's search took other steps than this one, as it may on another machine. "
+                "Delete it, or use --force, to start again."
+            )
+        outcomes = [Outcome(*each) for each in rows]
         for (each, at), outcome in zip(wanted, outcomes, strict=False):
             each.losses[at] = outcome.loss
             if outcome.gradient is not None:
@@ -113,6 +127,10 @@ class Trials:
         self.made, self._steps = self.made + len(outcomes), self._steps + 1
         self._longest = sorted([*self._longest, (self.elapsed - before, len(outcomes))])[-_WARM_UP_STEPS:]
         return len(outcomes)
+
+
+def _digest(pairs: list[tuple[Values, int]]) -> int:
+    return zlib.crc32(repr(pairs).encode())
 
 
 def _unknown(field: Sequence[Candidate], sample: Ints) -> list[tuple[Candidate, int]]:
