@@ -67,9 +67,11 @@ BUILDS = {
 }
 
 
-@pytest.mark.parametrize("validated", [True, False])
+@pytest.mark.parametrize(("validated", "dense"), [(True, 400), (True, 0), (False, 0)])
 @pytest.mark.parametrize("name", BUILDS)
-def test_the_loss_and_its_gradient_are_cvxpys(name, validated):
+def test_the_loss_and_its_gradient_are_cvxpys(name, validated, dense, monkeypatch):
+    monkeypatch.setattr("certune._adapters.cone_program._LARGEST_DENSE", dense)
+
     def build(parameters):
         problem, validation = BUILDS[name](**parameters)
         return problem, validation if validated else None

@@ -121,7 +121,7 @@ class Compiled:
             for each in wanted
         ]
         copies = [copy == each for copy, each in zip(plain, wanted, strict=True) if copy is not each]
-        problem = cp.Problem(problem.objective, [*problem.constraints, *copies])
+        problem = cp.Problem(problem.objective, [*problem.constraints, *copies]) if copies else problem
 
         def data_at(alpha: Floats) -> Data:
             self._set(alpha)

@@ -1,19 +1,20 @@
 """min ½xᵀPx + qᵀx + r subject to b − Ax in a cone, with data that are affine in the hyperparameters."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import clarabel
 import numpy as np
 from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL, dims_to_solver_cones
 from scipy import sparse
+from scipy.linalg import lapack
 from scipy.sparse.linalg import splu
 
 from certune._adapters.cones import projection_derivative
-from certune._arrays import Floats
+from certune._arrays import Flags, Floats, Ints
 
 _RIDGE = 1e-11  # solutions and multipliers need not be unique, and then the optimality system is singular
+_LARGEST_DENSE = 400
 _INFINITE = 1e21  # to Clarabel, a bound this large is none
 # An interior-point method that stalls short of its tolerance often gets there by shorter steps.
 _ATTEMPTS: tuple[dict[str, Any], ...] = (
@@ -24,16 +25,23 @@ _ATTEMPTS: tuple[dict[str, Any], ...] = (
 
 
 class Data(NamedTuple):
-    matrix: Any  # [[P, Aᵀ], [A, 0]]
+    rows: Ints  # of the entries of [[P, Aᵀ], [A, 0]]
+    columns: Ints
+    entries: Floats
     vector: Floats  # q, −b and r
 
     @classmethod
     def of(cls, data: dict[str, Any], offset: float) -> Self:
         """From what CVXPY gives Clarabel."""
-        size, constraints = len(data["c"]), data["A"]
-        quadratic = data.get("P", sparse.csc_array((size, size)))
-        matrix = sparse.block_array([[quadratic, constraints.T], [constraints, None]], format="csc")
-        return cls(matrix, np.concatenate([data["c"], -np.minimum(data["b"], _INFINITE), [offset]]))
+        size, A = len(data["c"]), data["A"].tocoo()
+        parts = [(A.row + size, A.col, A.data), (A.col, A.row + size, A.data)]
+        if "P" in data:
+            P = data["P"].tocoo()
+            parts.append((P.row, P.col, P.data))
+        rows, columns, entries = map(np.concatenate, zip(*parts, strict=True))
+        return cls(
+            rows, columns, entries, np.concatenate([data["c"], -np.minimum(data["b"], _INFINITE), [offset]])
+        )
 
 
 class Solved(NamedTuple):
@@ -45,68 +53,65 @@ class Solved(NamedTuple):
     weights: Floats
 
 
-@dataclass(frozen=True)
 class _Affine:
-    """A weighted sum of sparse matrices."""
+    """A weighted sum of sparse matrices. Their common pattern comes column by column."""
 
-    pattern: Any
-    entries: Any  # (the pattern's, matrices)
+    def __init__(self, rows: Ints, columns: Ints, entries: Any, shape: tuple[int, int]) -> None:
+        self.rows, self.columns, self.entries, self.shape = rows, columns, entries, shape
+        self._starts = np.searchsorted(columns, np.arange(shape[1] + 1))
 
     @classmethod
-    def of(cls, matrices: Sequence[Any]) -> Self:
-        height, width = matrices[0].shape
-        parts = [each.tocoo() for each in matrices]
-        keys = np.concatenate([each.col.astype(np.int64) * height + each.row for each in parts])
+    def of(cls, terms: Sequence[Data]) -> Self:
+        side = len(terms[0].vector) - 1
+        keys = np.concatenate([each.columns.astype(np.int64) * side + each.rows for each in terms])
         places, own = np.unique(keys, return_inverse=True)
-        owner = np.repeat(np.arange(len(parts)), [each.nnz for each in parts])
-        values = np.concatenate([each.data for each in parts])
-        columns, rows = np.divmod(places, max(height, 1))
-        pattern = sparse.csc_array((np.ones(len(places)), (rows, columns)), shape=(height, width))
-        return cls(pattern, sparse.csr_array((values, (own, owner)), shape=(len(places), len(parts))))
+        owner = np.repeat(np.arange(len(terms)), [len(each.entries) for each in terms])
+        values = np.concatenate([each.entries for each in terms])
+        entries = sparse.csr_array((values, (own, owner)), shape=(len(places), len(terms)))
+        return cls(places % side, places // side, entries, (side, side))
+
+    def block(self, kept: Flags, top: int, shape: tuple[int, int]) -> "_Affine":
+        return _Affine(self.rows[kept] - top, self.columns[kept], self.entries[kept], shape)
 
     def at(self, weights: Floats) -> Any:
-        pattern = self.pattern
-        return sparse.csc_array(
-            (self.entries @ weights, pattern.indices, pattern.indptr), shape=pattern.shape
-        )
+        return sparse.csc_array((self.entries @ weights, self.rows, self._starts), shape=self.shape)
 
 
 class ConeProgram:
-    def __init__(self, terms: Sequence[Data], origin: Floats, size: int, dims: Any) -> None:
-        """`terms` has the data at `origin`, and then their slope in each hyperparameter."""
+    def __init__(self, matrix: _Affine, vectors: Floats, origin: Floats, size: int, dims: Any) -> None:
+        """The terms of `matrix` and `vectors` are the data at `origin`, and their slope in each hyperparameter."""
         self.dims, self._origin, self._size = dims, origin, size
-        matrices = [each.matrix for each in terms]
-        self._vectors = np.array([each.vector for each in terms])
-        self._slopes = sparse.vstack(matrices[1:], format="csr")
-        self._quadratic = _Affine.of([sparse.triu(each[:size, :size]) for each in matrices])
-        self._constraints = _Affine.of([each[size:, :size] for each in matrices])
-        is_dual = np.arange(matrices[0].shape[0]) >= size
-        self._system = _Affine.of([matrices[0] + sparse.diags_array(1.0 * is_dual), *matrices[1:]])
-        self._shift = sparse.diags_array(np.where(is_dual, -1 - _RIDGE, _RIDGE), format="csc")
+        self._matrix, self._vectors = matrix, vectors
+        rows, columns, side = matrix.rows, matrix.columns, matrix.shape[0]
+        self._quadratic = matrix.block((rows <= columns) & (columns < size), 0, (size, size))
+        self._constraints = matrix.block(rows >= size, size, (side - size, size))
+        slopes = matrix.entries[:, 1:].tocoo()
+        places = slopes.col.astype(np.int64) * side + rows[slopes.row], columns[slopes.row]
+        self._slopes = sparse.csr_array((slopes.data, places), shape=(len(origin) * side, side))
+        self._is_dual = np.arange(side) >= size
 
     @classmethod
     def probed(
         cls, data_at: Callable[[Floats], Data], low: Floats, high: Floats, size: int, dims: Any
     ) -> Self | None:
         """From the data at a corner of the box and along its edges. None if they are not affine after all."""
-        base, widths = data_at(low), np.where(high > low, high - low, 1)
-        terms = [base]
-        for width, step in zip(widths, np.diag(widths), strict=True):
-            moved = data_at(low + step)
-            terms.append(Data((moved.matrix - base.matrix) / width, (moved.vector - base.vector) / width))
+        widths = np.where(high > low, high - low, 1)
         shares = (np.arange(1, len(low) + 1) * 0.618034) % 1
-        for part, true in enumerate(data_at(low + shares * widths)):
-            guess = sum(
-                (weight * each[part] for weight, each in zip(shares * widths, terms[1:], strict=True)),
-                base[part],
-            )
-            if not (abs(guess - true) - 1e-9 * (abs(true) + abs(base[part]))).max() <= 1e-12:
+        probes = [data_at(each) for each in (low, *(low + np.diag(widths)), low + shares * widths)]
+        matrix, vectors = _Affine.of(probes), np.array([each.vector for each in probes])
+        misfit = np.array([1 - shares.sum(), *shares, -1])
+        for values in (matrix.entries, vectors.T):
+            if not (np.abs(values @ misfit) <= 1e-12 * (abs(values) @ np.abs(misfit))).all():
                 return None
-        return cls(terms, low, size, dims)
+        differences = np.eye(len(probes), len(probes) - 1)
+        differences[0, 1:] = -1
+        scales = np.append(1, 1 / widths)
+        matrix.entries = matrix.entries @ sparse.csr_array(differences) @ sparse.diags_array(scales)
+        return cls(matrix, scales[:, None] * (differences.T @ vectors), low, size, dims)
 
     @property
     def is_linear(self) -> bool:
-        return not (self._quadratic.pattern.nnz or self.dims.soc or self.dims.psd or self.dims.exp)
+        return not (len(self._quadratic.rows) or self.dims.soc or self.dims.psd or self.dims.exp)
 
     def solve(self, alpha: Floats) -> Solved:
         weights = np.append(1, alpha - self._origin)
@@ -140,7 +145,19 @@ class ConeProgram:
         """
         point = np.concatenate([solved.x, solved.dual])
         derivative = projection_derivative(self.dims, solved.slack, solved.dual, self._size)
-        jacobian = self._system.at(solved.weights) @ derivative + self._shift
         moved = (self._slopes @ point).reshape(-1, len(point)) + self._vectors[1:, :-1]
-        slopes: Floats = splu(jacobian, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.01).solve(-moved.T)
+        matrix, shift = self._matrix.at(solved.weights), np.where(self._is_dual, -1 - _RIDGE, _RIDGE)
+        if len(point) <= _LARGEST_DENSE:
+            dense, diagonal = matrix.toarray(), np.diag_indices(len(point))
+            dense[diagonal] += self._is_dual
+            dense = (derivative @ dense).T
+            dense[diagonal] += shift
+            slopes: Floats = lapack.dgesv(dense, -moved.T, overwrite_a=True)[2]
+        else:
+            jacobian = (matrix + sparse.diags_array(1.0 * self._is_dual)) @ derivative + sparse.diags_array(
+                shift
+            )
+            slopes = splu(jacobian.tocsc(), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.01).solve(
+                -moved.T
+            )
         return slopes[: self._size].T
