@@ -55,6 +55,18 @@ def group_lasso(seed):
         report("group lasso", seed, own, type(peer).__name__.lower(), times)
 
 
+def elastic_net(seed):
+    workload = drawn("elastic-net", seed)
+    alphas = np.hstack([unrelated_alphas(workload, [seed, kind], 8) for kind in (0, 1)])
+    own, points = ours("elastic-net", workload, alphas, 5)
+    for peer in (peers.SklearnNet(workload), peers.SkglmNet(workload)):
+        peer.loss(alphas[0], 1e-2)
+        times = [
+            peer.seconds_to_match(alpha, point.loss, 5) for alpha, point in zip(alphas, points, strict=True)
+        ]
+        report("elastic net", seed, own, peer.name, times)
+
+
 def svm(seed):
     workload = drawn("svm", seed)
     alphas, found = unrelated_alphas(workload, seed, 24), objective("svm", workload)
@@ -73,5 +85,5 @@ def svm(seed):
 
 
 if __name__ == "__main__":
-    for case, seed in itertools.product((ridge, group_lasso, svm), SEEDS):
+    for case, seed in itertools.product((ridge, group_lasso, elastic_net, svm), SEEDS):
         case(seed)

@@ -50,5 +50,7 @@ def objective(kind, workload, threads=1):
     if kind == "svm":
         data = ct.Instances.from_arrays(*workload[:4], cost_groups=workload.groups)
         return ct.Objective(ct.CostSensitiveSVM(lam=workload.lam, **exact), data, threads=threads)
-    model = (ct.Ridge if kind == "ridge" else ct.GroupLasso)(workload.groups, **exact)
+    model = {"ridge": ct.Ridge, "group-lasso": ct.GroupLasso, "elastic-net": ct.ElasticNet}[kind](
+        workload.groups, **exact
+    )
     return ct.Objective(model, ct.Instances.from_arrays(*workload[:4]), threads=threads)

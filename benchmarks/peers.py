@@ -183,6 +183,49 @@ class Clarabel(Peer):
         return solver.solve().x[:width]
 
 
+class SklearnNet(Peer):
+    """It has one pair of penalties, so l2 goes into the Gram matrix and l1 into the columns' scales."""
+
+    name, tolerances = "scikit-learn", (1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-10, 1e-12)
+
+    def __init__(self, workload):
+        from sklearn import set_config
+        from sklearn.linear_model import enet_path
+
+        set_config(skip_parameter_validation=True)
+        super().__init__(workload)
+        self.solve = partial(
+            enet_path, l1_ratio=1.0, alphas=[0.5 / self.rows], check_input=False, max_iter=10**6
+        )
+        self.grams = workload.A.mT @ workload.A
+        self.products = np.einsum("krd,kr->kd", workload.A, workload.b)
+
+    def fit(self, instance, alpha, tolerance):
+        l1, l2 = alpha.reshape(-1, 2)[self.workload.groups].T
+        gram, products = (self.grams[instance] + np.diag(l2)) / np.outer(l1, l1), self.products[instance] / l1
+        path = self.solve(
+            self.designs[instance], self.workload.b[instance], precompute=gram, Xy=products, tol=tolerance
+        )
+        return path[1][:, 0] / l1
+
+
+class SkglmNet(Peer):
+    """Its weights act on both norms alike, so l2 goes into extra rows."""
+
+    name, tolerances = "skglm", Skglm.tolerances
+
+    def fit(self, instance, alpha, tolerance):
+        from skglm.datafits import Quadratic
+        from skglm.penalties import WeightedL1
+        from skglm.solvers import AndersonCD
+
+        l1, l2 = alpha.reshape(-1, 2)[self.workload.groups].T
+        design = np.asfortranarray(np.vstack([self.designs[instance], np.diag(np.sqrt(l2))]))
+        target = np.append(self.workload.b[instance], 0 * l2)
+        solver = AndersonCD(tol=tolerance, fit_intercept=False, p0=len(l1))
+        return solver.solve(design, target, Quadratic(), WeightedL1(0.5 / len(target), l1.copy()))[0]
+
+
 def optuna_searches(make_loss, count, seed):
     """For TPE and CMA-ES with 200 trials: the seconds taken, preparation included, and the best alpha."""
     import optuna

@@ -48,8 +48,7 @@ class TwoNorms(Grouped):
         return state.rows.completed(state.evaluate(alpha)[2])
 
     def evaluate(self, state: Problems, alpha: Floats, warm: Warm) -> tuple[Floats, Floats]:
-        losses, gradients, theta = state.evaluate(alpha, warm.get("theta"))
-        warm["theta"] = np.nan_to_num(theta)
+        losses, gradients, warm["theta"] = state.evaluate(alpha, warm.get("theta"))
         return losses, gradients
 
     def bounds(self, batch: Batch) -> tuple[float, float] | None:
