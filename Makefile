@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench check demo lint test
+.PHONY: bench check demo floors lint test
 
 demo: .venv/installed
 	$(BIN)/certune fit examples/flights.csv.gz --instance date,origin,shift --target arr_delay --out demo --force
@@ -20,6 +20,21 @@ check: lint
 
 test: lint
 	$(BIN)/pytest -q -n 2
+
+# The main paths, on the oldest version of each dependency that pyproject.toml allows.
+MAIN_PATHS := tests/tables/test_formats.py tests/tables/test_published.py tests/cli/test_advice.py \
+  tests/deploy/test_front_door.py tests/theory/test_commands.py tests/exact/test_command.py \
+  tests/custom/test_configure.py tests/estimators/test_self_tuning.py
+
+floors: .venv-floors/installed
+	NUMBA_CACHE_DIR=.venv-floors/kernels .venv-floors/bin/pytest -q -n 2 $(MAIN_PATHS) -k "not svm and not lasso and not SVC"
+
+.venv-floors/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-floors
+	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml > .venv-floors/pins.txt
+	.venv-floors/bin/pip install --quiet --no-compile -r .venv-floors/pins.txt -e . \
+	  pytest pytest-xdist hypothesis openpyxl xlsxwriter "pandas<3" "pyarrow<22"
+	touch $@
 
 # CASES picks some of the benchmarks, as in: make bench CASES="evaluation search"
 bench: .venv/installed-bench .venv-adelie/installed

@@ -21,3 +21,5 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: make test
+      - run: make floors
+        if: matrix.python == '3.11'

@@ -138,3 +138,12 @@ def test_a_new_file_that_shows_its_own_decimal_mark_keeps_it():
 
     fitted = ct.tune(ct.Ridge(GROUPS), described(text(stores(), ","), decimal="comma")).fit(FRESH)
     assert np.array_equal(fitted.predict(text(FRESH, ".")), fitted.predict(FRESH))
+
+
+def test_one_row_with_a_broken_level_is_named(caplog):
+    frame = stores().drop("chain").with_columns(pl.col("kind").replace("bulk", "in bulk"))
+    broken = frame.with_columns(frame["kind"].clone().scatter(3, "in\nbulk"))
+    with pytest.warns(UserWarning, match=r"1 of the rows to predict have levels of 'kind'.*in\\nbulk"):
+        ct.tune(ct.Ridge(), described(frame)).fit(frame).predict(broken)
+    ct.tune(ct.Ridge(), described(broken))
+    assert "which are kept apart" in caplog.text

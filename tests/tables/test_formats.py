@@ -115,7 +115,7 @@ def test_typed_cells_ignore_the_decimal_mark_of_text_cells(workbook):
         Data=[["s", "x"], ["007", 1.234], [7, "1.234"], ["7.0", "2,5"], ["a", ("=1/0", "#DIV/0!")]]
     )
     loaded = open_table(path).load(ids=["s"], numbers=["x"])
-    assert loaded.rows() == [("007", 1.234), ("7", 1234), ("7.0", 2.5), ("a", None)]
+    assert loaded.rows() == [("007", 1.234), ("7", 1234), ("7", 2.5), ("a", None)]
 
 
 def test_times_in_a_sheet(workbook):

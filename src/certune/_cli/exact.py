@@ -174,7 +174,7 @@ def _draw(path: Path, problem: "Problem", instances: "Instances", minimum: "Mini
     axes = problem.plot(
         instances.rows, minimum=minimum, axes=new_axes(problem.hyperparameters[0], detached=True)
     )
-    figure = axes.get_figure(root=True)
+    figure = axes.figure.figure
     assert figure is not None
     with atomic_path(path) as temporary:
         figure.savefig(temporary, format=path.suffix[1:].lower(), dpi=130)

@@ -11,13 +11,11 @@ from certune._data.dataset import Features
 from certune._data.matching import Ids, doubtful_pair, places_among
 from certune._data.source import Request
 from certune._data.table_source import read_features
-from certune._data.usual import unlike
+from certune._data.usual import TO_PREDICT, unlike
 from certune._errors import InputError, listed
 from certune._io import ReadOptions, Table
 from certune._record.settings import DataSettings
 from certune._wording import counted
-
-TO_PREDICT = "rows to predict"
 
 
 @dataclass(frozen=True)

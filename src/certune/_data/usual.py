@@ -13,6 +13,7 @@ from certune._data.source import Range, Ranges
 from certune._data.wild import is_wild, suspects
 from certune._wording import counted
 
+TO_PREDICT = "rows to predict"
 TARGET = ""
 """The target's key among the ranges. No column has this name."""
 
@@ -87,7 +88,7 @@ def unseen(what: str, labels: Labels, rows: Ints, known: Sequence[str], whose: s
     old, now = (Ids(pl.DataFrame({"level": each}, {"level": pl.String})) for each in (known, strange))
     if pair := doubtful_pair(old, now, np.full(len(strange), -1)):
         example, remedy = pair[1], f"if that is the pilot's {pair[0]!r}, spell it so"
-    elif len(new) <= _COMMON * len(rows):
+    elif len(new) <= _COMMON * len(rows) and whose != TO_PREDICT:  # each prediction counts
         return []
     elif example == MISSING:
         remedy = "check that the column was read as before"

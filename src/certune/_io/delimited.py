@@ -185,7 +185,7 @@ def _has_row_names(rows: _Rows, first_column: pl.Series, separator: str) -> bool
 
 
 def _parse(rows: _Rows, separator: str, width: int) -> list[pl.Series]:
-    return _read_csv(rows.text, separator, "\n", width)
+    return _read_csv(rows.text, separator, "\n", width, guard=rows.widths[0] != width)
 
 
 def _parse_wide(rows: _Rows, separator: str, width: int) -> list[pl.Series]:
@@ -200,17 +200,16 @@ def _parse_wide(rows: _Rows, separator: str, width: int) -> list[pl.Series]:
     return [cells.slice(at * height, height) for at in range(width)]
 
 
-def _read_csv(text: bytes, separator: str, row_end: str, width: int) -> list[pl.Series]:
+def _read_csv(text: bytes, separator: str, row_end: str, width: int, guard: bool = False) -> list[pl.Series]:
     # Polars skips empty rows and a byte-order mark at the start, and takes "x^" there for a zlib stream.
-    guard = not text[:1].isalnum() or text.startswith(b"x")
+    # It also wants the first row to be of the full width.
+    guard = guard or not text[:1].isalnum() or text.startswith(b"x")
     grid = pl.read_csv(
-        b"0" + row_end.encode() + text if guard else text,
+        (separator.join("0" * width) + row_end).encode() + text if guard else text,
         has_header=False,
         separator=separator,
         eol_char=row_end,
         schema={f"column_{at + 1}": pl.String for at in range(width)},
         truncate_ragged_lines=True,
-        missing_columns="insert",
-        extra_columns="ignore",
     )
     return grid.slice(int(guard)).get_columns()

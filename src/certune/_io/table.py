@@ -241,7 +241,9 @@ class Table:
             if zone := self.zones.get(name):
                 pieces = [(_in_zone(cells, zone), each) for cells, each in pieces]
             declared = name in self._declared_text
-            yield Column(name, pieces, self.options, declared, self.place, self._note, heights, zone)
+            # One program named all the folders, so their spellings are those of one column.
+            own = [self.height] if name in self._origins[0].folders else heights
+            yield Column(name, pieces, self.options, declared, self.place, self._note, own, zone)
 
     def _match(self, own_names: list[str]) -> dict[str, str]:
         spellings, exact = {}, set(own_names)

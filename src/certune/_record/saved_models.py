@@ -26,9 +26,7 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
 
 def write(path: str | Path, record: Record, header: Header, arrays: Mapping[str, Any]) -> None:
     with atomic_path(storage.models_file(path, record)) as temporary, temporary.open("wb") as stream:
-        np.savez(
-            stream, header=np.frombuffer(msgspec.json.encode(header), np.uint8), allow_pickle=False, **arrays
-        )
+        np.savez(stream, header=np.frombuffer(msgspec.json.encode(header), np.uint8), **arrays)
 
 
 def read(file: Path) -> tuple[Header, dict[str, Any]]:

@@ -14,9 +14,9 @@ from certune._data.classes import Classes
 from certune._data.dataset import Features
 from certune._data.labelled import common_names
 from certune._data.labels import as_number
-from certune._data.new_rows import TO_PREDICT, NewRows
+from certune._data.new_rows import NewRows
 from certune._data.source import Request
-from certune._data.usual import unlike
+from certune._data.usual import TO_PREDICT, unlike
 from certune._errors import InputError
 
 
