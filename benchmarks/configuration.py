@@ -118,17 +118,27 @@ def smac(example, loss, instances, seed):
             n_trials=BUDGET,
             seed=seed,
         )
-        # With its defaults, its model takes about half a second for each evaluation.
+        # To take seconds and not many minutes, it refits and searches its model less than by default.
+        selector = AlgorithmConfigurationFacade.get_config_selector(scenario, retrain_after=32)
+        maximizer = LocalAndSortedRandomSearch(space, challengers=1000, local_search_iterations=2, seed=seed)
+        model = AlgorithmConfigurationFacade.get_model(scenario)
         facade = AlgorithmConfigurationFacade(
             scenario,
             target,
-            config_selector=AlgorithmConfigurationFacade.get_config_selector(scenario, retrain_after=32),
-            acquisition_maximizer=LocalAndSortedRandomSearch(
-                space, challengers=1000, local_search_iterations=2, seed=seed
-            ),
+            model=model,
+            config_selector=selector,
+            acquisition_maximizer=maximizer,
             logging_level=logging.ERROR,
         )
-        facade.optimizer.save = lambda: None  # it would rewrite its whole history after every evaluation
+
+        def best_at_once(points):
+            means = model.predict_marginalized(points)[0]
+            return points[means.argmin()], means.min()
+
+        # These change no result. It would predict one point at a time, allocate a million leaves for each tree,
+        # and go over its whole history after every evaluation, to save it and to scale several objectives.
+        selector._get_x_best, model._rf_opts["max_leaf_nodes"] = best_at_once, BUDGET
+        facade.optimizer.save = facade.runhistory._update_objective_bounds = lambda: None
         with parallel_config(backend="sequential"):  # its small forests are slower on threads
             return plain(facade.optimize())
 
