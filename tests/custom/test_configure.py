@@ -85,7 +85,7 @@ def test_the_loss_can_be_the_seconds(configure):
 def test_copies_of_a_file_get_a_warning(configure, tmp_path):
     (tmp_path / "cases").mkdir()
     (tmp_path / "cases" / "copy.txt").write_text("good cases 0")
-    assert "same contents" in configure().err
+    assert "1 of the 5 instances repeat another" in configure().out
 
 
 @pytest.mark.parametrize(

@@ -174,14 +174,26 @@ def test_a_loss_that_changes_its_instance_is_noticed():
         instance.append(0)
         return distance(values, instance[0])
 
-    assert "changed the instance" in tuned(simple(loss), [[each] for each in POINTS]).warnings[0]
+    assert "changed the instance" in tuned(simple(loss), [[each] for each in POINTS]).warnings[-1]
+
+
+def test_copies_get_a_warning_and_closures_are_told_apart():
+    def closures(points):
+        return [lambda x, point=point: abs(x - point) for point in points]
+
+    problem = simple(lambda values, instance: instance(values["x"]))
+    result = tuned(problem, closures(POINTS[:40] + POINTS[:3]), evaluations=200)
+    assert "3 of the 43 instances repeat another, as '40' does '0'" in result.warnings[0]
+    assert not result.certify(closures(POINTS[40:80])).warnings
+    with pytest.raises(ct.InputError, match="already used"):
+        result.certify(closures(POINTS[30:70]))
 
 
 def test_a_structure_gives_the_uniform_bound():
     structure = theory.AffineTests(1, tests=2)
-    result = tuned(simple(structure=structure), POINTS * 3, pilot=1, evaluations=1500)
+    result = tuned(simple(structure=structure), np.linspace(0.1, 0.5, 600), evaluations=1500)
     risk, counted = result.certificate.uniform.risk, result.losses.filter(pl.col("role") == "tuning")
-    assert risk.status == "certified"
+    assert (risk.status, risk.draws) == ("certified", result.instances.tuning)  # a stated H needs no pilot
     assert risk.bound == pytest.approx(
         counted["tuned"].mean() + theory.deviation(structure, len(counted)).risk
     )
@@ -258,3 +270,5 @@ def test_a_cluster_gives_the_same_result():
     problem = simple(lambda values, point: abs(values["x"] - point))
     with Client(processes=False, n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
         assert tuned(problem, client=client).to_dict() == tuned(problem).to_dict()
+        with pytest.raises(ct.InputError, match="'1' cannot be pickled"):
+            tuned(problem, [0.1, threading.Lock()], client=client)

@@ -17,6 +17,7 @@ from certune._data.objects import Objects
 from certune._data.sharded import Shard, ShardedSet
 from certune._errors import CertuneError, InputError
 from certune._record.record import Record
+from certune._record.settings import Settings
 from certune._search.descent import Descent
 from certune._search.learner import Learner, Tunable, Tuned, Tuning
 from certune._search.parameters import Values
@@ -48,6 +49,9 @@ class CustomLearner(Learner):
         # A run that a failure stopped can go on once `failure` is given, unless that moves H.
         failure = objective.failure if high == math.inf else None
         self.identity = [objective._identity, repr((objective.space, objective.default, low, high, failure))]
+
+    def needs_pilot(self, settings: Settings) -> bool:
+        return settings.clip is None and self._objective.loss_range[1] == math.inf
 
     def samples(self, tuning: Tuning) -> list[InstanceSet]:
         return [tuning.instances.take(slice(_WATCHED))]
@@ -98,8 +102,7 @@ class CustomLearner(Learner):
     def _set_budget(self, trials: Trials, tuning: Tuning) -> None:
         settings = tuning.settings
         trials.evaluations, trials.seconds = settings.evaluations or math.inf, settings.seconds or math.inf
-        needs_pilot = tuning.clip is None and self._objective.loss_range[1] == math.inf
-        if trials.evaluations < (least := trials.reserved + needs_pilot * tuning.pilot_size):
+        if trials.evaluations < (least := trials.reserved + tuning.pilot_size):
             raise InputError(
                 f"evaluations={settings.evaluations:,} is too few: it takes {least:,} just to score one setting "
                 "and the default on these instances. Allow more, or use fewer instances."

@@ -1,6 +1,5 @@
 """Worker processes for a Python function, which threads could not speed up. They start once they would pay."""
 
-import pickle
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
@@ -13,6 +12,7 @@ from joblib.externals.loky.backend.reduction import dumps
 from certune import _progress
 from certune._adapters.custom import Custom, Job
 from certune._adapters.worker import Raised, UnsendableError, call_all, hold
+from certune._data.objects import UNPICKLABLE
 from certune._search.trials import Outcome
 from certune._threads import in_parallel, interruptible
 
@@ -101,5 +101,5 @@ class Processes:
 def _pickled(value: object) -> bytes:
     try:
         return bytes(dumps(value))
-    except (pickle.PicklingError, TypeError, AttributeError, RecursionError) as error:
+    except UNPICKLABLE as error:
         raise UnsendableError(error) from None

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -115,15 +115,6 @@ def file_digest(file: Path) -> str:
             return hashlib.file_digest(stream, "sha256").hexdigest()
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from None
-
-
-def same_contents(files: Mapping[str, Path]) -> list[str]:
-    """The first two of these that are copies, if any are."""
-    first: dict[str, str] = {}
-    for name, file in files.items():
-        if (earlier := first.setdefault(file_digest(file), name)) != name:
-            return [earlier, name]
-    return []
 
 
 def _is_file(path: Path) -> bool:

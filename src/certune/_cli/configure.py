@@ -8,7 +8,7 @@ import typer
 from certune._cli.config import read_toml
 from certune._cli.console import connected, deliver, note, resumable, showing_progress
 from certune._cli.signature import with_flags
-from certune._errors import InputError, listed
+from certune._errors import InputError
 from certune._flags import table
 from certune._flags.flag import Flag, Keywords
 from certune._flags.forms import Form
@@ -38,7 +38,7 @@ def configure(
     quiet: Annotated[bool, table.QUIET],
 ) -> None:
     """Tune an outside program's options across instance files, and certify them."""
-    from certune._adapters.program import Program, same_contents
+    from certune._adapters.program import Program
     from certune._adapters.specification import Specification
     from certune._record import storage
     from certune._report.html import report_file
@@ -72,10 +72,6 @@ def configure(
         ):
             note(
                 f"The instances are of several kinds ({', '.join(kinds)}). To pick one, set files in {spec}."
-            )
-        if copies := same_contents(instances):
-            note(
-                f"{listed(copies)} have the same contents. Copies are not independent, and void the certificate."
             )
         if certify is not None:
             made = load_result(certify, program).certify(instances, **tuning, threads=threads, client=client)

@@ -4,12 +4,14 @@ import pickle
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import joblib
 import numpy as np
 import polars as pl
+from joblib.externals.loky.backend.reduction import dumps
 from numpy.typing import NDArray
 
 from certune._arrays import Hashes, Ints
@@ -19,6 +21,8 @@ from certune._data.sharded import Runner, scattered
 from certune._data.splits import Splitter
 from certune._errors import InputError, listed
 from certune._record.settings import DataSettings
+
+UNPICKLABLE = pickle.PicklingError, TypeError, AttributeError, RecursionError
 
 
 @dataclass(eq=False)
@@ -76,11 +80,24 @@ class Objects(InMemory):
 
 
 def digest(value: Any) -> str:
-    """Objects that do not pickle all look alike, so they can only be told apart by their ids."""
-    try:
+    """Empty for an object that does not pickle. Those can only be told apart by their ids."""
+    with suppress(*UNPICKLABLE):
         return str(joblib.hash(value))
-    except (pickle.PicklingError, TypeError, AttributeError, RecursionError):
-        return ""
+    with suppress(*UNPICKLABLE):  # joblib's hash refuses lambdas and closures
+        return str(joblib.hash(bytes(dumps(value))))
+    return ""
+
+
+def _copies(names: Sequence[str], contents: Sequence[str]) -> tuple[str, ...]:
+    first: dict[str, str] = {}
+    pairs = [(name, first.setdefault(each, name)) for name, each in zip(names, contents, strict=True) if each]
+    if not (twins := [pair for pair in pairs if pair[0] != pair[1]]):
+        return ()
+    later, earlier = twins[0]
+    return (
+        f"{len(twins):,} of the {len(names):,} instances repeat another, as {later!r} does {earlier!r}. "
+        "Unless that is chance, they are not independent and the certificate is void: remove the copies.",
+    )
 
 
 @dataclass(frozen=True)
@@ -112,6 +129,11 @@ class ObjectReader:
                 f"Two instances have the id {listed(twice[:1])} as text. Give them distinct ids."
             )
         contents = [self.digest(item.value) for item in items]
+        if runner.is_remote and "" in contents:
+            raise InputError(
+                f"The instance {names[contents.index('')]!r} cannot be pickled, so no cluster can have it. Give its "
+                "plain data, or a path, and build the rest inside your function."
+            )
         texts = contents, [f"{content}:{name}" for content, name in zip(contents, names, strict=True)]
         whole = Objects(
             ids=pl.DataFrame({"instance": names}),
@@ -122,4 +144,6 @@ class ObjectReader:
             items=np.fromiter(items, dtype=object),
             hashes=np.column_stack([hashing.stable_hashes(pl.Series(each), 0, "objects") for each in texts]),
         )
-        return scattered(whole, runner) if runner.is_remote else whole
+        return replace(
+            scattered(whole, runner) if runner.is_remote else whole, warnings=_copies(names, contents)
+        )

@@ -176,6 +176,10 @@ class Learner(ABC):
     accepts: Collection[str] = ()
     """Which of bounds, loss, prove, size_limits, evaluations, seconds and baselines it uses. The rest are refused."""
 
+    def needs_pilot(self, settings: Settings) -> bool:
+        """Without one, the uniform bound counts every tuning draw."""
+        return True
+
     def samples(self, tuning: Tuning) -> list[InstanceSet]:
         """The parts of the tuning instances that it will gather."""
         return [tuning.pilot]

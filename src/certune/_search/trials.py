@@ -110,7 +110,7 @@ class Trials:
         if saved != _digest(pairs(len(rows))):
             raise InputError(
                 "The checkpoint's search took other steps than this one, as it may on another machine. "
-                "Delete it, or use --force, to start again."
+                "Delete it to start anew."
             )
         outcomes = [Outcome(*each) for each in rows]
         for (each, at), outcome in zip(wanted, outcomes, strict=False):

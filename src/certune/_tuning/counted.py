@@ -29,7 +29,10 @@ class Counted:
             tuning.pilot_size,
             solution.problem.floor,
         )
-        limits = tuning.settings.size_limits or (int(train[:pilot].max()), int(validation[:pilot].max()))
+        limits = tuning.settings.size_limits or (
+            int(train[:pilot].max(initial=1)),
+            int(validation[:pilot].max(initial=1)),
+        )
         counted = np.arange(len(train)) >= pilot
         if (complexity := solution.complexity(*limits)) is None:
             return cls(tuning, floor, None, counted)

@@ -14,7 +14,7 @@ def estimator_for(record: Record) -> Any:
     if (arguments := record.settings.model) is None or not (kind := _catalogue.estimator_class(record.model)):
         raise InputError(
             f"Only the built-in models with penalties have a scikit-learn estimator, and {record.model!r} is not one. "
-            "Use result.fit, which works for any model."
+            "Use result.fit for a model of rows, or else result.alpha."
         )
     model = _catalogue.model_class(record.model)._rebuilt(copy.deepcopy(arguments))
     options = {name: getattr(model, name) for name in signature(kind).parameters if name in arguments}

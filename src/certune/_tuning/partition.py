@@ -45,11 +45,11 @@ class Partition:
         return self.held_out.take(slice(HELD_OUT_SAMPLE))
 
     @classmethod
-    def of(cls, everything: InstanceSet, settings: Settings) -> "Partition":
+    def of(cls, everything: InstanceSet, settings: Settings, has_pilot: bool = True) -> "Partition":
         holdout, seed = settings.holdout, settings.seed
         if len(everything) == 1:
             raise InputError(
-                "The data has one instance only, and tuning is across many. Check the instance columns."
+                "The data has one instance only, and tuning is across many. Give more, or check the instance columns."
             )
         data = everything.require_usable()
         hashes = draw_hashes(data.draw_keys(), seed)
@@ -62,6 +62,6 @@ class Partition:
             data.take(order[tunes]),
             data.take(order[~tunes]),
             everything.take(~everything.usable()),
-            int(np.count_nonzero(tunes & (rank <= settings.pilot))),
+            int(np.count_nonzero(tunes & (rank <= settings.pilot))) * has_pilot,
             everything.fingerprint(),
         )

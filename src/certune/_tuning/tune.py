@@ -105,7 +105,8 @@ def tune(
                 "Models that are compared must use the same columns, and be all classifiers or none."
             )
         everything = reader.read(runner_for(client, threads))
-    partition, journal = Partition.of(everything, settings), Journal()
+    has_pilot = any(each.needs_pilot(settings) for each in learners)
+    partition, journal = Partition.of(everything, settings, has_pilot), Journal()
     if checkpoint is not None:
         described = [plain(settings), plain(reader.settings), [each.identity for each in learners]]
         journal = open_journal(Path(checkpoint), partition.fingerprint, described)
