@@ -53,6 +53,7 @@ class _Sums(NamedTuple):
     pair_information: Floats
     pair_pulls: Floats
     squares: Floats
+    least_squares: Floats
     rows: Floats
     instances: Floats
 
@@ -119,6 +120,7 @@ def _summed(modes: Modes, free: Flags, seed: int) -> _Sums:
         pair_information,
         np.bincount(stack.pair_feature, paired[0] ** 2, extent).astype(float),
         np.array(modes.squares().sum() if modes.family.has_noise else 0.0),
+        np.array(np.sum(modes.family.least_noise(modes.scores) * (modes.weight > 0))),
         np.array(np.count_nonzero(modes.weight)),
         np.array(count),
     )
@@ -149,9 +151,7 @@ class Likelihood:
             )
             sums = _Sums(*(np.sum(each, axis=0) for each in zip(*parts, strict=True)))
             if self.family.has_noise:
-                estimate = replace(
-                    estimate, noise=max(float(sums.squares / sums.rows), self.family.least_noise)
-                )
+                estimate = replace(estimate, noise=float(np.maximum(sums.squares, sums.least_squares) / sums.rows))
             last = estimate.prior
             estimate, moved = self._with_centre(estimate, sums, modes)
             if done or pseudo_instances is not None:

@@ -57,7 +57,9 @@ def fitted(prior: Prior, panel: Panel, family: Family, shares: Floats, draws: In
         fits = np.linalg.solve(rest, (pulls.sum(axis=0) - pulls)[..., None])[..., 0]
         return float(np.einsum("pi,pij,pj->", fits, grams, fits) - 2 * np.vdot(fits, pulls))
 
-    change, grams, pulls = descended(np.zeros(len(start)), 1e-3)
+    # Newton starts from a constant: under a log link the centre alone may be off by many orders of magnitude.
+    constant = np.eye(len(start))[0] * family.constant(target, weight * len(weight), offset)
+    change, grams, pulls = descended(constant - start, 1e-3)
     size = max(float(grams[:, 0, 0].sum()), 1e-6)
     penalty = min(size * _PENALTIES[::-1], key=left_out)
     return np.asarray(start + descended(change, penalty)[0])
