@@ -19,7 +19,7 @@ class Family(ABC):
     scale: str
     """The score in words."""
     quadratic = False
-    most_variance = 100.0
+    most_variance, least_noise = 100.0, 0.1
     """Under a link, instances of one class or of zeros alone would drive the estimates beyond any limit."""
     has_noise = True
     """Whether the targets' variance has a free factor."""
@@ -56,10 +56,6 @@ class Family(ABC):
         mean = self.mean(score)
         return np.square(target - mean) / np.maximum(self.variance(mean, dispersion), 1e-12)
 
-    def least_noise(self, score: Floats) -> Floats | float:
-        """Of a row's variance over the family's."""
-        return 1e-12
-
     def slope_in_dispersion(self, score: Floats, target: Floats, dispersion: float) -> Floats:
         """∂ℓ′/∂κ."""
         return np.zeros_like(score)
@@ -67,7 +63,7 @@ class Family(ABC):
 
 class Gaussian(Family):
     name, quadratic, scale = "gaussian", True, "{target}"
-    loss, most_variance = "squared error", 1e7
+    loss, most_variance, least_noise = "squared error", 1e7, 1e-12
 
     def mean(self, score: Floats) -> Floats:
         return score
@@ -129,10 +125,6 @@ class Poisson(Family):
 
     def variance(self, mean: Floats, dispersion: float) -> Floats:
         return mean * (1 + dispersion * mean)
-
-    def least_noise(self, score: Floats) -> Floats:
-        """A count's variance is at least μ (1 − μ). Fits to rows of zeros would suggest far less."""
-        return np.maximum(1 - self.mean(score), 0.1)
 
     def require_valid(self, target: Floats) -> None:
         if (least := target.min(initial=0)) < 0:

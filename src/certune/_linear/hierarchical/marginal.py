@@ -52,8 +52,7 @@ class _Sums(NamedTuple):
     pulls: Floats
     pair_information: Floats
     pair_pulls: Floats
-    squares: Floats
-    least_squares: Floats
+    scatter: Floats  # see _scatter
     rows: Floats
     instances: Floats
 
@@ -84,6 +83,22 @@ def _centre_information(each: Floats, traits: Floats, free: Flags) -> Floats:
         rows = traits[:, free[0]].T @ (traits[:, trait] * each[:, entry[0, feature]])
         information[: len(rows)], information[:, : len(rows)] = rows, rows.T
     return information
+
+
+def _scatter(modes: Modes, information: Floats) -> Floats:
+    """A sum of squared residuals, its mean over φ, and that mean's slope in κ. `information` is each instance's A."""
+    family, stack, dispersion = modes.family, modes.rows.stack, modes.prior.dispersion
+    if not family.overdispersed:
+        return np.array([modes.squares().sum(), np.count_nonzero(modes.weight), 0]) if family.has_noise else np.ones(3)
+    # A row tells of κ in proportion to its Fisher weight: rows of zeros, which are fitted too well, tell nothing.
+    mean = family.mean(modes.scores)
+    fisher = (modes.weight > 0) * mean / (1 + dispersion * mean)
+    doubled = (modes.prior.covariance * (2 - np.eye(stack.width)))[np.tri(stack.width, dtype=bool)]
+    # An instance's leverages add up to tr(ΣA). Its rows share that by their weights.
+    per_weight = (doubled @ information) / np.maximum(stack.over_rows(fisher), 1e-300)
+    left = fisher * np.maximum(1 - fisher * stack.to_rows(per_weight), 0.05)
+    pearson = modes.weight * family.pearson(modes.scores, stack.target, dispersion)
+    return np.array([np.vdot(fisher, pearson), left.sum(), np.vdot(fisher, left)])
 
 
 def _summed(modes: Modes, free: Flags, seed: int) -> _Sums:
@@ -119,8 +134,7 @@ def _summed(modes: Modes, free: Flags, seed: int) -> _Sums:
         pulls.T @ pulls,
         pair_information,
         np.bincount(stack.pair_feature, paired[0] ** 2, extent).astype(float),
-        np.array(modes.squares().sum() if modes.family.has_noise else 0.0),
-        np.array(np.sum(modes.family.least_noise(modes.scores) * (modes.weight > 0))),
+        _scatter(modes, curvature.grams[0] - explained),
         np.array(np.count_nonzero(modes.weight)),
         np.array(count),
     )
@@ -150,8 +164,8 @@ class Likelihood:
                 lambda each: _summed(each[1], self.ties.free, each[0]), enumerate(modes), self.threads
             )
             sums = _Sums(*(np.sum(each, axis=0) for each in zip(*parts, strict=True)))
-            if self.family.has_noise:
-                estimate = replace(estimate, noise=float(np.maximum(sums.squares, sums.least_squares) / sums.rows))
+            noise = max(float(sums.scatter[0] / sums.scatter[1]), self.family.least_noise)
+            estimate = replace(estimate, noise=noise)
             last = estimate.prior
             estimate, moved = self._with_centre(estimate, sums, modes)
             if done or pseudo_instances is not None:
@@ -234,9 +248,9 @@ class Likelihood:
         prior, noise, width = estimate.prior, estimate.noise, len(anchor)
         if self.family.overdispersed:
             # Whatever variance the counts have beyond μ + κμ² goes into κ.
-            prior = replace(
-                prior, dispersion=float(np.clip(prior.dispersion * np.clip(noise, 0.3, 3) ** 2, 1e-4, 100))
-            )
+            (squares, expected, slope), last = sums.scatter, prior.dispersion
+            moved = np.clip(last + (squares - expected) / slope, last / 10, last * 10)
+            prior = replace(prior, dispersion=float(np.clip(moved, 1e-4, 100)))
         if pseudo is None:
             groups = self.ties.groups
             pulls = np.bincount(groups, np.append(np.diag(sums.pulls), sums.pair_pulls)) / noise
