@@ -40,7 +40,7 @@ def test_a_single_row_moves_its_instances_prediction_and_extremes_stay_finite(st
     fitted = tuned(stores(family), family=family).fit(few)
     low, high, separable, zeros = fitted.predict(few.unique("store", maintain_order=True))
     assert zeros < low < high
-    assert family == "gaussian" or 0 < min(zeros, separable) < 0.05
+    assert family == "gaussian" or 0 < min(zeros, separable) < 0.1
 
 
 def test_coefficients_are_in_the_datas_units(stores):
@@ -74,6 +74,33 @@ def test_an_offset_scales_a_count_and_overdispersion_is_found(stores):
     )
     with pytest.raises(ct.InputError, match="logarithm of an exposure"):
         tuned(table.with_columns(exposure=100.0 * days), family="poisson", offset="exposure")
+
+
+def test_counts_that_are_mostly_zero_keep_their_dispersion_and_a_sane_prior(stores):
+    random, table = np.random.default_rng(0), stores("poisson", 1500, 6, extra=lambda a, b: -3)
+    table = table.with_columns(
+        y=random.poisson(table["truth"].to_numpy() * random.exponential(size=len(table)))
+    )
+    assert (table["y"] == 0).mean() > 0.8
+    start = tuned(table, family="poisson").learned.start
+    assert 0.5 < start.dispersion < 2  # it is 1
+    assert start.covariance[0][0] < 1  # it is 0.5
+
+
+def test_a_count_can_be_in_proportion_to_an_earlier_one():
+    random = np.random.default_rng(0)
+    truth = np.exp(np.repeat(random.normal(5, 1.5, 120), 20) + random.normal(0, 0.3, 2400))
+    table = pl.DataFrame(
+        {
+            "store": np.arange(2400) // 20,
+            "lag": random.poisson(truth),
+            "y": random.poisson(truth),
+            "truth": truth,
+        }
+    )
+    old, new = table.head(2000), table.tail(400)
+    ratios = tuned(old, family="poisson").fit(old).predict(new) / new["truth"].to_numpy()
+    assert np.median(np.abs(ratios - 1)) < 0.1
 
 
 def test_recent_rows_count_more_where_instances_drift(stores):

@@ -3,6 +3,7 @@
 from dataclasses import fields, replace
 
 import cvxpy as cp
+import lightgbm
 import numpy as np
 import polars as pl
 import pytest
@@ -15,6 +16,7 @@ from certune._linear.hierarchical import structure
 from certune._linear.hierarchical.descent import Validation
 from certune._linear.hierarchical.families import FAMILIES
 from certune._linear.hierarchical.folds import Folds
+from certune._linear.hierarchical.forest import Forest
 from certune._linear.hierarchical.marginal import Likelihood
 from certune._linear.hierarchical.modes import Modes, Prior, Training
 from certune._linear.hierarchical.stack import Panel, Stack, stacks
@@ -221,3 +223,21 @@ def test_an_update_is_a_refit_or_close_to_one(stores, family, order):
         np.abs(each.posterior.mode[:140] - whole.posterior.mode[:140]).mean() for each in (old, new)
     )
     assert after < 0.1 * before
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+@pytest.mark.parametrize("spread", [1, 0], ids=["trees", "one leaf"])
+def test_a_forests_scores_are_lightgbms(form, spread):
+    random = np.random.default_rng(0)
+    x, asked = (random.normal(size=(2, 700, 5)).round(1) * [1, 0, 1e-3, 1e6, 1]).astype(np.float32)
+    target = 1 + spread * (np.sin(x[:, 0]) + x[:, 2] * x[:, 3] / 1e3)
+    booster = lightgbm.train({"verbose": -1, "num_threads": 1}, lightgbm.Dataset(form(x), target), 20)
+    forest = Forest.parsed(text := booster.model_to_string())
+    if spread:  # values on both sides of a threshold
+        exact = np.float32(booster.dump_model()["tree_info"][0]["tree_structure"]["threshold"])
+        asked[:3] = np.array([np.nextafter(exact, -np.inf), exact, np.nextafter(exact, np.inf)])[:, None]
+    assert forest.scores(form(asked)) == pytest.approx(booster.predict(asked), abs=1e-12)
+    with pytest.raises(ValueError, match="damaged"):
+        Forest.parsed(
+            text.replace("left_child=", "left_child=99") if spread else text[: text.index("end of")]
+        )

@@ -1,6 +1,7 @@
 """The second half of `tune`: from the models' tuned values to one result."""
 
 import platform
+from functools import cache
 from importlib import metadata
 from typing import TYPE_CHECKING
 
@@ -177,6 +178,7 @@ class Run:
         return table[np.argsort(np.concatenate([data.position for data, _, _ in sets]))]
 
 
+@cache
 def _versions() -> dict[str, str]:
     libraries = {name: metadata.version(name) for name in ("numpy", "scipy", "numba", "polars")}
     return {"certune": __version__, "python": platform.python_version(), **libraries}

@@ -60,6 +60,17 @@ class Number(Block, frozen=True, kw_only=True, tag="number"):
         return values[:, None]
 
 
+class Logarithm(Block, frozen=True, kw_only=True, tag="logarithm"):
+    """Of a count, such as last week's sales. Under a log link it lets the mean be in proportion to that count."""
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.source} (log)"]
+
+    def raw(self, features: Features, rows: Ints) -> Floats:
+        return np.log1p(np.maximum(numbers(features, self.source, rows), 0))[:, None]
+
+
 class Missing(Block, frozen=True, kw_only=True, tag="missing"):
     @property
     def names(self) -> list[str]:
@@ -137,4 +148,4 @@ class Curve(Block, frozen=True, kw_only=True, tag="curve"):
         return np.asarray(spline(inside) + (position - inside)[:, None] * spline(inside, 1))
 
 
-AnyBlock = Number | Missing | Levels | Curve
+AnyBlock = Number | Logarithm | Missing | Levels | Curve

@@ -17,13 +17,23 @@ from certune._data.source import Range, Request
 from certune._data.usual import ranges_of
 from certune._data.wild import tamed
 from certune._errors import InputError
-from certune._linear.hierarchical.columns import AnyBlock, Block, Curve, Levels, Missing, Number, numbers
+from certune._linear.hierarchical.columns import (
+    AnyBlock,
+    Block,
+    Curve,
+    Levels,
+    Logarithm,
+    Missing,
+    Number,
+    numbers,
+)
 from certune._linear.hierarchical.families import FAMILIES
 from certune._linear.hierarchical.options import Options
 from certune._linear.hierarchical.stack import Panel
 
 MOST_DENSE, _MOST_DENSE_LEVELS = 64, 24
 _LARGEST_OFFSET = 50
+_FEWEST_COUNTS = 8  # distinct values
 _ROUNDING = 1e-13
 
 
@@ -177,8 +187,16 @@ def _of_numbers(
         limits = (float(known.min()), float(known.max())) if log_link else None
         # The scale is set here, as the pilot may hold one value only.
         yield Number(source=source, group=group, limits=limits, scale=_spread(known))
+        if log_link and _is_skewed_count(known):
+            yield Logarithm(source=source, group=group and f"{source} (log)", scale=_spread(np.log1p(known)))
         if curved and (curve := Curve.through(values, source, group and f"{source} (curve)")):
             yield curve
+
+
+def _is_skewed_count(values: Floats) -> bool:
+    if values.min() < 0 or (values % 1).any() or len(np.unique(values)) < _FEWEST_COUNTS:
+        return False
+    return bool(np.mean(((values - values.mean()) / values.std()) ** 3) > 1)
 
 
 def _placed(blocks: list[Block]) -> Iterator[Any]:

@@ -44,6 +44,9 @@ class Learned:
         )
         trees = msgspec.convert(saved["trees"], Trees | None)
         width = 1 + dense + (trees is not None)
+        for forest in trees.forests if trees else ():
+            if not np.isin(forest.columns, np.arange(dense + traits + wide)).all():
+                raise ValueError("a tree reads a feature that the model lacks")
 
         def prior(parts: Plain, size: int) -> Prior:
             shapes = (size, 1 + traits + dense), (size, size), (wide,), (wide,), (), ()

@@ -89,7 +89,11 @@ def _scatter(modes: Modes, information: Floats) -> Floats:
     """A sum of squared residuals, its mean over φ, and that mean's slope in κ. `information` is each instance's A."""
     family, stack, dispersion = modes.family, modes.rows.stack, modes.prior.dispersion
     if not family.overdispersed:
-        return np.array([modes.squares().sum(), np.count_nonzero(modes.weight), 0]) if family.has_noise else np.ones(3)
+        return (
+            np.array([modes.squares().sum(), np.count_nonzero(modes.weight), 0])
+            if family.has_noise
+            else np.ones(3)
+        )
     # A row tells of κ in proportion to its Fisher weight: rows of zeros, which are fitted too well, tell nothing.
     mean = family.mean(modes.scores)
     fisher = (modes.weight > 0) * mean / (1 + dispersion * mean)
@@ -151,7 +155,7 @@ class Likelihood:
         *,
         pseudo_instances: float | None = None,
         passes: int = 40,
-        gain: float = 1e-4,
+        gain: float = 1e-3,
     ) -> Estimate:
         """With one variance for each group. With `pseudo_instances` the covariance is full instead, and shrunk towards
         the given one as if that many instances had shown it. It stops when a pass gains little for each instance.

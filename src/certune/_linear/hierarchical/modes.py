@@ -19,6 +19,7 @@ from certune._linear.hierarchical.stack import Stack
 _MOST_NEWTON_STEPS = 300
 _MOST_CG_STEPS = 500
 _SHORT_STEP = 0.25
+_EXACT = 1e-18
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,7 @@ class Modes:
         family: Family,
         prior: Prior,
         start: Floats | None = None,
-        tolerance: float = 1e-18,
+        tolerance: float = _EXACT,
         offset: Floats | float = 0.0,
     ) -> None:
         self.rows, self.family, self.prior = rows, family, prior
@@ -179,6 +180,12 @@ class Modes:
                 step, change = stack.scaled(step, length), change * stack.to_rows(length)
             self.own += step
             self.scores += change
+            if (
+                direct and tolerance > _EXACT
+            ):  # a search can trust one step; what it finds is checked when scored
+                self.residuals = self.weight * (stack.target - self.scores)
+                self.pulls = penalty_slope(stack, prior, self.own)
+                break
 
     def _length(self, step: Floats, change: Floats) -> Floats:
         """A share of each Newton step that lowers the objective.

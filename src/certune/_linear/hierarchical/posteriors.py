@@ -14,7 +14,7 @@ from certune._data.dataset import Dataset, Features
 from certune._data.instance_set import InstanceSet
 from certune._linear.fits import InstanceModels, shaped
 from certune._linear.hierarchical import pooled, structure, uncertainty
-from certune._linear.hierarchical.columns import Curve
+from certune._linear.hierarchical.columns import Curve, Logarithm
 from certune._linear.hierarchical.encoding import Encoding, by_feature
 from certune._linear.hierarchical.families import FAMILIES
 from certune._linear.hierarchical.fitting import Posterior, batches, fitted, joined
@@ -126,13 +126,15 @@ class Posteriors(InstanceModels):
 
     @property
     def not_effects(self) -> list[str]:
-        curves = (each for each in self.encoding.blocks if isinstance(each, Curve))
+        curves = (each for each in self.encoding.blocks if isinstance(each, Curve | Logarithm))
         return [structure.TREES, *(name for each in curves for name in (each.source, *each.names))]
 
     def curves(self, features: Features) -> list[str]:
         """Trees may bend any column."""
         blocks = self.encoding.blocks
-        bent = [each for each in blocks if isinstance(each, Curve)] + [*blocks] * bool(self.learned.trees)
+        bent = [each for each in blocks if isinstance(each, Curve | Logarithm)] + [*blocks] * bool(
+            self.learned.trees
+        )
         return [
             *dict.fromkeys(each.source for each in bent if each.source in features.numeric and each.group)
         ]

@@ -70,13 +70,18 @@ class Stack:
         self.offset, self.period = self.laid_out(panel.offset), self.laid_out(panel.period)
         self.traits = lanes.interleaved(panel.traits[instances])
 
-        cells, height, extent = panel.wide[self.rows].tocoo(), self.length * WIDTH, max(len(varies), 1)
+        height, extent = self.length * WIDTH, len(varies)
+        self.size, self.wide = self.blocks * self.width * WIDTH, sparse.coo_array((height, 0))
+        self.pairs, self.pair_owner, self.pair_feature = self.wide, owner[:0], owner[:0]
+        if not extent:
+            return
+        cells = panel.wide[self.rows].tocoo()
         self.wide = sparse.csr_array((cells.data, (self._slots[cells.row], cells.col)), (height, len(varies)))
         row, column, value = (each[varies[cells.col]] for each in (cells.row, cells.col, cells.data))
         pairs, pair = np.unique(owner[row] * extent + column, return_inverse=True)
         self.pair_owner, self.pair_feature = np.divmod(pairs, extent)
         self.pairs = sparse.csr_array((value, (self._slots[row], pair)), (height, len(pairs)))
-        self.size = self.blocks * self.width * WIDTH + len(pairs)
+        self.size += len(pairs)
 
     def laid_out(self, values: Floats | Ints | Flags) -> Floats:
         """Values for the panel's rows, (..., R), as (..., rows, 8)."""

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from certune._arrays import Flags, Floats, Ints
 from certune._linear.hierarchical.families import Family
+from certune._linear.hierarchical.forest import Forest
 from certune._linear.hierarchical.modes import Modes, Prior, Training
 from certune._linear.hierarchical.stack import Panel
 from certune._threads import in_parallel
@@ -55,25 +56,19 @@ class Trees:
         return {"models": self.models, "scale": self.scale}
 
     @cached_property
-    def boosters(self) -> list[Any]:
-        import lightgbm
-
-        return [lightgbm.Booster(model_str=each) for each in self.models]
+    def forests(self) -> list[Forest]:
+        return [Forest.parsed(each) for each in self.models]
 
     def scores(self, panel: Panel, parts: Ints | None = None) -> Floats:
         """The boosters' mean, or with each instance's part, the score of the one booster that has not seen it."""
         rows = inputs(panel)
         if parts is None:
-            return np.asarray(sum(_scores(each, rows) for each in self.boosters) / (PARTS * self.scale))
+            return np.asarray(sum(each.scores(rows) for each in self.forests) / (PARTS * self.scale))
         scores = np.empty(len(panel.owner))
         for part in np.unique(parts):
             own = parts[panel.owner] == part
-            scores[own] = _scores(self.boosters[part], rows[own])
+            scores[own] = self.forests[part].scores(rows[own])
         return scores / self.scale
-
-
-def _scores(booster: Any, rows: Any) -> Floats:
-    return np.asarray(booster.predict(rows, raw_score=True, num_threads=1))
 
 
 class Grower:
@@ -109,7 +104,9 @@ class Grower:
             return None
         boosters = [first, *self._boosted(rows, range(1, PARTS), stages, threads)]
         for part, booster in enumerate(boosters[1:], 1):
-            scores[self.part == part] = _scores(booster, self.inputs[self.part == part])
+            scores[self.part == part] = Forest.parsed(booster.model_to_string()).scores(
+                self.inputs[self.part == part]
+            )
         if not (scale := float(scores.std())):
             return None
         if early:

@@ -1,0 +1,84 @@
+"""The score of a LightGBM model, from its text. Rows go through a tree side by side, which LightGBM's do not."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from certune._arrays import Floats, Ints
+from certune._compile import kernel
+
+_TILE = 256
+_CELLS_AT_A_TIME = 2**21
+
+
+class Forest(NamedTuple):
+    """All trees' splits, end to end. A tree numbers its splits and then its leaves, so a child comes after its parent."""
+
+    columns: Ints  # the inputs that any split reads
+    starts: Ints  # each tree's first split, and the end. Tree t's leaves begin at starts[t] + t.
+    column: Ints  # a place in `columns`
+    threshold: NDArray[np.float32]
+    children: NDArray[np.int32]  # (splits, 2)
+    leaves: Floats
+
+    @classmethod
+    def parsed(cls, text: str) -> "Forest":
+        """Of a model without missing values or categories. A damaged one raises a ValueError."""
+
+        def field(name: str, kind: type = np.int64) -> NDArray[Any]:
+            return np.array(" ".join(re.findall(f"^{name}=(.*)$", text, re.MULTILINE)).split(), kind)
+
+        sizes, leaves, exact = field("num_leaves") - 1, field("leaf_value", float), field("threshold", float)
+        columns, column = np.unique(field("split_feature"), return_inverse=True)
+        children = np.column_stack([field("left_child"), field("right_child")])  # a leaf is ~its number
+        starts, size = np.append(0, np.cumsum(sizes)), np.repeat(sizes, sizes)[:, None]
+        place = (np.arange(starts[-1]) - np.repeat(starts[:-1], sizes))[:, None]
+        if not (
+            len(column) == len(exact) == len(children) == starts[-1] == len(leaves) - len(sizes)
+            and "end of trees" in text
+            and np.where(children < 0, ~children <= size, (children > place) & (children < size)).all()
+        ):
+            raise ValueError("a tree is damaged")
+        # Inputs are in single precision, so rounding down keeps every comparison.
+        rounded = exact.astype(np.float32)
+        threshold = np.where(rounded > exact, np.nextafter(rounded, -np.inf), rounded)
+        children = np.where(children < 0, size + ~children, children)
+        return cls(columns, starts, column, threshold, children.astype(np.int32), leaves)
+
+    def scores(self, inputs: Any) -> Floats:
+        """`inputs` is (rows, features) in single precision: an array or a CSR matrix."""
+        scores, step = np.zeros(inputs.shape[0]), _CELLS_AT_A_TIME // (len(self.columns) + 1) + 1
+        for start in range(0, len(scores), step):
+            x = inputs[start : start + step][:, self.columns].T
+            x = np.ascontiguousarray(x if isinstance(x, np.ndarray) else x.toarray())
+            _add_scores(x, *self[1:], scores[start : start + step])
+        return scores
+
+
+@kernel
+def _add_scores(
+    x: NDArray[np.float32],
+    starts: Ints,
+    column: Ints,
+    threshold: NDArray[np.float32],
+    children: NDArray[np.int32],
+    leaves: Floats,
+    into: Floats,
+) -> None:
+    at = np.empty(_TILE, np.int32)
+    for first in range(0, len(into), _TILE):
+        sums = into[first : first + _TILE]
+        for tree in range(len(starts) - 1):
+            at[:] = 0
+            for split in range(starts[tree], starts[tree + 1]):
+                values, limit = x[column[split], first : first + _TILE], threshold[split]
+                here, left, right = np.int32(split - starts[tree]), children[split, 0], children[split, 1]
+                for row in range(len(values)):
+                    child = left if values[row] <= limit else right
+                    # A plain condition would compile to a masked store, which is slow.
+                    at[row] = max(at[row], child if at[row] == here else np.int32(0))
+            before = 2 * starts[tree] + tree - starts[tree + 1]
+            for row in range(len(sums)):
+                sums[row] += leaves[before + at[row]]
