@@ -101,7 +101,8 @@ def _out_of_fold_history(rows):
     return history
 
 
-def lightgbm(data, trees):
+def lightgbm(data, trees, history=True):
+    """Without the instances' histories it is worse for those that have one, and often better for new ones."""
     import lightgbm as lgb
 
     (past, future, _), stop, rows = design(data), stopping_rows(data), data.past
@@ -111,14 +112,20 @@ def lightgbm(data, trees):
         "verbose": -1,
         "feature_fraction": 0.8,
     }
+    if not history:  # stop on whole instances, as those to predict are new
+        stop = (np.random.default_rng(0).random(rows.id.max() + 1) < 0.2)[rows.id]
+
+    def joined(x, more):
+        return np.hstack([x, more]) if history else x
+
     start = time.process_time()
-    early = lgb.Dataset(np.hstack([past[~stop], _out_of_fold_history(rows[~stop])]), rows.y[~stop])
-    late = early.create_valid(np.hstack([past[stop], _history(rows[~stop], rows[stop])]), rows.y[stop])
+    early = lgb.Dataset(joined(past[~stop], _out_of_fold_history(rows[~stop])), rows.y[~stop])
+    late = early.create_valid(joined(past[stop], _history(rows[~stop], rows[stop])), rows.y[stop])
     stopping = [lgb.early_stopping(50, verbose=False)]
     rounds = lgb.train(settings | trees, early, 2000, [late], callbacks=stopping).best_iteration
-    whole = lgb.Dataset(np.hstack([past, _out_of_fold_history(rows)]), rows.y)
+    whole = lgb.Dataset(joined(past, _out_of_fold_history(rows)), rows.y)
     fit = lgb.train(settings | trees, whole, rounds)
-    means = fit.predict(np.hstack([future, _history(rows, data.future)]), num_threads=1)
+    means = fit.predict(joined(future, _history(rows, data.future)), num_threads=1)
     return means, time.process_time() - start
 
 
@@ -159,6 +166,7 @@ PEERS = {
     ("GPBoost", "small trees"): partial(gpboost, trees=SMALL_TREES),
     ("lme4", "slopes"): partial(lme4, slopes=True),
     ("mixedlm-rs", "correlated slopes"): mixedlm,
+    ("LightGBM", "no history"): partial(lightgbm, trees=LARGE_TREES, history=False),
 }
 # mixedlm-rs is here for its time. Small trees take minutes on the large tables, and do worse there.
 SMALL_TABLES = ["wages", "schools", "lectures", "airfare", "anger", "visits"]

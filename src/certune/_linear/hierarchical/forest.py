@@ -14,7 +14,7 @@ _CELLS_AT_A_TIME = 2**21
 
 
 class Forest(NamedTuple):
-    """All trees' splits, end to end. A tree numbers its splits and then its leaves, so a child comes after its parent."""
+    """All trees' splits, end to end. A tree numbers its splits and then its leaves: a child follows its parent."""
 
     columns: Ints  # the inputs that any split reads
     starts: Ints  # each tree's first split, and the end. Tree t's leaves begin at starts[t] + t.
