@@ -4,7 +4,9 @@ With G = AᵀA and c = Aᵀb, the minimiser has c − (G + diag ridge) θ = thre
 |c − Gθ| ≤ threshold off it. A problem counts as solved only once it passes that test.
 """
 
-from certune._arrays import Floats
+import numpy as np
+
+from certune._arrays import Floats, Ints
 from certune._compile import kernel, leaf
 from certune._linear import lane_algebra as algebra
 from certune._linear.lane_algebra import row_start
@@ -44,13 +46,18 @@ def solve(
     """
     factor, signs, spare, residual = work
     width, rows = len(ridge), validation.shape[2]
+    support, size = np.empty(width, dtype=np.int64), 0
     for block in range(len(moments)):
         gram, own = moments[block], theta[block]
         failed = splat(1.0)
         for attempt in range(_ROUNDS):
             sweeps = _LATER_SWEEPS if attempt or warm else _FIRST_SWEEPS
             _descend(gram, threshold, ridge, sweeps, own, spare, signs)
-            least = _solve_on_support(gram, threshold, ridge, factor, signs, own)
+            size = _fill_signs(own, signs, support)
+            least = _factorise(gram, ridge, signs, support, size, factor)
+            for i in range(width):
+                store(own, i, load(gram, row_start(width) + i) - threshold[i] * load(signs, i))
+            _solve_on_support(factor, support, size, own, spare)
             failed = _violations(gram, threshold, signs, own, spare)
             open_lanes = if_greater(least, _LEAST_PIVOT, failed, 0.0)
             failed = if_greater(least, _LEAST_PIVOT, failed, 1.0)
@@ -60,7 +67,7 @@ def solve(
         algebra.combine(held, width, rows, own, residual)
         algebra.add_multiple(residual, 0, splat(-1.0), held, width * rows, rows)
         algebra.products(held, width, rows, residual, back)
-        algebra.solve(factor, width, back, 0)
+        _solve_on_support(factor, support, size, back, spare)
         store(outcome, 2 * block, failed)
         store(outcome, 2 * block + 1, algebra.dot(residual, 0, residual, 0, rows))
 
@@ -84,29 +91,44 @@ def _descend(
             else:
                 store(inverse, i, 1.0 / (load(gram, top + i) + ridge[i]))
             store(later, i, 0.0)
-            if sweep < sweeps:
+            if sweep < sweeps and largest(value * value) > 0:
                 algebra.add_multiple(later, 0, value, gram, top, i)
 
 
 @leaf
-def _solve_on_support(
-    gram: Floats, threshold: Floats, ridge: Floats, factor: Floats, signs: Floats, theta: Floats
-) -> Lanes:
-    """Replace θ by the stationary point for its signs, and return the least pivot's share."""
-    width = len(ridge)
-    for i in range(width):
-        top, value = row_start(i), load(theta, i)
+def _fill_signs(theta: Floats, signs: Floats, support: Ints) -> int:
+    """`support` gets the columns that any of the problems uses. Returns their number."""
+    size = 0
+    for i in range(len(support)):
+        value = load(theta, i)
         sign = if_greater(value, 0.0, 1.0, if_greater(0.0, value, -1.0, 0.0))
-        used = sign * sign
         store(signs, i, sign)
-        for j in range(i):
-            other = load(signs, j)
-            store(factor, top + j, load(gram, top + j) * (used * other * other))
-        store(factor, top + i, (load(gram, top + i) + ridge[i]) * used)
-        store(theta, i, load(gram, row_start(width) + i) - threshold[i] * sign)
-    least = algebra.factorise(factor, width, _LEAST_PIVOT)
-    algebra.solve(factor, width, theta, 0)
-    return least
+        if largest(sign * sign) > 0:
+            support[size], size = i, size + 1
+    return size
+
+
+@leaf
+def _factorise(gram: Floats, ridge: Floats, signs: Floats, support: Ints, size: int, factor: Floats) -> Lanes:
+    """G + diag ridge on each problem's own support. Returns the least pivot's share."""
+    for a in range(size):
+        i = support[a]
+        top, row, used = row_start(i), row_start(a), load(signs, i) * load(signs, i)
+        for b in range(a):
+            other = load(signs, support[b])
+            store(factor, row + b, load(gram, top + support[b]) * (used * other * other))
+        store(factor, row + a, (load(gram, top + i) + ridge[i]) * used)
+    return algebra.factorise(factor, size, _LEAST_PIVOT)
+
+
+@leaf
+def _solve_on_support(factor: Floats, support: Ints, size: int, vector: Floats, packed: Floats) -> None:
+    for a in range(size):
+        store(packed, a, load(vector, support[a]))
+    algebra.solve(factor, size, packed, 0)
+    algebra.clear(vector, 0, len(support))
+    for a in range(size):
+        store(vector, support[a], load(packed, a))
 
 
 @leaf
