@@ -9,7 +9,7 @@ RIDGE = theory.Ridge(8, 40)
 
 
 def certified_margin(losses, delta=0.05):
-    return -lower_confidence_bound(-losses, -1.0, delta) - losses.mean()
+    return -lower_confidence_bound(-losses, -1.0, delta, (1 - losses.mean()) / losses.std()) - losses.mean()
 
 
 def test_the_two_questions_invert_each_other():

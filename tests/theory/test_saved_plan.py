@@ -31,7 +31,7 @@ def test_the_forecast_matches_the_certificate_that_the_run_got(run, saved):
     risk, clip = record["certificate"]["risk"], record["certificate"]["clip"]
     answer = json.loads(run("plan", folder, "--instances", risk["draws"], "--json").out)
     margin = (risk["bound"] - record["held_out"]["tuned"]["loss"]) / clip
-    assert margin <= answer["held_out"]["epsilon"] <= 1.2 * margin
+    assert margin <= answer["held_out"]["epsilon"] <= 1.5 * margin  # it is for the least favourable shape
     assert (answer["clip"], answer["pdim_bound"]) == (clip, theory.pdim_bound(theory.Ridge(2, 4)))
 
 

@@ -120,7 +120,9 @@ def _margin(draws: int, delta: float, moments: list[tuple[float, float]]) -> flo
         return 0.0
     # The other value is `stretch` times the sample mean of 1 − loss, so its frequency is 1 / stretch.
     stretch = 1 + (spread / room) ** 2
-    fractions, weights = (column[:, None] for column in bets(draws, delta))
+    # Where the moments are known beforehand, `tune` sizes its bets on them.
+    expected = float(room[0] / spread[0]) if len(moments) == 1 and spread[0] else None
+    fractions, weights = (column[:, None] for column in bets(draws, delta, expected))
     low, high = np.zeros_like(room), np.ones_like(room)
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
