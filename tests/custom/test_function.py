@@ -78,12 +78,14 @@ def test_a_default_that_wins_is_evaluated_once():
     assert len(set(calls)) == len(calls)
 
 
-def test_without_an_upper_end_the_pilot_fixes_the_clip():
+def test_without_an_upper_end_the_pilot_fixes_the_clip(run, tmp_path):
     result = tuned(
         simple(lambda values, point: distance(values, point) - 5, loss_range=(-5, np.inf)), pilot=30
     )
     pilot = np.array(POINTS)[(result.losses["role"] == "pilot").to_numpy()]
     assert result.certificate.clip == pytest.approx(np.percentile(0.9 - pilot, 99) - 5)
+    result.save(tmp_path)
+    assert f"clipped at -5 + H = {result.certificate.clip:.4g}." in run("plan", tmp_path).out
 
 
 def test_a_budget_of_seconds_ends_the_search(monkeypatch):
@@ -204,6 +206,7 @@ def test_a_saved_result_holds_no_code_and_is_certified_again(run, tmp_path):
     result.save(tmp_path)
     assert ct.load(tmp_path).to_dict() == result.to_dict()
     assert run("report", tmp_path).status == 0
+    assert "certune.load(path, model=...)" in run("certify", tmp_path, "fresh.csv").err
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "evaluations=1000" in page
     assert "rows" not in page.partition("<body")[2]

@@ -45,7 +45,7 @@ def plan(
 
     structure: Structure | None
     if result is None:
-        structure, clip = structure_from(options), None
+        structure, floor, clip = structure_from(options), 0.0, None
     else:
         given = [
             *options,
@@ -55,7 +55,7 @@ def plan(
             raise InputError(
                 f"A saved result sets its own sizes, mean and spread. Drop {', '.join(map(flag, given))}."
             )
-        structure, clip, mean, spread = _read(result)
+        structure, floor, clip, mean, spread = _read(result)
     if epsilon is None and instances is None:
         epsilon = _DEFAULT_EPSILON
     question: dict[str, Any] = {"epsilon": epsilon, "instances": instances, "delta": delta}
@@ -74,11 +74,11 @@ def plan(
     if as_json:
         typer.echo(json.dumps(answer, indent=2))
     else:
-        _show(answer, structure, by_instances=instances is not None)
+        _show(answer, structure, floor, by_instances=instances is not None)
 
 
-def _read(path: Path) -> tuple["Structure | None", float, float | None, float | None]:
-    """A result's structure, its H, and its held-out mean and spread as shares of H, if it has them."""
+def _read(path: Path) -> tuple["Structure | None", float, float, float | None, float | None]:
+    """A result's structure, its least loss, H above that, and any held-out mean and spread as shares of H."""
     from certune._record.storage import damaged, read_record
     from certune.theory import Structure
 
@@ -88,12 +88,12 @@ def _read(path: Path) -> tuple["Structure | None", float, float | None, float | 
         raise damaged(path, "its clip or its losses are not valid")
     structure = None if stated is None else Structure.from_dict(stated)
     if tuned.loss is None or tuned.spread is None:
-        return structure, width, None, None
+        return structure, floor, width, None, None
     # The mean of losses that are all H can round to just above it.
-    return structure, width, min((tuned.loss - floor) / width, 1.0), min(tuned.spread / width, 1.0)
+    return structure, floor, width, min((tuned.loss - floor) / width, 1.0), min(tuned.spread / width, 1.0)
 
 
-def _show(answer: dict[str, Any], structure: "Structure | None", by_instances: bool) -> None:
+def _show(answer: dict[str, Any], structure: "Structure | None", floor: float, by_instances: bool) -> None:
     clip, held_out = answer["clip"], answer["held_out"]
 
     def accuracy(epsilon: float) -> str:
@@ -131,7 +131,7 @@ def _show(answer: dict[str, Any], structure: "Structure | None", by_instances: b
     if answer["pdim_bound"] is not None:
         typer.echo(f"Pseudo-dimension at most {answer['pdim_bound']:,}.")
     typer.echo(
-        f"Losses are clipped at H{f' = {clip:.4g}' if clip else ''}. "
+        f"Losses are clipped at {f'{floor:g} + ' if floor else ''}H{f' = {floor + clip:.4g}' if clip else ''}. "
         f"Each guarantee fails with probability at most {answer['delta']:g}."
     )
     rows = zip(("instances", "ε", "this is", "it buys"), uniform, forecast, strict=True)

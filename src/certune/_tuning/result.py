@@ -148,6 +148,11 @@ class Result:
     def _table_options(self, *, split: bool) -> Keywords:
         """The arguments that describe a new table as the tuning data was described."""
         settings = self._record.settings.data
+        if settings.kind == "objects":
+            raise InputError(
+                f"This result is of a {self._record.model}, which reads no table. Certify it again with "
+                "certune.load(path, model=...).certify(instances), or a program's with `certune configure --certify`."
+            )
         if settings.kind != "table":
             raise InputError(
                 "This result was tuned on arrays, so give it Instances that are made from arrays."
