@@ -8,6 +8,7 @@ import polars as pl
 from certune._arrays import Floats, Ints
 from certune._data import hashing, literal
 
+CLUSTERED = "Losses cluster by"
 _PERMUTATIONS = 499
 _MOST_DRAWS = 20_000
 _MANY_LEVELS = 20  # a few fixed strata, such as three airports, differ harmlessly
@@ -24,7 +25,7 @@ def cluster_warnings(keys: pl.DataFrame, losses: Floats) -> list[str]:
             level, losses
         ):
             found.append(
-                f"Losses cluster by {column.name!r}, so the draws are not independent, and the bounds may be too "
+                f"{CLUSTERED} {column.name!r}, so the draws are not independent, and the bounds may be too "
                 f"tight for a new {column.name!r}. Count each as one draw: --unit {column.name} "
                 f"(unit={column.name!r})."
             )

@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 from msgspec.structs import asdict, replace
 
+from certune._certify.clusters import CLUSTERED
 from certune._certify.statements import not_made
 from certune._certify.uniform import no_uniform_statements
 from certune._confidence import lower_confidence_bound
@@ -53,6 +54,9 @@ def recertified(
     )
     draws = statements.risk.draws
     change = [] if statements.risk.status == "not_made" else _refutation(old, assessment, delta)
+    clusters = [
+        each for each in record.warnings if each.startswith(CLUSTERED)
+    ]  # fresh draws share causes too
     withdrawn = no_uniform_statements("Withdrawn: the population has changed.", old.uniform.risk.delta, 0)
     record = replace(
         record,
@@ -66,7 +70,7 @@ def recertified(
         ),
         instances=replace(record.instances, held_out=len(data), skipped=len(skipped)),
         held_out=assessment.losses(),
-        warnings=[*change, *copies, *data.warnings, *assessment.warnings(), *unlike],
+        warnings=[*change, *clusters, *copies, *data.warnings, *assessment.warnings(), *unlike],
         overview=rows.overview,
         intervals=rows.intervals,
         dropped=ledger.dropped(everything),
