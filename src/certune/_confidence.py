@@ -31,9 +31,9 @@ def bets(
         fraction *= 2
     fractions = np.array([*small, *_LARGE_FRACTIONS])
     weights = np.full(len(fractions), 1 / len(fractions))
-    if expected is None:
+    favoured = math.sqrt(-2 * math.log(delta) / draws) * (math.inf if expected is None else expected)
+    if favoured >= _LARGE_FRACTIONS[0]:  # that rule ignores how dearly a large stake pays for one loss of H
         return fractions, weights
-    favoured = min(math.sqrt(-2 * math.log(delta) / draws) * expected, _LARGE_FRACTIONS[-1])
     return np.append(fractions, favoured), np.append(weights * (1 - _FAVOURED_WEIGHT), _FAVOURED_WEIGHT)
 
 

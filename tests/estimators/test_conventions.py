@@ -14,7 +14,10 @@ import certune as ct
 from certune import estimators
 from certune.estimators import CostSensitiveSVC, MultiRidge, MultiRidgeCV, WeightedGroupLasso
 
-ALL = pytest.mark.parametrize("kind", [getattr(estimators, name) for name in estimators.__all__])
+# The hierarchical ones need a column of ids, and are tested in tests/deploy.
+ALL = pytest.mark.parametrize(
+    "kind", [getattr(estimators, name) for name in estimators.__all__ if "Hier" not in name]
+)
 
 
 @pytest.fixture
@@ -43,7 +46,8 @@ def test_a_pipeline_keeps_names_and_survives_clone_and_pickle(kind, table):
         estimator.set_params(groups={"price": "price", "history": "lag*", "other": ["noise"]})
     pipeline = clone(make_pipeline(StandardScaler().set_output(transform="pandas"), estimator)).fit(X, y)
     assert list(pipeline[-1].feature_names_in_) == list(X.columns)
-    assert list(pipeline[-1].alpha_) in (["early", "late"], ["price", "history", "other"])
+    groups = dict.fromkeys(name.split(".")[0] for name in pipeline[-1].alpha_)
+    assert list(groups) in (["early", "late"], ["price", "history", "other"])
     assert pipeline.score(X, y) > 0.85
     assert np.array_equal(pickle.loads(pickle.dumps(pipeline)).predict(X), pipeline.predict(X))
 

@@ -155,6 +155,7 @@ def test_a_column_may_have_a_name_that_polars_takes_for_a_pattern(column, name, 
             run("predict", saved, "--train", new, "--on", new),
         ]
         assert [step.status for step in steps] == [0, 0, 0], steps
-        return steps[0].out, steps[1].out, steps[2].out.splitlines()[1:]
+        screens = [each.out.replace(f"of {name} are", "of sales are").split() for each in steps[:2]]
+        return screens, steps[2].out.splitlines()[1:]
 
     assert outcome({column: name}, "odd") == outcome({}, "plain")
