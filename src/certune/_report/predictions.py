@@ -40,9 +40,10 @@ def summary(record: Record) -> list[str]:
     sentences = [first, against(naive, overview.naive)]
     sentences += [against(f"Your {name}", error) for name, error in overview.given.items()]
     if overview.width is not None:
+        is_certified = record.certificate.coverage and record.certificate.coverage.certified
         sentences.append(
-            f"The 90% intervals are {about(overview.width, 3)} wide on average, "
-            f"and held {overview.overall.coverage:.1%} of the rows."
+            f"The {'' if is_certified else 'approximate '}90% intervals are {about(overview.width, 3)} wide "
+            f"on average, and held {overview.overall.coverage:.1%} of the rows."
         )
     return sentences
 
