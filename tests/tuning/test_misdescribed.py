@@ -159,3 +159,31 @@ def test_a_column_may_have_a_name_that_polars_takes_for_a_pattern(column, name, 
         return screens, steps[2].out.splitlines()[1:]
 
     assert outcome({column: name}, "odd") == outcome({}, "plain")
+
+
+@pytest.mark.parametrize("model", [ct.Ridge, ct.GroupLasso, ct.ElasticNet])
+def test_a_column_that_the_intercept_absorbs_is_named(model):
+    store, x = np.arange(600) // 20, np.random.default_rng(0).normal(size=600)
+    kind = np.where(store % 2, "mall", "street")
+    frame = pl.DataFrame({"store": store, "x": x, "area": store % 7, "kind": kind, "y": x + store % 7})
+    data = ct.Instances.from_frame(frame, instance="store", target="y")
+    assert any(each.startswith("'area', 'kind' do not vary") for each in ct.tune(model(), data).warnings)
+    for fine in (model(intercept=False), model({"x": "x"})):
+        assert not any("not vary" in each for each in ct.tune(fine, data).warnings)
+
+
+def test_differences_of_unlike_columns_warn_and_can_be_taken_in_the_datas_units(run, tmp_path):
+    random, names = np.random.default_rng(0), ["lag1", "lag2", "lag3", "lag4"]
+    x = random.normal(size=(1200, 4)) * [1, 8, 0.3, 3]
+    frame = pl.DataFrame(x, names).with_columns(store=np.arange(1200) // 12, y=random.normal(x.sum(axis=1)))
+    frame.write_csv(file := tmp_path / "lags.csv")
+    command = "tune", file, "--instance", "store", "--target", "y", "--difference", "lags=lag*", "--out"
+    run(*command, tmp_path / "scaled")
+    run(*command, tmp_path / "own", "--same-scale", "lag*")
+    scaled, own = ct.load(tmp_path / "scaled"), ct.load(tmp_path / "own")
+    assert any("--same-scale" in each for each in scaled.warnings)
+    assert not any("--same-scale" in each for each in own.warnings)
+    slopes = own.fit(frame).coefficients().select(names).to_numpy()
+    assert slopes == pytest.approx(1, abs=0.15)  # the curve is flat
+    assert own.estimator().fit(frame[:12, names], frame[:12, "y"]).coef_ == pytest.approx(slopes[0], abs=0.15)
+    assert own.held_out.tuned.loss < 0.7 * scaled.held_out.tuned.loss

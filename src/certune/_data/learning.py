@@ -1,6 +1,6 @@
 """Learning a Preprocessing: levels, scales, the variance floor and the pooled centre."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -19,7 +19,15 @@ _ROUNDING = 1e-13
 _WIDEST_DIRECT_FIT = 500
 
 
-def learn(data: Dataset, *, intercept: bool, scale: bool, pooled: bool, relative: bool) -> Preprocessing:
+def learn(
+    data: Dataset,
+    *,
+    intercept: bool,
+    scale: bool,
+    pooled: bool,
+    relative: bool,
+    same_scale: Collection[str] = (),
+) -> Preprocessing:
     """Learn from the training rows of `data`, and from nothing else."""
     learned = encoding(data)
     if relative:
@@ -33,6 +41,8 @@ def learn(data: Dataset, *, intercept: bool, scale: bool, pooled: bool, relative
         shifts, scales = np.zeros(learned.width), np.ones(learned.width)
         if data.features.numeric:
             shifts[learned.is_numeric], scales[learned.is_numeric] = shifts_and_scales(data, learned)
+        if (same := learned.is_numeric & np.isin(learned.layout.sources, list(same_scale))).any():
+            scales[same] = np.sqrt(np.mean(np.square(scales[same])))
         # Only a penalised intercept, the classifier's, cares where the features' zero is.
         learned = replace(learned, shift=shifts if intercept and data.classes else None, scale=scales)
     if pooled:
@@ -62,6 +72,23 @@ def encoding(data: Dataset) -> Preprocessing:
         fills[name] = float(np.quantile(known, 0.5, method="lower")) if len(known) else 0.0
         flagged += [name] * (len(known) < len(values))
     return replace(learned, fills=fills, flagged=tuple(flagged))
+
+
+def constant_within(data: Dataset) -> list[str]:
+    """The columns that differ between instances, and never within one."""
+    if data.shares_design or data.features.is_sparse:
+        return []
+    features, (rows, instance, starts) = data.features, data.whole()
+    suspects = np.arange(len(features.numeric))
+    # The first instance spares reading most columns.
+    suspects = suspects[~(np.ptp(features.numbers[rows[: starts[1]]], axis=0) > 0)]
+    columns = {features.numeric[at]: features.numbers[rows, at] for at in suspects}
+    columns |= {name: labels.codes[rows] for name, labels in features.text.items()}
+    return [
+        name
+        for name, values in columns.items()
+        if np.array_equal(values, values[starts[instance]], equal_nan=True) and len(np.unique(values)) > 1
+    ]
 
 
 class _Sums(NamedTuple):

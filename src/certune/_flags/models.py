@@ -55,6 +55,11 @@ PENALTIES = (
         to_keyword=_matrices,
         from_keyword=lambda saved: {},  # a result does not keep the file
     ),
+    Flag(
+        "same-scale",
+        COLUMNS,
+        "Ridge: give these columns one scale, so that differences are in their own units.",
+    ),
 )
 SHRINK_TO = Flag("shrink-to", Form("zero|pooled"), "What the penalties pull towards.", "zero")
 COMMON = (

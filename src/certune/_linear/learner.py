@@ -73,7 +73,11 @@ class LinearLearner(Learner):
             space,
             losses,
             search.moves,
-            [*_imprecision(solution, pilot, losses, threads), *_crowding(problem, pilot)],
+            [
+                *_imprecision(solution, pilot, losses, threads),
+                *_crowding(problem, pilot),
+                *self.model.regulariser.doubts(pilot, problem.preprocessing),
+            ],
             partial(diagnostics, problem, space, alpha, mean.sample(SAMPLE), threads),
         )
 

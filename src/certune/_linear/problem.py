@@ -55,7 +55,12 @@ class LinearProblem(Problem):
         return cls(
             model,
             learning.learn(
-                data, intercept=model.intercept, scale=model.scale, pooled=pooled, relative=relative
+                data,
+                intercept=model.intercept,
+                scale=model.scale,
+                pooled=pooled,
+                relative=relative,
+                same_scale=model.same_scale,
             ),
         )
 

@@ -8,8 +8,11 @@ from typing import Any, Self
 from certune import _options
 from certune._arrays import Floats, Ints
 from certune._data.batch import Batch, Layout
+from certune._data.dataset import Dataset
+from certune._data.learning import constant_within
+from certune._data.preprocessing import Preprocessing
 from certune._data.schema import Columns, Schema, as_list
-from certune._errors import InputError
+from certune._errors import InputError, listed
 from certune._linear.centring import centres_of
 from certune._linear.groups import Checked, Groups, checked_groups, column_kinds, group_places, resolved
 from certune._linear.losses import Squared
@@ -42,6 +45,15 @@ class Grouped(Regulariser):
 
     def free_coefficients(self, layout: Layout) -> int:
         return sum(source in self.unpenalized for source in layout.sources)
+
+    def doubts(self, pilot: Dataset, preprocessing: Preprocessing) -> list[str]:
+        if not self.intercept or not (traits := constant_within(pilot)):
+            return []
+        return [
+            f"{listed(traits)} {'do' if traits[1:] else 'does'} not vary within any of the pilot's instances. The "
+            "intercept absorbs such a column, and its coefficient is 0. The hierarchical model (certune fit) learns "
+            "from it."
+        ]
 
     def kinds(self, layout: Layout) -> Ints:
         return column_kinds(self.places(layout).values(), len(layout.columns))

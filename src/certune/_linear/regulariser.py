@@ -7,6 +7,8 @@ from typing import Any
 
 from certune._arrays import Floats, Ints
 from certune._data.batch import Batch, Layout
+from certune._data.dataset import Dataset
+from certune._data.preprocessing import Preprocessing
 from certune._linear.losses import Loss
 from certune._record.settings import Keywords
 from certune._search.learner import Complexity
@@ -76,6 +78,10 @@ class Regulariser(ABC):
         """How many no penalty holds, without the intercept."""
         return 0
 
+    def doubts(self, pilot: Dataset, preprocessing: Preprocessing) -> list[str]:
+        """Warnings where it does not do to these columns what a user would expect."""
+        return []
+
     def kinds(self, layout: Layout) -> Ints | None:
         """A number for each column, equal where the penalties treat them alike: see _data/narrowing.py."""
         return None
@@ -98,6 +104,7 @@ class LinearModel:
     intercept: bool
     scale: bool
     shrink_to: str
+    same_scale: Sequence[str] = ()
     fixed: Mapping[str, float]
     arguments: Keywords | None
     """Those that make a built-in model again."""

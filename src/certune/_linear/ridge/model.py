@@ -2,12 +2,14 @@
 
 import copy
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
-from certune._data.schema import Columns, Schema
+from certune._data.schema import Columns, Schema, as_list
 from certune._errors import InputError
 from certune._linear.groups import Groups
 from certune._linear.regression import Regression
+from certune._linear.regulariser import LinearModel
 from certune._linear.ridge.penalties import Penalty
 from certune._linear.ridge.regulariser import Quadratic
 from certune._record.settings import Keywords
@@ -26,6 +28,7 @@ class Ridge(Regression):
         unpenalized: Columns that are fitted without a penalty.
         intercept: Whether each instance has an unpenalised intercept.
         scale: Whether θ refers to columns divided by their pooled within-instance standard deviations.
+        same_scale: Columns that are divided by one common spread, so that penalties compare them in their own units.
         shrink_to: "zero", or "pooled" to penalise the distance from one fit to all instances.
     """
 
@@ -40,8 +43,10 @@ class Ridge(Regression):
         unpenalized: Columns | None = None,
         intercept: bool = True,
         scale: bool = True,
+        same_scale: Columns | None = None,
         shrink_to: str = "zero",
     ) -> None:
+        self.same_scale: list[Any] = as_list(same_scale)
         self.penalties = _named(penalties)
         super().__init__(
             {} if groups is None and self.penalties else groups,
@@ -58,6 +63,7 @@ class Ridge(Regression):
 
     def _resolved_on(self, schema: Schema) -> Self:
         bound = super()._resolved_on(schema)
+        bound.same_scale = schema.match(self.same_scale)
         bound.penalties = {name: copy.copy(penalty) for name, penalty in self.penalties.items()}
         for name, penalty in bound.penalties.items():
             if isinstance(bound.groups, dict) and name in bound.groups:
@@ -66,6 +72,9 @@ class Ridge(Regression):
             spanned = [each for each in schema.features if not (penalty._order and each in bound.unpenalized)]
             penalty.columns = list(spanned if penalty.columns is None else schema.match(penalty.columns))
         return bound
+
+    def _linear_model(self) -> LinearModel:
+        return replace(super()._linear_model(), same_scale=self.same_scale)
 
     def _used_columns(self, schema: Schema) -> list[str]:
         spanned = (str(column) for penalty in self.penalties.values() for column in penalty.columns or ())

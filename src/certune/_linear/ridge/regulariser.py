@@ -8,7 +8,9 @@ import numpy as np
 from certune import theory
 from certune._arrays import Floats, Ints
 from certune._data.batch import Batch, Layout
+from certune._data.dataset import Dataset
 from certune._data.labels import MISSING
+from certune._data.preprocessing import Preprocessing
 from certune._errors import InputError
 from certune._linear.centring import scaled_table
 from certune._linear.groups import source_places
@@ -21,6 +23,8 @@ from certune._linear.ridge.penalties import Entries, Penalty
 from certune._search.learner import Complexity
 from certune._search.minorant import Minorant
 from certune._search.problem import Warm
+
+_UNLIKE_SPREADS = 1.5
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,22 @@ class Quadratic(Grouped):
                     )
             matrices.append((places, matrix))
         return Entries.of(list(self.places(layout).values()), matrices)
+
+    def doubts(self, pilot: Dataset, preprocessing: Preprocessing) -> list[str]:
+        found, sources = super().doubts(pilot, preprocessing), np.array(preprocessing.layout.sources)
+        for name, penalty in self.penalties.items():
+            if penalty._order and preprocessing.scale is not None:
+                scales = preprocessing.scale[
+                    preprocessing.is_numeric & np.isin(sources, penalty.columns or sources)
+                ]
+                if len(scales) and scales.max() > _UNLIKE_SPREADS * scales.min():
+                    found.append(
+                        f"The columns of the penalty {name!r} differ in spread by a factor of "
+                        f"{scales.max() / scales.min():.3g}. It smooths their scaled coefficients, which bends a curve "
+                        "in the data's units. To smooth in those, name the columns under same_scale "
+                        "(certune tune --same-scale)."
+                    )
+        return found
 
     def curvature(self, layout: Layout, alpha: Floats) -> Floats:
         return self._entries(layout).dense(alpha, len(layout.columns))
