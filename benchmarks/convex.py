@@ -1,4 +1,6 @@
-"""Convex beside Optuna around CVXPY, and cvxpylayers, with 8 hyperparameters: python benchmarks/convex.py [METHOD ...].
+"""Convex beside Optuna around CVXPY, and cvxpylayers, with 8 hyperparameters.
+
+    python benchmarks/convex.py [INSTANCES [METHOD ...]]
 
 Times are processor seconds on one thread, with compilation. Every answer is scored by the built-in model.
 """
@@ -14,7 +16,7 @@ from scipy import optimize
 
 import certune as ct
 
-SIZES = {"N": 30, "n": 60, "nv": 40, "d": 40, "p": 8}
+SIZES = {"n": 60, "nv": 40, "d": 40, "p": 8}
 TRIALS = 200
 NAMES = [str(group) for group in range(SIZES["p"])]
 MODELS = {"ridge": (ct.Ridge, cp.sum_squares), "group lasso": (ct.GroupLasso, cp.norm2)}
@@ -87,12 +89,12 @@ METHODS = {each.__name__: each for each in (certune, optuna, cvxpylayers)}
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Solution may be inaccurate")
-    data = workloads.regression(**SIZES)
+    data = workloads.regression(N=int(sys.argv[1]) if sys.argv[1:] else 30, **SIZES)
     instances = ct.Instances.from_arrays(*data[:4])
     for name, (model, norm) in MODELS.items():
         objective = ct.Objective(model(data.groups, intercept=False, scale=False), instances)
         best = ct.minimize(objective, workloads.BOX).loss
-        for method in sys.argv[1:] or METHODS:
+        for method in sys.argv[2:] or METHODS:
             start = time.process_time()
             alpha = METHODS[method](builder(data, norm), data)
             seconds, loss = time.process_time() - start, objective(alpha).loss

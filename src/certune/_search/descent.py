@@ -84,6 +84,8 @@ class _Mean(MeanLoss):
     count: int
     unit: Floats
 
+    tolerance = 1e-4  # each step is costly, and further digits are far below the sampling error
+
     def __call__(self, alpha: Floats, warm: WarmStarts | None = None) -> Evaluation:
         # Rounding must not make a second candidate of the same point, or take one out of the box.
         box = self.problem.space.box

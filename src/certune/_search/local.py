@@ -20,7 +20,6 @@ _EDGE_RISE = 10  # a rise this many times what the slopes foretold marks the edg
 _ROUGH = 5e-4  # a share of the loss
 MANY = 16  # hyperparameters, past which trying them one by one costs too much
 _ADAM_STEPS = 20
-IMPROVEMENT = 2e-6  # the least share of the loss that is worth another descent
 
 
 class Spot(NamedTuple):
@@ -40,6 +39,7 @@ class Surface:
 
     def __init__(self, mean: MeanLoss, box: Box, watch: Watcher) -> None:
         self._mean, self._watch, self.box = mean, watch, box
+        self.tolerance = mean.tolerance
         self._warm: WarmStarts = {}
         self.lower, self.upper = box.coordinates(box.lower), box.coordinates(box.upper)
 
@@ -62,7 +62,7 @@ def descend(surface: Surface, alpha: Floats) -> Spot:
     while best.loss > 0:
         start, best = best, _one_descent(surface, best)
         # Sensitivities change along the way, so a method that has come far starts again with new ones.
-        if best.loss > start.loss * (1 - 100 * IMPROVEMENT * max(len(alpha) / MANY, 1) ** 2):
+        if best.loss > start.loss * (1 - 100 * surface.tolerance * max(len(alpha) / MANY, 1) ** 2):
             break
     return best
 
@@ -94,7 +94,7 @@ def _one_descent(surface: Surface, start: Spot) -> Spot:
         options = {"initial_tr_radius": 1.0, "final_tr_radius": 0.02, "maxfev": 100 * len(origin)}
         optimize.minimize(lambda x: visit(x).loss, zero, method="COBYQA", bounds=limits, options=options)
     else:
-        options = {"ftol": IMPROVEMENT / 4, "gtol": 1e-5, "maxls": 5, "maxfun": 300, "maxcor": 20}
+        options = {"ftol": surface.tolerance / 4, "gtol": 1e-5, "maxls": 5, "maxfun": 300, "maxcor": 20}
         optimize.minimize(loss_and_slope, zero, jac=True, method="L-BFGS-B", bounds=limits, options=options)
     return best
 
@@ -148,7 +148,9 @@ def _walk(surface: Surface, start: Spot, axes: Ints, upward: bool) -> Spot:
         moved[axes] += (edge - origin[axes]) * stride / strides
         spot = surface.at_coordinates(moved)
         on_edge = stride == strides and (upward or spot.loss < start.loss * (1 - 1e-12))
-        if spot.loss < best.loss * (1 - IMPROVEMENT) or (on_edge and spot.loss <= best.loss * (1 + 1e-12)):
+        if spot.loss < best.loss * (1 - surface.tolerance) or (
+            on_edge and spot.loss <= best.loss * (1 + 1e-12)
+        ):
             best = spot
         return spot
 

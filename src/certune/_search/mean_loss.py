@@ -6,7 +6,7 @@ Each fold's loss is clipped, then averaged over folds, over a draw's instances, 
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -73,6 +73,9 @@ class MeanLoss:
     """The index that puts the batches' instances in the data's order, if they are not in it."""
     head: "MeanLoss | None" = None
     """A random sample, prepared apart, so that a search does not depend on how the rest is stored."""
+
+    tolerance: ClassVar[float] = 2e-6
+    """The least share of the loss that is worth another descent."""
 
     @classmethod
     def of(cls, problem: Problem, data: InMemory, threads: int, shares: Floats | None = None) -> "MeanLoss":

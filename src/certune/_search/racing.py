@@ -14,8 +14,6 @@ from certune import _progress
 from certune._arrays import Floats, Ints
 from certune._record.record import Move
 from certune._search.parameters import Declared
-from certune._search.sampler import proposals
-from certune._search.surrogate import Surrogate
 from certune._search.trials import Candidate, Trials
 
 _NEW = 6  # candidates in a round
@@ -93,6 +91,9 @@ class Race:
         self, optimism: Sequence[float], count: int, learn: bool
     ) -> tuple[list[Candidate], list[Candidate]]:
         """The candidates from the best down, and new ones: the surrogate's, and the sampler's to make up `count`."""
+        from certune._search.sampler import proposals
+        from certune._search.surrogate import Surrogate
+
         met, means, errors = self._estimates()
         seen, rng = [each.values for each in met], np.random.default_rng([self.seed, self._rounds, 1])
 

@@ -53,7 +53,7 @@ class Search:
         for escape in range(_MOST_ESCAPES):
             rng = np.random.default_rng([self._seed, escape])
             settled, best = best, self.move(mean, partial(local.leave_plateaus, alpha=best.alpha, rng=rng))
-            if best.loss < settled.loss * (1 - 10 * local.IMPROVEMENT):
+            if best.loss < settled.loss * (1 - 10 * mean.tolerance):
                 best = self.move(mean, partial(local.descend, alpha=best.alpha))
                 continue
             # Many instances smooth the kinks away.
@@ -61,7 +61,7 @@ class Search:
                 break
             settled, found = best, self.move(mean, partial(local.restart, alpha=best.alpha))
             self.latest = best = min(best, found, key=lambda spot: spot.loss)
-            if best.loss >= settled.loss * (1 - 100 * local.IMPROVEMENT):
+            if best.loss >= settled.loss * (1 - 100 * mean.tolerance):
                 break
         return best
 

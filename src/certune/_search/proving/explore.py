@@ -3,7 +3,6 @@
 from certune import _progress
 from certune._arrays import Floats
 from certune._data.instance_set import InMemory
-from certune._search import local
 from certune._search.mean_loss import MeanLoss
 from certune._search.problem import Problem
 from certune._search.proving.branching import BranchAndBound
@@ -32,9 +31,9 @@ def explore(
     most = min(_EXPLORED_BOXES, _EXPLORED_WORK // goal.terrain.effort)
     search.run(clock, most, lambda: _progress.passing(f"{text}: loss {goal.upper:.6g}, box {search.boxes}"))
     if len(sample) < len(tuning):
-        if goal.upper >= own_basin * (1 - 100 * local.IMPROVEMENT):
+        if goal.upper >= own_basin * (1 - 100 * mean.tolerance):
             return alpha
         mean = MeanLoss.of(problem, tuning, threads).clipped(clip)
         goal, found = LeastLoss(mean, tuning, box, _EXPLORED_GAP, alpha), goal.alpha
         goal.visit(found, clock)
-    return goal.alpha if goal.upper < mean(alpha).loss * (1 - 10 * local.IMPROVEMENT) else alpha
+    return goal.alpha if goal.upper < mean(alpha).loss * (1 - 10 * mean.tolerance) else alpha
