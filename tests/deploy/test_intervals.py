@@ -146,3 +146,12 @@ def test_hierarchical_errors_and_spreads_recover_a_known_prior():
         "mean": pytest.approx(0.2, abs=0.01),
         "spread": pytest.approx(0.05, rel=0.2),
     }
+
+
+def test_a_traits_effect_is_given_in_its_own_units():
+    frame = panel(600, 0)[0].with_columns(area=100.0 * (pl.col("id") % 7))
+    frame = frame.with_columns(y=pl.col("y") + 0.01 * pl.col("area"))
+    result = tuned(ct.Hierarchical(**LINEAR), frame)
+    found = result.fit(frame).effects().filter(feature="area")["mean"].item()
+    assert found == pytest.approx(0.01, rel=0.12)
+    assert (result.overview.effects[0]["name"], result.overview.effects[0]["mean"]) == ("area", found)

@@ -159,3 +159,12 @@ def test_the_commands(run, tmp_path):
     tested = run("backtest", *roles, "--origins", 2)
     assert tested.status == 0
     assert "rows in the 90% intervals" in tested.out
+
+
+def test_periods_that_were_fitted_are_not_watched(tmp_path):
+    frame = weeks(300)
+    old = frame.with_columns(y=pl.when(pl.col("week") < 30).then("y"))
+    ct.tune(ct.Ridge(), described(old)).fit(old).save(tmp_path)
+    assert ct.load(tmp_path).monitor(frame).periods["period"][0] == "30"
+    updated = ct.load(tmp_path).update(frame.filter(pl.col("week").is_between(30, 33)))
+    assert updated.monitor(frame).periods["period"][0] == "34"

@@ -53,6 +53,10 @@ class InstanceModels(ABC):
         """Coefficients that mean nothing one by one."""
         return ()
 
+    def trait_effects(self) -> dict[str, float]:
+        """The effects that an instance's intercept takes from its traits, where its features are at their means."""
+        return {}
+
     def curves(self, features: Features) -> list[str]:
         """The columns of numbers whose effect is not a straight line."""
         return []

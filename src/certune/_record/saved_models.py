@@ -22,6 +22,7 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     """The features, in the order in which a matrix holds them."""
     data: DataSettings  # of the rows that were fitted
     ranges: dict[str, tuple[float, ...]]
+    latest: str | None = None  # the last period that was fitted
 
 
 def write(path: str | Path, record: Record, header: Header, arrays: Mapping[str, Any]) -> None:

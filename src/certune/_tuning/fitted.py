@@ -38,13 +38,22 @@ class Fitted:
     """What `Result.fit` returns. docs/deploy.md describes it."""
 
     def __init__(
-        self, result: "Result", models: InstanceModels, columns: list[str], data: DataSettings, ranges: Ranges
+        self,
+        result: "Result",
+        models: InstanceModels,
+        columns: list[str],
+        data: DataSettings,
+        ranges: Ranges,
+        latest: str | None,
     ) -> None:
-        """`data` describes the rows that were fitted. For arrays, `columns` are the order of a matrix's."""
+        """`data` describes the rows that were fitted, and `latest` names their last period.
+
+        For arrays, `columns` are the order of a matrix's.
+        """
         self.result = result
         """What was tuned, with its certificate."""
         self._request = replace(result._row_solution().preprocessing.request(), ranges=ranges)
-        self._models, self._columns, self._data = models, columns, data
+        self._models, self._columns, self._data, self._latest = models, columns, data, latest
         self._watch: Watch | None = None
 
     def __repr__(self) -> str:
@@ -95,7 +104,14 @@ class Fitted:
     def effects(self) -> pl.DataFrame:
         """Each feature's mean coefficient over the instances, and its approximate standard deviation across them."""
         names, values, _, spread = spreads(self._models)
-        return pl.DataFrame({"feature": names, "mean": values.mean(axis=0), "spread": spread})
+        traits = self._models.trait_effects()
+        return pl.DataFrame(
+            {
+                "feature": [*names, *traits],
+                "mean": np.append(values.mean(axis=0), list(traits.values())),
+                "spread": np.pad(spread, (0, len(traits))),
+            }
+        )
 
     def score(self, rows: Any) -> View:
         """The `loss`, `clipped_loss` and the 90% intervals' `coverage` on later rows, averaged by instance."""
@@ -106,6 +122,7 @@ class Fitted:
         new = self._later(rows, split=False)
         with interruptible():
             self._models = self._models.updated(new.data, new.instance)
+        self._latest = later.last_period(self.result._record, new.source, new.data) or self._latest
         return self
 
     def monitor(
@@ -130,6 +147,7 @@ class Fitted:
             ids=self._models.ids.to_dict(as_series=False),
             columns=self._columns,
             data=self._data,
+            latest=self._latest,
             ranges={name: tuple(map(float, each)) for name, each in self._request.ranges.items()},
         )
         # The record comes last: until it changes, an earlier one still finds its own models.
@@ -198,7 +216,9 @@ class Fitted:
         return beside(table.as_stored() if carry else new.ids, columns), notes
 
     def _later(self, rows: Any, *, split: bool) -> later.Later:
-        return later.read(self.result, self.result._described(rows, split=split), self._models, self._data)
+        return later.read(
+            self.result, self.result._described(rows, split=split), self._models, self._data, self._latest
+        )
 
     def _like(self, table: pl.DataFrame, like: Any) -> Any:
         import narwhals as nw

@@ -9,9 +9,11 @@ from certune import _progress
 from certune._arrays import Floats, Ints
 from certune._certify.statements import draw_means
 from certune._data.dataset import Dataset
+from certune._data.instance_set import InstanceSet
 from certune._data.instances import Instances
 from certune._data.matching import Ids, doubtful_pair, places_among
 from certune._data.source import Source
+from certune._data.table_source import TableSource
 from certune._errors import InputError, listed
 from certune._linear.fits import InstanceModels, RowSolution
 from certune._record.record import Record
@@ -30,6 +32,7 @@ class Later:
     data: Dataset
     models: InstanceModels | None
     instance: Ints  # each one's place among the fitted, or −1
+    latest: str | None = None  # the last period that was fitted
 
     def known(self, record: Record) -> tuple[Dataset, Ints, Floats]:
         """The instances that have a model, and for each of their rows that model's place and its loss."""
@@ -47,7 +50,13 @@ class Later:
         return data, instance, self.solution.row_losses(data, rows, scores if means is None else means)
 
 
-def read(result: "Result", rows: Instances, models: InstanceModels | None, fitted_on: DataSettings) -> Later:
+def read(
+    result: "Result",
+    rows: Instances,
+    models: InstanceModels | None,
+    fitted_on: DataSettings,
+    latest: str | None = None,
+) -> Later:
     reader, every = result._read(rows, whose="later")
     data, settings = every.gather(), reader.settings
     if models is None:
@@ -63,7 +72,20 @@ def read(result: "Result", rows: Instances, models: InstanceModels | None, fitte
             f"The new rows have the instance {pair[1]!r}, and the fitted ones have {pair[0]!r}, which may be the same. "
             "Spell them alike, or name their column under --categorical to keep them apart."
         )
-    return Later(result._row_solution(), reader.source, data, models, instance)
+    return Later(result._row_solution(), reader.source, data, models, instance, latest)
+
+
+def last_period(record: Record, source: Source, data: InstanceSet) -> str | None:
+    """The name of the latest of these rows' periods, if their table has the result's order."""
+    order = record.settings.data.roles.get("order")
+    if not (order and isinstance(source, TableSource) and isinstance(data, Dataset)):
+        return None
+    try:
+        moments = source.table.load(order=[order]).to_series().gather(rows := data.whole().rows)
+    except InputError:  # most models fit without it
+        return None
+    last = moments.arg_max()
+    return None if last is None else str(source.table.load(ids=[order]).item(int(rows[last]), 0))
 
 
 def scored(record: Record, later: Later) -> dict[str, float | None]:

@@ -57,4 +57,4 @@ def load_fitted(path: str | Path, result: Result) -> Fitted | None:
         ranges = {name: Range(*each) for name, each in header.ranges.items()}
     except (*_MISFITS, pl.exceptions.ShapeError) as error:
         raise storage.damaged(file, f"its parts do not fit together ({error})") from None
-    return Fitted(result, models, header.columns, header.data, ranges)
+    return Fitted(result, models, header.columns, header.data, ranges, header.latest)

@@ -134,9 +134,14 @@ def watched(record: Record, later: Later, watch: Watch) -> Watch:
         found.append((last, own.clipped, own.unclipped))
     if small := int(is_new.sum()) - len(new):
         _progress.warn(f"Left out {counted(small, 'new instance')} too small to split.")
-    place, *losses = map(np.concatenate, zip(*found, strict=True))
+    place, *kinds = map(np.concatenate, zip(*found, strict=True))
     counts, seen = np.bincount(place), {each.name for each in watch.periods}
-    sums = np.column_stack([np.bincount(place, each) for each in losses])
+    sums = np.column_stack([np.bincount(place, each) for each in kinds])
+    is_order = watch.by.casefold() == str(record.settings.data.roles.get("order")).casefold()
+    if is_order and later.latest and (fitted := names.index_of(later.latest)) is not None:
+        # Their losses are too small, and would hold the alarm back.
+        _progress.warn(f"Skipped the periods up to {later.latest!r}, on which the models were fitted.")
+        counts[: fitted + 1] = 0
     periods = [
         Period(names[at], int(counts[at]), *(sums[at] / counts[at]).tolist())
         for at in np.flatnonzero(counts).tolist()

@@ -159,6 +159,10 @@ def _effects(held_out: Forecasts) -> tuple[list[Effect], list[Outlier] | None]:
     sizes = steps * np.hypot(mean, spread)[:-1]
     shown = [at for at in np.argsort(-sizes, kind="stable")[:_MOST_EFFECTS] if sizes[at] > 0]
     effects = [Effect(names[at], float(mean[at]), float(spread[at]), float(steps[at])) for at in shown]
+    traits = held_out.models.trait_effects()
+    of_traits = (Effect(name, each, 0.0, step(name)) for name, each in traits.items() if name not in hidden)
+    effects = sorted([*effects, *of_traits], key=lambda each: -each.step * np.hypot(each.mean, each.spread))
+    del effects[_MOST_EFFECTS:]
     if errors is None or not shown:
         return effects, None
     distance = np.abs(values - mean)[:, shown]

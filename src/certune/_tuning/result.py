@@ -22,6 +22,7 @@ from certune._search.runners import runner_for
 from certune._threads import interruptible, thread_count
 from certune._tuning.estimator import estimator_for
 from certune._tuning.fitted import Fitted
+from certune._tuning.later import last_period
 from certune._tuning.partition import HELD_OUT_SAMPLE
 from certune._tuning.recertify import recertified
 from certune._wording import counted
@@ -86,7 +87,8 @@ class Result:
             models = solution.fit(data, thread_count(threads), training_only=training_only)
         # The first release saved no ranges, and then the rows that were fitted stand in for the pilot.
         ranges = reader.request.ranges or ranges_of(data.spaced(HELD_OUT_SAMPLE).gather())
-        return Fitted(self, models, instances.columns, reader.settings, ranges)
+        latest = None if training_only else last_period(self._record, reader.source, data)
+        return Fitted(self, models, instances.columns, reader.settings, ranges, latest)
 
     def estimator(self) -> Any:
         """An unfitted scikit-learn estimator for one instance, with the tuned alpha and the preprocessing."""

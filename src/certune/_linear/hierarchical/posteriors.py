@@ -129,6 +129,11 @@ class Posteriors(InstanceModels):
         curves = (each for each in self.encoding.blocks if isinstance(each, Curve | Logarithm))
         return [structure.TREES, *(name for each in curves for name in (each.source, *each.names))]
 
+    def trait_effects(self) -> dict[str, float]:
+        traits, centre = self.encoding.traits, self.learned.prior.centre[0, 1:] * self.encoding.scale
+        scales = [(name, each.scale) for each in traits for name in each.names]
+        return {name: float(centre[at] / scale) for at, (name, scale) in enumerate(scales)}
+
     def curves(self, features: Features) -> list[str]:
         """Trees may bend any column."""
         blocks = self.encoding.blocks
