@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 _LARGE_FRACTIONS = (0.5, 0.7, 0.9, 0.99)
 _FAVOURED_WEIGHT = 0.95
-_TOLERANCE = 1e-10
+_STEP = 2.0**-34  # a bound is a multiple of this share of the sample mean
 # Covers the rounding of a sum of logarithms, per draw, so that rounding never rejects a mean.
 _LOG_ALLOWANCE = 1e-13
 
@@ -39,12 +39,16 @@ def bets(
 
 def refutes(values: NDArray[np.float64], mean: float, delta: float, expected: float | None = None) -> bool:
     """For independent `values` ≥ 0 with an expectation of at most `mean`, true with a chance of at most `delta`."""
+    return _surplus(mean, values, delta, expected) >= 0
+
+
+def _surplus(mean: float, values: NDArray[np.float64], delta: float, expected: float | None) -> float:
+    """The log of the wealth, less the log of what refutes."""
     fractions, weights = bets(len(values), delta, expected)
     returns = values / mean - 1
     wealth = np.array([np.log1p(fraction * returns).sum() for fraction in fractions])
-    return bool(
-        np.logaddexp.reduce(wealth + np.log(weights)) >= -math.log(delta) + _LOG_ALLOWANCE * len(values)
-    )
+    needed = -math.log(delta) + _LOG_ALLOWANCE * len(values)
+    return float(np.logaddexp.reduce(wealth + np.log(weights)) - needed)
 
 
 def lower_confidence_bound(
@@ -60,8 +64,15 @@ def lower_confidence_bound(
     excess = excess / mean
 
     # Wealth falls as the candidate rises, and is at most 1 at the sample mean.
-    low, high = 0.0, 1.0
-    while high - low > _TOLERANCE:
-        middle = (low + high) / 2
-        low, high = (middle, high) if refutes(excess, middle, delta, expected) else (low, middle)
+    from scipy.optimize import brentq
+
+    gap = min(0.5, 8 / math.sqrt(len(excess)))
+    while not refutes(excess, low := max(1 - gap, _STEP), delta, expected):
+        if low == _STEP:
+            return floor
+        gap *= 2
+    root = brentq(_surplus, low, 1, (excess, delta, expected), xtol=_STEP / 1024, disp=False)
+    low = math.floor(root / _STEP) * _STEP
+    while not refutes(excess, low, delta, expected):
+        low -= _STEP
     return max(floor, math.nextafter(floor + low * mean, -math.inf))

@@ -1,5 +1,7 @@
 """The `certune` command. Each command's module imports what is heavy only when it runs."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -43,6 +45,10 @@ def _application() -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. Exit status 2 is a fault in the input, 1 any other failure."""
+    if arguments is None:  # the process is ours
+        # Imports make many objects and no garbage, and collecting them took a fifth of a small run.
+        gc.set_threshold(20_000, 100)
+        atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # Windows gives a pipe a code page, which has no α
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")

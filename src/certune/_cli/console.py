@@ -112,13 +112,13 @@ def deliver(
     fitted: "Fitted | None" = None,
 ) -> None:
     """Show the result and save it with its report. If either fails, the other is still done."""
-    from certune._atomic import UNCHANGED
-    from certune._report.html import report_file, write_report
-
     try:
         show_result(result, as_json)
     finally:
         if out is not None:
+            from certune._atomic import UNCHANGED
+            from certune._report.html import report_file, write_report
+
             (fitted or result).save(out, overwrite=force)
             if checkpoint is not None:
                 checkpoint.unlink(missing_ok=True)

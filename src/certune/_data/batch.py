@@ -54,7 +54,7 @@ class Rows:
 
     def scores(self, coefficients: Floats) -> Floats:
         """Each row's linear prediction, from its problem's d coefficients and intercept: (P, d + 1)."""
-        own = coefficients[self.problem]
+        own = by_row(self, coefficients)
         scores: Floats = np.einsum("rd,rd->r", self.features, own[:, :-1]) + own[:, -1]
         return scores
 
@@ -79,7 +79,14 @@ def places(counts: Ints) -> Ints:
     return np.arange(starts[-1]) - np.repeat(starts[:-1], counts)
 
 
+def by_row(rows: Rows, values: Floats) -> Floats:
+    """One entry or row for each problem, repeated for each of its rows."""
+    return np.repeat(values, np.diff(rows.starts), axis=0)
+
+
 def subset(rows: Rows, keep: Flags) -> Rows:
+    if keep.all():
+        return rows
     starts = starts_of(np.bincount(rows.problem[keep], minlength=len(rows)))
     return Rows(rows.features[keep], rows.target[keep], rows.weight[keep], rows.cost_group[keep], starts)
 

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from certune._arrays import Flags, Floats, Hashes, Ints
 from certune._data import fingerprints, hashing
-from certune._data.batch import places, starts_of
+from certune._data.batch import starts_of
 from certune._data.classes import Classes
 from certune._data.instance_set import InMemory
 from certune._data.labels import Labels
@@ -76,10 +76,14 @@ class Dataset(InMemory):
     starts: Ints
 
     classes: Classes | None = None
+    hashes: Hashes | None = None
+    """(instances, 2): the fingerprints of the rows as they were read, once they are known."""
+    fewest_in_a_chunk: int = 100
+    """Small chunks let threads share the work. A shard has one thread, and wants large ones."""
     designs: dict[Any, Any] = field(default_factory=dict, compare=False)
     """What has been derived from a shared design, for all chunks to use."""
 
-    _BY_INSTANCE: ClassVar[tuple[str, ...]] = (*InMemory._BY_INSTANCE, "starts")
+    _BY_INSTANCE: ClassVar[tuple[str, ...]] = (*InMemory._BY_INSTANCE, "starts", "hashes")
 
     @property
     def shares_design(self) -> bool:
@@ -93,6 +97,8 @@ class Dataset(InMemory):
         return self.split.sizes(self.block, self.starts, self.counts)
 
     def fingerprints(self) -> tuple[Hashes, Hashes]:
+        if self.hashes is not None:
+            return self.hashes[:, 0], self.hashes[:, 1]
         text, hashes = list(self.features.text.values()), np.zeros((2, len(self)), dtype=np.uint64)
         by_row = fingerprints.of_rows(self.features.numbers, text, self.weight, self.cost_group)
         owner = self.position if self.shares_design else np.zeros(len(self), dtype=np.int64)
@@ -108,7 +114,10 @@ class Dataset(InMemory):
         cells = np.cumsum((self.counts + np.minimum(width, 256)) * self.split.folds * (width + 1))
         # Kernels solve eight problems at a time, so smaller pieces waste work and memory.
         most = max(len(self) * self.split.folds / 8, cells[-1] / _CELLS_IN_EIGHT_PROBLEMS)
-        wanted = max(len(self) / np.clip(len(self) / 24, 100, 4096), min(cells[-1] / _CELLS_IN_A_CHUNK, most))
+        wanted = max(
+            len(self) / np.clip(len(self) / 24, self.fewest_in_a_chunk, 4096),
+            min(cells[-1] / _CELLS_IN_A_CHUNK, most),
+        )
         pieces = int(min(len(self), np.ceil(wanted)))
         ends = np.searchsorted(cells, np.arange(1, pieces) * (cells[-1] / pieces), side="right")
         if len(self) >= 7 * pieces:
@@ -118,29 +127,30 @@ class Dataset(InMemory):
 
     def whole(self) -> Selection:
         """One problem for each instance, with all its rows."""
-        instance, at = self._places(1)
-        return Selection(self.rows[at], instance, starts_of(self.counts))
+        counts, firsts, at = self._places(1)
+        return Selection(self.rows[at], np.repeat(np.arange(len(self)), counts), firsts)
 
     def training(self) -> Selection:
         """One problem for each instance, with the rows that train in some fold."""
-        instance, at = self._places(1)
+        _, firsts, at = self._places(1)
         block, last = self.block[at], self.split.folds - 1
         keep = self.split.trains(block, last) | self.split.trains(block, 0)
-        return Selection(
-            self.rows[at[keep]], instance[keep], starts_of(np.bincount(instance[keep], None, len(self)))
-        )
+        return self._chosen(at, firsts, keep, 1)
 
     def problems(self) -> tuple[Selection, Selection]:
         """The training and the validation rows of every fold, an instance's folds side by side."""
         folds = self.split.folds
-        problem, at = self._places(folds)
-        block, fold = self.block[at], problem % folds
+        counts, firsts, at = self._places(folds)
+        block = self.block[at]
+        fold = np.repeat(np.arange(len(counts)) % folds, counts) if folds > 1 else 0
+        trains, validates = self.split.trains(block, fold), block == fold
+        return self._chosen(at, firsts, trains, folds), self._chosen(at, firsts, validates, folds)
 
-        def part(keep: Flags) -> Selection:
-            starts = starts_of(np.bincount(problem[keep], minlength=len(self) * folds))
-            return Selection(self.rows[at[keep]], problem[keep] // folds, starts)
-
-        return part(self.split.trains(block, fold)), part(block == fold)
+    def _chosen(self, at: Ints, firsts: Ints, keep: Flags, copies: int) -> Selection:
+        kept = np.flatnonzero(keep)
+        starts = np.searchsorted(kept, firsts)
+        instance = np.repeat(np.arange(len(self) * copies) // copies, np.diff(starts))
+        return Selection(self.rows[at[kept]], instance, starts)
 
     def selections(self, rows: str) -> tuple[Selection, Selection]:
         """Training and validation rows for "folds"; for "training" or "whole", those rows and no validation."""
@@ -182,7 +192,7 @@ class Dataset(InMemory):
         position = np.arange(len(self))
         if self.shares_design:
             return replace(self, target=self.target[self.position], position=position, designs={})
-        at = self._places(1)[1]
+        at = self._places(1)[2]
         rows = self.rows[at]
         return replace(
             self,
@@ -208,6 +218,8 @@ class Dataset(InMemory):
             if first.units is None
             else pl.concat([part.units for part in parts if part.units is not None]),
             counts=counts,
+            hashes=None,
+            fewest_in_a_chunk=cls.fewest_in_a_chunk,
             position=np.arange(len(counts)),
             starts=np.zeros_like(counts),
             target=np.concatenate([part.target for part in parts]),
@@ -233,13 +245,21 @@ class Dataset(InMemory):
             starts=starts_of(counts)[:-1],
         )
 
-    def _places(self, copies: int) -> tuple[Ints, Ints]:
+    def _places(self, copies: int) -> tuple[Ints, Ints, Ints]:
+        """For so many copies of each instance: their sizes, where each starts, and their rows' places in `rows`."""
         counts = np.repeat(self.counts, copies)
-        problem = np.repeat(np.arange(len(counts)), counts)
-        return problem, np.repeat(self.starts, copies)[problem] + places(counts)
+        firsts = starts_of(counts)
+        at = np.repeat(np.repeat(self.starts, copies) - firsts[:-1], counts)
+        at += np.arange(len(at))
+        return counts, firsts, at
+
+
+def largest_size(values: Floats) -> float:
+    return float(
+        max(np.fmax.reduce(values, axis=None, initial=0), -np.fmin.reduce(values, axis=None, initial=0))
+    )
 
 
 def require_moderate(name: str, values: Floats) -> None:
-    largest = max(np.fmax.reduce(values, axis=None, initial=0), -np.fmin.reduce(values, axis=None, initial=0))
-    if largest > LARGEST_VALUE:
+    if (largest := largest_size(values)) > LARGEST_VALUE:
         raise InputError(f"{name} holds a value of size {largest:.3g}, over {LARGEST_VALUE:g}. Rescale it.")

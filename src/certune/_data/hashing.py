@@ -9,6 +9,7 @@ from certune._arrays import Hashes, Ints
 from certune._data import literal
 
 _SEPARATOR = "\x1f"
+_AT_A_TIME = 2**16
 
 
 def keys(ids: pl.DataFrame) -> pl.Series:
@@ -34,15 +35,23 @@ def names(ids: pl.DataFrame) -> list[str]:
 
 def stable_hashes(texts: pl.Series, seed: int, purpose: str) -> Hashes:
     """BLAKE2b of each text. Different purposes give unrelated hashes."""
-    prefix = f"{purpose}:{seed}:"
-    digests = b"".join(blake2b((prefix + text).encode(), digest_size=8).digest() for text in texts.to_list())
-    return np.frombuffer(digests, dtype="<u8").astype(np.uint64)
+    prefix, digests = blake2b(f"{purpose}:{seed}:".encode(), digest_size=8), bytearray()
+    for start in range(0, len(texts), _AT_A_TIME):
+        for text in texts.slice(start, _AT_A_TIME).cast(pl.Binary).to_list():
+            (own := prefix.copy()).update(text)
+            digests += own.digest()
+    return np.frombuffer(digests, dtype="<u8").astype(np.uint64, copy=False)
 
 
 def first_seen(ids: pl.DataFrame) -> tuple[Ints, Ints]:
     """Number the distinct rows as they first appear: each row's number, and each number's first row."""
-    table = literal.numbered(ids)
-    first = table.select(pl.int_range(pl.len()).alias("row"), pl.all())
-    first_row = first.select(pl.col("row").min().over(table.columns)).to_series().to_numpy()
-    is_first = first_row == np.arange(len(ids))
-    return (np.cumsum(is_first) - 1)[first_row], np.flatnonzero(is_first)
+    # An instance's rows mostly lie together, and then only the first of each run is looked up.
+    table, is_new = literal.numbered(ids), np.zeros(len(ids), dtype=bool)
+    is_new[:1] = True
+    for column in table:
+        is_new[1:] |= column.slice(1).ne_missing(column.head(-1)).to_numpy()
+    heads = np.flatnonzero(is_new)
+    runs = table[heads].with_row_index("run")
+    first_run = runs.select(pl.col("run").min().over(table.columns)).to_series().to_numpy()
+    is_first = first_run == np.arange(len(runs))
+    return np.repeat((np.cumsum(is_first) - 1)[first_run], np.diff(heads, append=len(ids))), heads[is_first]

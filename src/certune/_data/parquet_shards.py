@@ -48,7 +48,7 @@ def _read(source: TableSource, request: Request) -> Dataset:
         for each in (data.ids, data.units)
     )
     assert ids is not None
-    return replace(data, ids=ids, units=units)
+    return replace(data, ids=ids, units=units, fewest_in_a_chunk=2048)
 
 
 def _keys(source: TableSource) -> pl.Series:
@@ -95,7 +95,8 @@ def sharded(source: TableSource, request: Request, runner: Runner) -> tuple[Shar
     source.check(request)
     table = source.table
     rows = max(CELLS_IN_A_SHARD // (len(request.features) + 3), 1)
-    rows = min(rows, -(-table.height // (2 * runner.slots)))
+    if runner.is_remote:
+        rows = min(rows, -(-table.height // (2 * runner.slots)))
     runs = table.runs(rows)
     surveys = runner.map(partial(_survey, request), [source.on(run) for run in runs])
     if labels := {label for _, found in surveys for label in found}:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+import numpy as np
+
 from certune._data import parquet_shards
 from certune._data.copies import COPIED_ROWS, copied_instances
 from certune._data.instance_set import InstanceSet
@@ -13,7 +15,7 @@ from certune._data.usual import shortened
 from certune._forks import require_live_threads
 from certune._record.settings import DataSettings
 
-_MOST_CELLS_READ_WHOLE = 30_000_000
+_MOST_CELLS_READ_WHOLE = 48_000_000
 
 
 class Reader(Protocol):
@@ -47,4 +49,5 @@ class RowReader:
             if runner.is_remote or cells > _MOST_CELLS_READ_WHOLE:
                 return parquet_shards.sharded(source, self.request, runner)
         whole = source.load(self.request)
+        whole = replace(whole, hashes=np.column_stack(whole.fingerprints()))
         return scattered(whole, runner) if runner.is_remote else whole, source.doubts(whole)

@@ -96,12 +96,21 @@ class LastRows(Splitter):
         return {**super().options(), "validation": self.validation}
 
     def blocks(self, rank: Ints, counts: Ints) -> Blocks:
-        validating = np.minimum(np.maximum(np.floor(self.validation * counts + 0.5), self.folds), counts - 1)
-        late = rank - np.repeat((counts - validating).astype(np.int64), counts)
+        validating = self._validating(counts)
+        late = rank - np.repeat(counts - validating, counts)
         if self.folds == 1:
             return from_flags(late >= 0)
         block = late * self.folds // np.repeat(np.maximum(validating, 1), counts)
         return np.where(late >= 0, block, ALWAYS_TRAINS).astype(np.int16)
+
+    def sizes(self, block: Blocks, starts: Ints, counts: Ints) -> tuple[Ints, Ints]:
+        validating = self._validating(counts)
+        return counts - validating // self.folds, -(-validating // self.folds)
+
+    def _validating(self, counts: Ints) -> Ints:
+        wanted = np.maximum(np.floor(self.validation * counts + 0.5).astype(np.int64), self.folds)
+        validating: Ints = np.minimum(wanted, np.maximum(counts - 1, 0))
+        return validating
 
 
 @dataclass(frozen=True, kw_only=True)

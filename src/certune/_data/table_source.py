@@ -17,7 +17,7 @@ from certune._data import hashing, literal, splits
 from certune._data.batch import starts_of
 from certune._data.classes import Classes, comparison
 from certune._data.copies import copied_rows
-from certune._data.dataset import Dataset, Features, require_moderate
+from certune._data.dataset import LARGEST_VALUE, Dataset, Features, largest_size, require_moderate
 from certune._data.instance_set import InstanceSet
 from certune._data.labels import MISSING, Labels, as_number, label_text
 from certune._data.schema import Columns, Schema, as_list
@@ -27,6 +27,8 @@ from certune._errors import InputError, listed
 from certune._io import ReadOptions, Table
 from certune._memory import USE_LESS, check_memory
 from certune._record.settings import DataSettings
+
+_CELLS_AT_A_TIME = 2**18  # so that Polars reuses one small buffer
 
 
 @dataclass(frozen=True)
@@ -64,13 +66,11 @@ def read_features(
     }
     numeric = [name for name in names if name not in labels]
     check_memory(8 * len(frame) * len(numeric), f"{len(frame):,} rows of {len(numeric):,} features", USE_LESS)
-    for name in numeric:
+    numbers, columns = np.empty((len(frame), len(numeric))), literal.select(frame, numeric)
+    for start in range(0, len(columns), step := _CELLS_AT_A_TIME // (len(numeric) + 1) + 1024):
+        numbers[start : start + step] = columns.slice(start, step).to_numpy(order="c")
+    for name in numeric if largest_size(numbers) > LARGEST_VALUE else ():
         require_moderate(f"Column {name!r}", frame[name].to_numpy())
-    numbers = (
-        pl.DataFrame([frame[name] for name in numeric]).to_numpy(order="c")
-        if numeric
-        else np.empty((table.height, 0))
-    )
     return Features(tuple(names), numbers, labels, fill), frame
 
 

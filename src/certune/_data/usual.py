@@ -10,7 +10,7 @@ from certune._data.dataset import Dataset, Features
 from certune._data.labels import MISSING, Labels
 from certune._data.matching import Ids, doubtful_pair
 from certune._data.source import Range, Ranges
-from certune._data.wild import is_wild, suspects
+from certune._data.wild import column_ends, is_wild, suspects
 from certune._wording import counted
 
 TO_PREDICT = "rows to predict"
@@ -32,7 +32,7 @@ def ranges_of(data: Dataset) -> dict[str, Range]:
 
 
 def column_ranges(names: Sequence[str], matrix: Floats) -> dict[str, Range]:
-    low, high = np.fmin.reduce(matrix, axis=0), np.fmax.reduce(matrix, axis=0)
+    low, high = column_ends(matrix)
     for column in suspects(matrix):
         tame = matrix[~is_wild(matrix[:, column]), column]
         low[column], high[column] = np.fmin.reduce(tame), np.fmax.reduce(tame)

@@ -44,11 +44,27 @@ def _is_code(values: Floats) -> Flags:
     return np.isin(np.abs(values), _CODES)
 
 
+def column_ends(matrix: Floats) -> tuple[Floats, Floats]:
+    """Each column's least and greatest number. NumPy is slow on short rows, so many are laid side by side."""
+    width = matrix.shape[1]
+    side_by_side = max(1024 // max(width, 1), 1)
+    whole = len(matrix) // side_by_side * side_by_side * matrix.flags.c_contiguous
+    folded = matrix[:whole].reshape(whole // side_by_side, side_by_side * width)
+    least, most = (
+        end(
+            end.reduce(end.reduce(folded, initial=np.nan).reshape(side_by_side, width)),
+            end.reduce(matrix[whole:], initial=np.nan),
+        )
+        for end in (np.fmin, np.fmax)
+    )
+    return least, most
+
+
 def suspects(matrix: Floats) -> Ints:
     """The columns that may have a wild value. This spares sorting the others."""
     if not matrix.size:
         return np.empty(0, dtype=np.int64)
-    least, most = np.fmin.reduce(matrix, axis=0), np.fmax.reduce(matrix, axis=0)
+    least, most = column_ends(matrix)
     some = np.sort(matrix[:: -(-len(matrix) // _SAMPLE)], axis=0)
     known = np.maximum((~np.isnan(some)).sum(axis=0), 1) - 1
     low, high = np.take_along_axis(some, np.array([known // 4, 3 * known // 4]), axis=0)

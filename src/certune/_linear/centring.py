@@ -4,7 +4,7 @@ import numpy as np
 
 from certune._arrays import Floats, Ints
 from certune._compile import kernel
-from certune._data.batch import Rows
+from certune._data.batch import Rows, by_row
 
 
 def centres_of(train: Rows, intercept: bool) -> Floats:
@@ -21,8 +21,22 @@ def with_intercepts(slopes: Floats, centres: Floats) -> Floats:
 
 def scaled_table(rows: Rows, centres: Floats, *, averaged: bool) -> Floats:
     """[A b] less the centres, weighted so that plain sums of squares give weighted sums or means."""
-    weight = rows.weight / rows.total(np.ones(len(rows.weight)))[rows.problem] if averaged else rows.weight
-    return (np.column_stack([rows.features, rows.target]) - centres[rows.problem]) * np.sqrt(weight)[:, None]
+    weight = rows.weight / by_row(rows, rows.total(np.ones(len(rows.weight)))) if averaged else rows.weight
+    table = np.empty((len(weight), centres.shape[1]))
+    _fill_table(rows.features, rows.target, np.sqrt(weight), rows.starts, centres, table)
+    return table
+
+
+@kernel
+def _fill_table(
+    features: Floats, target: Floats, factor: Floats, starts: Ints, centres: Floats, table: Floats
+) -> None:
+    width = features.shape[1]
+    for problem in range(len(centres)):
+        for row in range(starts[problem], starts[problem + 1]):
+            for j in range(width):
+                table[row, j] = (features[row, j] - centres[problem, j]) * factor[row]
+            table[row, width] = (target[row] - centres[problem, width]) * factor[row]
 
 
 @kernel

@@ -9,11 +9,12 @@ from msgspec import Struct
 
 from certune._arrays import Floats, Ints
 from certune._data import narrowing
-from certune._data.batch import Batch, Layout, Rows, centred, no_rows, subset
+from certune._data.batch import Batch, Layout, Rows, by_row, centred, no_rows, subset
 from certune._data.dataset import Dataset, Selection
 from certune._data.instance_set import InstanceSet, draw_shares
 from certune._errors import ConvergenceError
 from certune._linear import offsets
+from certune._linear.centring import centres_of
 from certune._linear.problem import LinearProblem
 from certune._search.diagonal import best_from_shared
 from certune._search.mean_loss import MeanLoss, Prepared
@@ -176,20 +177,13 @@ class _Pool:
 
     def _levelled(self, rows: Rows, train: Rows, weights: Floats) -> Rows:
         """Rows reweighted by problem and, where the loss allows, less their problem's training means."""
-        rows = replace(rows, weight=rows.weight * weights[rows.problem])
+        rows = replace(rows, weight=rows.weight * by_row(rows, weights))
         if not _is_levelled(self.problem):
             return rows
-
-        def level(values: Floats, training: Floats) -> Floats:
-            first = training[train.starts[:-1]]  # measuring from it makes a constant column exactly zero
-            levelled: Floats = (
-                values - first[rows.problem] - train.mean(training - first[train.problem])[rows.problem]
-            )
-            return levelled
-
-        return replace(
-            rows, features=level(rows.features, train.features), target=level(rows.target, train.target)
-        )
+        centres = centres_of(train, intercept=True)
+        features = by_row(rows, centres[:, :-1])
+        np.subtract(rows.features, features, out=features)
+        return replace(rows, features=features, target=rows.target - by_row(rows, centres[:, -1]))
 
 
 def _merged(parts: Sequence[Rows]) -> Rows:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from certune import _progress
 from certune._certify.statements import STOPPED, DrawLosses, draw_means, heavy_clipping, held_out_statements
 from certune._data.instance_set import InstanceSet
+from certune._data.sharded import ShardedSet
 from certune._record.certificate import HeldOutStatements
 from certune._record.record import MeanLosses
 from certune._search.learner import Solution
@@ -35,6 +36,9 @@ class Assessment:
     scores: dict[str, Scores] = field(default_factory=dict)
 
     def run(self, threads: int, finished: Callable[[Solution], Solution]) -> None:
+        # A second pass would read the shards again, which costs more than waiting for the baselines.
+        if self.solution.pending and isinstance(self.data, ShardedSet):
+            self.solution = finished(self.solution)
         self._score(f"Scoring {counted(len(self.data), 'held-out instance')}", threads)
         if self.solution.pending:
             self.solution = finished(self.solution)

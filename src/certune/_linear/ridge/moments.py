@@ -12,6 +12,8 @@ from certune._linear.lane_algebra import triangle
 from certune._linear.ridge import kernels, singular
 from certune._linear.ridge.penalties import Entries
 
+_TALL = 10_000  # rows
+
 
 @dataclass(frozen=True)
 class Moments:
@@ -103,5 +105,11 @@ def _moments(rows: Rows, weight: Floats, centres: Floats) -> Floats:
     size = centres.shape[1]
     moments = lanes.empty(lanes.blocks(len(rows)), triangle(size))
     tile = lanes.empty(kernels.TILE, size)
-    kernels.fill_moments(rows.features, rows.target, weight, rows.starts, centres, tile, moments)
+    starts, is_tall = rows.starts, len(rows) == 1 and len(weight) >= _TALL
+    if is_tall:  # its rows are dealt over the lanes
+        starts = np.arange(lanes.WIDTH + 1) * len(weight) // lanes.WIDTH
+        centres = np.repeat(centres, lanes.WIDTH, axis=0)
+    kernels.fill_moments(rows.features, rows.target, weight, starts, centres, tile, moments)
+    if is_tall:
+        moments[..., 0], moments[..., 1:] = moments.sum(axis=-1), 0
     return moments
