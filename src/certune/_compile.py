@@ -11,13 +11,20 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.runtime.nrt import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
-_INTERNAL: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "fastmath": {"reassoc", "contract", "nsz"},
+}
+_INTERNAL: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
 _UNCOUNTED: dict[str, Any] = {"_nrt": False, "forceinline": True}
 
 
@@ -60,14 +67,38 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-def routine(function: Function) -> Function:
+class _LinkOnly(JITCodeLibrary):
+    """Code that is optimised and assembled once, inside the kernels that call it, and not again at each level."""
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for module, linkage in ((self._shared_module, "linkonce_odr"), (self._final_module, "internal")):
+            for function in module.functions:
+                if not function.is_declaration and (
+                    linkage == "internal" or function.linkage.name == "external"
+                ):
+                    function.linkage = linkage
+        super()._optimize_final_module()  # which now finds it all unused
+
+
+class _RoutineCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _LinkOnly(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        return super().define_pipelines()
+
+
+def routine(function: Function, **options: Any) -> Function:
     """Compile a function that only kernels call. It is cached as a part of them."""
-    return cast(Function, numba.jit(**_INTERNAL)(function))
+    compiled: Any = numba.jit(pipeline_class=_RoutineCompiler, **_INTERNAL, **options)(function)
+    template = compiled.get_call_template
+    # Numba would compile it again for each constant that it is given.
+    compiled.get_call_template = lambda args, kws: template(tuple(map(numba.types.unliteral, args)), kws)
+    return cast(Function, compiled)
 
 
 def leaf(function: Function) -> Function:
     """A routine that allocates nothing. It counts no references to its arrays, which is slow in inner loops."""
-    return cast(Function, numba.jit(**_INTERNAL, **_UNCOUNTED)(function))
+    return routine(function, **_UNCOUNTED)
 
 
 class _Announcer(event.Listener):
