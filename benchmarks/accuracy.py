@@ -62,7 +62,7 @@ if __name__ == "__main__":
     for table in sys.argv[1:] or TABLES:
         runs = [measured(table, seed) for seed in SEEDS]
         if not rows:
-            print("Geometric means over the seeds", "table", *runs[0], sep=" | ")
+            print("Geometric means over the seeds:\ntable", *runs[0], sep=" | ")
         rows.append({name: np.exp(np.mean([np.log(run[name]) for run in runs])) for name in runs[0]})
         print(table, *(f"{each:.4g}" for each in rows[-1].values()), sep=" | ", flush=True)
     for name in ("ratio", "linear ratio", "new ratio"):
