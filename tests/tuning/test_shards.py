@@ -132,3 +132,29 @@ def test_a_worker_that_is_killed_mid_search_changes_nothing(client, tmp_path, ca
         remote = ct.tune(ct.Ridge(GROUPS), data, client=client)
     assert len(killed) == 1
     assert_same(remote, local)
+
+
+@pytest.mark.usefixtures("small_shards")
+def test_the_threads_change_no_digit_of_a_sharded_run(tmp_path):
+    data = in_files(stores(90), tmp_path)
+    one, many = (ct.tune(ct.Ridge(GROUPS), data, threads=threads) for threads in (1, 16))
+    assert (one.alpha, one.losses.rows()) == (many.alpha, many.losses.rows())
+
+
+@pytest.mark.usefixtures("small_shards")
+def test_007_and_7_in_one_file_stay_two_instances(tmp_path):
+    frame = stores(90).with_columns(pl.col("store").str.slice(1).replace("89", "007"))
+    frame.write_parquet(tmp_path / "t.parquet")
+    data = ct.Instances.from_files(tmp_path, instance="store", target="sales")
+    assert len(ct.tune(ct.Ridge(GROUPS), data).losses) == 90
+
+
+def test_rows_in_other_units_are_noticed_in_the_sample_that_the_count_keeps(tmp_path, monkeypatch, caplog):
+    result = ct.tune(ct.Ridge(GROUPS), described(stores()))
+    monkeypatch.setattr(reading, "_MOST_CELLS_READ_WHOLE", 0)
+    monkeypatch.setattr(parquet_shards, "CELLS_IN_A_SHARD", 150_000)
+    frame = stores(30_000, sizes=(2, 4))
+    frame = frame.with_columns(pl.col("price") * (1 + 999 * (pl.int_range(pl.len()) > 0.8 * len(frame))))
+    sharded, whole = result.fit(in_files(frame, tmp_path)), result.fit(frame)
+    assert caplog.text.count("20% of the training rows have 'price' far outside") == 2
+    np.testing.assert_allclose(sharded.coefficients()[:, 1:], whole.coefficients()[:, 1:])

@@ -75,5 +75,6 @@ def main(arguments: list[str] | None = None) -> None:
             # A normal exit would wait for kernels that are still running on other threads.
             sys.stdout.flush()
             sys.stderr.flush()
+            atexit._run_exitfuncs()  # they remove temporary files
             os._exit(_INTERRUPTED)
         raise

@@ -1,6 +1,7 @@
 """`certune predict`."""
 
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -70,6 +71,7 @@ def predict(
     """Predict with a saved model, or fit new instances with a saved result first."""
     from certune._data.instances import Instances, read_options
     from certune._io import check_destination, open_table, write_table
+    from certune._threads import thread_count
     from certune._tuning.loading import load_fitted, load_result
 
     if not on and (out is not None or coefficients is None):
@@ -96,11 +98,11 @@ def predict(
             )
         else:
             fitted = found
-        carry = not train if carry is None else carry
-        predictions, notes = (None, []) if rows is None else fitted._prediction_table(rows, interval, carry)
-    for text in notes:
-        note(text)
+        if rows is not None:
+            carry = not train if carry is None else carry
+            predictions = fitted._prediction_tables(rows, interval, carry, thread_count(threads), note)
+            first = next(predictions)  # so that most faults in the rows are met before anything is written
     if coefficients is not None:
         write_table(fitted.coefficients(errors), coefficients, overwrite=force)
-    if predictions is not None:
-        write_table(predictions, out, overwrite=force)
+    if rows is not None:
+        write_table(chain([first], predictions), out, overwrite=force)

@@ -25,6 +25,11 @@ def columns(keys: pl.Series) -> pl.DataFrame:
     return ids.select(pl.all().str.replace_all(_SEPARATOR + "+", _SEPARATOR, literal=True))
 
 
+def afresh(ids: pl.DataFrame) -> pl.DataFrame:
+    """Text that was picked from a column keeps all that column's characters alive, and this does not."""
+    return pl.DataFrame([(literal.unnamed(column) + "").alias(column.name) for column in ids])
+
+
 def readable(key: str) -> str:
     return key.replace(_SEPARATOR + "|", ", ").replace(_SEPARATOR + "+", _SEPARATOR)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -17,11 +18,23 @@ class Ids:
     zones: Sequence[str | None] = ()
     """Each column's time zone, if it held instants: the text of a midnight does not show it."""
 
-    def meant(self) -> pl.DataFrame:
+    @cached_property
+    def keys(self) -> pl.Series:
+        return hashing.keys(self.frame)
+
+    @cached_property
+    def meant(self) -> "Ids":
+        """With one text for all that surely mean the same."""
         zones = self.zones or [None] * self.frame.width
-        return pl.DataFrame(
-            {str(at): meanings(*pair) for at, pair in enumerate(zip(self.frame, zones, strict=True))}
+        return Ids(
+            pl.DataFrame(
+                {str(at): meanings(*pair) for at, pair in enumerate(zip(self.frame, zones, strict=True))}
+            )
         )
+
+    @cached_property
+    def keeps_spellings_apart(self) -> bool:
+        return self.meant.keys.n_unique() < self.keys.n_unique()
 
     def name(self, row: int) -> str:
         return hashing.readable(hashing.keys(self.frame[row : row + 1])[0])
@@ -29,16 +42,14 @@ class Ids:
 
 def places_among(known: Ids, new: Ids) -> Ints:
     """For each new id, the row of the known one that it surely is, or −1."""
-    written = _places(known.frame, new.frame)
-    moved = any(old and now and old != now for old, now in zip(known.zones, new.zones, strict=False))
-    if not moved and (written >= 0).all():
-        return written
     number, first = hashing.first_seen(new.frame)
-    meant = known.meant()
-    if hashing.keys(meant).n_unique() < hashing.keys(known.frame).n_unique():  # the user keeps them apart
-        return written
-    found = _places(meant, Ids(new.frame[first], new.zones).meant())[number]
-    return found if moved else np.where(written >= 0, written, found)
+    new = Ids(new.frame[first], new.zones)
+    written = _places(known, new)
+    moved = any(old and now and old != now for old, now in zip(known.zones, new.zones, strict=False))
+    if (not moved and (written >= 0).all()) or known.keeps_spellings_apart:
+        return written[number]
+    found = _places(known.meant, new.meant)
+    return (found if moved else np.where(written >= 0, written, found))[number]
 
 
 def doubtful_pair(known: Ids, new: Ids, places: Ints) -> tuple[str, str] | None:
@@ -49,15 +60,15 @@ def doubtful_pair(known: Ids, new: Ids, places: Ints) -> tuple[str, str] | None:
     first = first[literal.complete(new.frame[first])]
     own = Ids(new.frame[first], new.zones)
     # An id that was found counts under its known spelling.
-    old, found = known.meant(), places[first]
-    both = pl.concat([old, own.meant().filter(found < 0), old[found[found >= 0]]])
+    old, found = known.meant.frame, places[first]
+    both = pl.concat([old, own.meant.frame.filter(found < 0), old[found[found >= 0]]])
     if (pair := look_alike(both, np.arange(len(both)) >= len(old))) is None:
         return None
     return known.name(pair[0]), own.name(int(np.flatnonzero(found < 0)[pair[1] - len(old)]))
 
 
-def _places(known: pl.DataFrame, new: pl.DataFrame) -> Ints:
-    keys = hashing.keys(known)
-    rows = keys.is_first_distinct().arg_true()
-    found = hashing.keys(new).replace_strict(keys.gather(rows), rows, default=-1, return_dtype=pl.Int64)
+def _places(known: Ids, new: Ids) -> Ints:
+    rows = known.keys.is_in(new.keys.implode()).arg_true()  # the known ones may be far more
+    rows = rows.filter(known.keys.gather(rows).is_first_distinct())
+    found = new.keys.replace_strict(known.keys.gather(rows), rows, default=-1, return_dtype=pl.Int64)
     return found.fill_null(-1).to_numpy()

@@ -1,5 +1,6 @@
 """A table of rows to predict, read as the fitted rows were and compared with them."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,8 @@ from certune._io import ReadOptions, Table
 from certune._record.settings import DataSettings
 from certune._wording import counted
 
+CELLS_IN_A_RUN = 6_000_000
+
 
 @dataclass(frozen=True)
 class NewRows:
@@ -29,43 +32,85 @@ class NewRows:
     with_gaps: list[str]
     notes: list[str]
 
-    @classmethod
-    def read(cls, table: Table, request: Request, fitted: pl.DataFrame, before: DataSettings) -> "NewRows":
+
+class RowsToPredict:
+    """`read` takes the `runs` in any order, and `count` in theirs. The `notes` come last."""
+
+    def __init__(self, table: Table, request: Request, fitted: pl.DataFrame, before: DataSettings) -> None:
         """`fitted` are the ids of the instances that were fitted, and `before` describes their table."""
-        table = table.following(ReadOptions(**before.lasting_options))
+        self.table = table = table.following(ReadOptions(**before.lasting_options))
         try:
-            names = [table.resolve(name) for name in (*fitted.columns, *request.features)][: fitted.width]
+            self._names = [table.resolve(name) for name in (*fitted.columns, *request.features)][
+                : fitted.width
+            ]
         except InputError as error:
             raise InputError(f"The rows to predict need every column that the models use. {error}") from None
-        features, frame = read_features(table, request.features, request.text or (), request.fills)
-        ids = table.load(ids=fitted.columns)
-        known, new = Ids(fitted, before.id_zones()), Ids(ids, [table.zones.get(name) for name in names])
-        instance = places_among(known, new)
-        notes = [
-            *table.notes,
-            *unlike(request.ranges, request.levels, features, np.arange(len(ids)), TO_PREDICT),
-        ]
-        if pair := doubtful_pair(known, new, instance):
-            doubt = f"The rows to predict have the instance {pair[1]!r}, and the fitted ones have {pair[0]!r}"
-            if set(names).isdisjoint(table.options.categorical):
-                raise InputError(
-                    f"{doubt}, which may be the same. Spell them alike, or name {listed(names)} under "
-                    "--categorical to keep them apart."
-                )
-            notes.append(f"{doubt}, which are kept apart.")
-        with_gaps = [column.name for column in frame if column.null_count()]
-        return cls(features, ids, instance, literal.complete(frame) | request.fills, with_gaps, notes)
+        self._request, self._known = request, Ids(fitted, before.id_zones())
+        self._zones = [table.zones.get(name) for name in self._names]
+        rows = max(CELLS_IN_A_RUN // (len(table.columns) + 3), 1)
+        self.runs = table.runs(rows) if table.is_lazy and table.height > rows else [table]
+        self._found, self._unknown = np.zeros(len(fitted), dtype=bool), [fitted.clear()]
+        self._notes = {_topic(note): note for note in table.notes}
+        self._with_gaps: dict[str, None] = {}
+        self._incomplete = self.unknown_rows = 0
 
-    def unpredicted(self) -> list[str]:
-        """Notes for a model that needs an instance's own rows, and all its features."""
-        notes = []
-        if len(unknown := hashing.keys(self.ids.filter(self.instance < 0)).fill_null("")):
-            names = listed(map(hashing.readable, unknown.unique(maintain_order=True)))
-            notes.append(
-                f"No prediction for {counted(len(unknown), 'row')} of instances with no training rows: {names}."
+    def read(self, run: Table) -> NewRows:
+        request = self._request
+        features, frame = read_features(run, request.features, request.text or (), request.fills)
+        ids = run.load(ids=self._known.frame.columns)
+        whose = TO_PREDICT + f" in the {run.height:,} from {run.place(0)} on" * (len(self.runs) > 1)
+        return NewRows(
+            features,
+            ids,
+            places_among(self._known, Ids(ids, self._zones)),
+            literal.complete(frame) | request.fills,
+            [column.name for column in frame if column.null_count()],
+            [*run.notes, *unlike(request.ranges, request.levels, features, np.arange(len(ids)), whose)],
+        )
+
+    def count(self, new: NewRows) -> None:
+        is_known = new.instance >= 0
+        self._found[new.instance[is_known]] = True
+        unknown = new.ids.filter(~is_known)
+        self._unknown.append(hashing.afresh(unknown[hashing.first_seen(unknown)[1]]))
+        self.unknown_rows += len(unknown)
+        self._incomplete += int((~new.complete).sum())
+        self._with_gaps |= dict.fromkeys(new.with_gaps)
+        for note in new.notes:
+            self._notes.setdefault(_topic(note), note)
+
+    def notes(self, predicts_unseen: bool) -> list[str]:
+        """Raises if an unknown instance may be a fitted one."""
+        notes, unknown, found = (
+            list(self._notes.values()),
+            pl.concat(self._unknown),
+            np.flatnonzero(self._found),
+        )
+        if len(unknown):
+            new = Ids(pl.concat([self._known.frame[found], unknown]), self._zones)
+            if pair := doubtful_pair(self._known, new, np.append(found, np.full(len(unknown), -1))):
+                doubt = (
+                    f"The rows to predict have the instance {pair[1]!r}, and the fitted ones have {pair[0]!r}"
+                )
+                if set(self._names).isdisjoint(self.table.options.categorical):
+                    raise InputError(
+                        f"{doubt}, which may be the same. Spell them alike, or name {listed(self._names)} under "
+                        "--categorical to keep them apart."
+                    )
+                notes.append(f"{doubt}, which are kept apart.")
+        if len(unknown) and not predicts_unseen:
+            names = listed(
+                map(hashing.readable, hashing.keys(unknown).fill_null("").unique(maintain_order=True))
             )
-        if lacking := int((~self.complete).sum()):
             notes.append(
-                f"No prediction for {counted(lacking, 'row')} with a value missing in {listed(self.with_gaps)}."
+                f"No prediction for {counted(self.unknown_rows, 'row')} of instances with no training rows: {names}."
             )
+        if self._incomplete and not predicts_unseen:
+            lacking = counted(self._incomplete, "row")
+            notes.append(f"No prediction for {lacking} with a value missing in {listed(self._with_gaps)}.")
         return notes
+
+
+def _topic(note: str) -> str:
+    """The same for the runs' warnings on one fault of one column."""
+    return re.sub(rf"^.* {TO_PREDICT} in the .* on have (.*?)(?:, such as .*|, and \d+%.*)$", r"\1", note)

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from certune._arrays import Hashes, Ints
 from certune._data import hashing
 from certune._data.classes import Classes
 from certune._data.dataset import Dataset
@@ -17,23 +18,25 @@ from certune._errors import InputError, listed
 from certune._io import Table, look_alike
 
 CELLS_IN_A_SHARD = 4_000_000
+_SAMPLE = 1000  # instances that are kept from the count, so that comparing them with the pilot takes no pass
 _NO_ID = "\x1f"  # no key is this, since keys escape it
 
 
 @dataclass(frozen=True)
 class TableShard:
-    """Runs of rows, and the instances wanted of them if they also hold others."""
+    """Runs of rows, and the hashes of the instances wanted of them if they also hold others."""
 
     source: TableSource
-    instances: pl.Series | None
+    instances: Hashes | None
     request: Request
 
     def opened(self) -> TableSource:
         if self.instances is None:
             return self.source.on(self.source.table)
-        wanted = self.instances.implode()
-        runs = self.source.table.runs(self.source.table.height)
-        kept = [run.rows(np.flatnonzero(_keys(self.source.on(run)).is_in(wanted).to_numpy())) for run in runs]
+        kept = []
+        for run in self.source.table.runs(self.source.table.height):
+            number, keys = _instances(self.source.on(run))
+            kept.append(run.rows(np.flatnonzero(np.isin(keys.hash().to_numpy(), self.instances)[number])))
         return self.source.on(Table.end_to_end(kept))
 
     def load(self) -> Dataset:
@@ -42,94 +45,108 @@ class TableShard:
 
 def _read(source: TableSource, request: Request) -> Dataset:
     data = source.read(request)
-    # Gathered text keeps every row's characters alive, so the ids are written afresh.
-    ids, units = (
-        None if each is None else pl.DataFrame(each.to_dict(as_series=False), schema=each.schema)
-        for each in (data.ids, data.units)
-    )
-    assert ids is not None
-    return replace(data, ids=ids, units=units, fewest_in_a_chunk=2048)
+    units = None if data.units is None else hashing.afresh(data.units)
+    return replace(data, ids=hashing.afresh(data.ids), units=units, fewest_in_a_chunk=2048)
 
 
-def _keys(source: TableSource) -> pl.Series:
-    return hashing.keys(source.instance_ids()).fill_null(_NO_ID)
+def _instances(source: TableSource) -> tuple[Ints, pl.Series]:
+    """Each row's number among the distinct ids, and their keys."""
+    ids = source.instance_ids()
+    number, first = hashing.first_seen(ids)
+    return number, hashing.keys(ids[first]).fill_null(_NO_ID)
 
 
-def _survey(request: Request, source: TableSource) -> tuple[pl.DataFrame, list[str]]:
-    """Where each instance lies in one run, and the run's class labels."""
-    rows = pl.DataFrame({"key": _keys(source)}).with_row_index("row")
-    row = pl.col("row").cast(pl.Int64)
-    places = rows.group_by("key", maintain_order=True).agg(
-        rows=pl.len().cast(pl.Int64), first=row.min(), last=row.max()
-    )
-    return places.with_columns(pl.Series("key", places["key"].to_list(), pl.String)), source.class_labels(
-        request
-    )
+def _survey(request: Request, with_keys: bool, source: TableSource) -> tuple[pl.DataFrame, list[str]]:
+    """Where each instance lies in one run, and the run's class labels.
+
+    Hashes stand for the ids, to save memory. Two that are equal by chance only share a shard.
+    """
+    number, keys = _instances(source)
+    first, last, rows = np.full(len(keys), len(number)), np.zeros(len(keys), np.int64), np.arange(len(number))
+    np.minimum.at(first, number, rows)
+    np.maximum.at(last, number, rows)
+    places = pl.DataFrame({"rows": np.bincount(number), "first": first, "last": last}).cast(pl.UInt32)
+    places = places.with_columns(hash=keys.hash(), **({"key": keys + ""} if with_keys else {}))
+    return places, source.class_labels(request)
 
 
-def _require_one_spelling(places: pl.DataFrame, source: TableSource) -> None:
+def _require_one_spelling(places: pl.DataFrame, source: TableSource, files: pl.Series) -> None:
     """Each run has settled its own ids, but two runs may still spell one differently."""
     if (places := places.filter(pl.col("key") != _NO_ID)).is_empty():
         return
     ids = Ids(hashing.columns(places["key"]), source.settings().id_zones())
-    meant = hashing.keys(ids.meant())
     rows = (
-        pl.DataFrame({"key": places["key"], "meant": meant}).with_row_index("row").unique("key", keep="first")
+        pl.DataFrame({"key": places["key"], "meant": ids.meant.keys})
+        .with_row_index("row")
+        .unique("key", keep="first")
     )
     rows = rows.filter(pl.col("meant").is_duplicated()).sort("meant", "row")
-    if pair := tuple(rows["row"][:2]) or look_alike(ids.frame, places["run"]):
+    pair = tuple(rows["row"][:2]) or (
+        files.n_unique() > 1 and look_alike(ids.frame, files.gather(places["run"]))
+    )
+    if pair:
         raise InputError(
             f"The files have both the instance {ids.name(pair[0])!r} and {ids.name(pair[1])!r}, which may be the "
             "same. Store the ids in one way, or name their columns under --categorical to keep them apart."
         )
 
 
-def _count(shard: TableShard) -> tuple[ShardSummary, list[str], dict[str, str]]:
+def _count(sampled: int, shard: TableShard) -> tuple[ShardSummary, list[str], dict[str, str]]:
     source = shard.opened()
     data = _read(source, shard.request)
-    return ShardSummary.of(data), source.table.notes, source.doubts(data)
+    return ShardSummary.of(data, min(sampled, len(data) // 50)), source.table.notes, source.doubts(data)
 
 
-def sharded(source: TableSource, request: Request, runner: Runner) -> tuple[ShardedSet, dict[str, str]]:
-    """Two passes: the ids alone say which rows make a shard, and then each shard is checked and counted."""
-    source.check(request)
-    table = source.table
+def _shards(source: TableSource, request: Request, runner: Runner) -> list[TableShard]:
+    """The ids alone say which rows make a shard."""
+    table, settings = source.table, source.settings()
     rows = max(CELLS_IN_A_SHARD // (len(request.features) + 3), 1)
     if runner.is_remote:
         rows = min(rows, -(-table.height // (2 * runner.slots)))
     runs = table.runs(rows)
-    surveys = runner.map(partial(_survey, request), [source.on(run) for run in runs])
+    are_spelt = not settings.keeps_apart() and not all(map(table.holds_integers, settings.roles["instance"]))
+    surveys = runner.map(partial(_survey, request, are_spelt), [source.on(run) for run in runs])
     if labels := {label for _, found in surveys for label in found}:
         request = replace(request, classes=Classes.of_labels(list(labels), source.roles.positive))
 
     places = pl.concat(
-        [found.with_columns(run=pl.lit(run, pl.Int64)) for run, (found, _) in enumerate(surveys)]
+        [found.with_columns(run=pl.lit(run, pl.UInt32)) for run, (found, _) in enumerate(surveys)]
     )
     del surveys
-    if not source.settings().keeps_apart():
-        _require_one_spelling(places, source)
-    sizes = places.group_by("key", maintain_order=True).agg(pl.col("rows").sum())
-    owners = sizes.select("key", shard=(pl.col("rows").cum_sum() - pl.col("rows")) // rows)
-    spans = (
-        places.join(owners, on="key")
-        .group_by("shard", "run")
-        .agg(pl.col("first").min(), pl.col("last").max(), pl.col("rows").sum())
+    if are_spelt:
+        _require_one_spelling(places, source, pl.Series([run.file for run in runs]).rank("dense"))
+    # Instances fill the shards in the order in which they first appear.
+    hashes, sizes = places["hash"].to_numpy(), places["rows"].to_numpy()
+    order = np.argsort(hashes, kind="stable")
+    heads = np.flatnonzero(np.append(True, np.diff(hashes[order]) != 0))
+    totals = np.zeros(len(order), dtype=np.int64)
+    totals[order[heads]] = np.add.reduceat(sizes[order], heads, dtype=np.int64)
+    owner = np.empty(len(order), dtype=np.uint32)
+    owner[order] = np.repeat(
+        (np.cumsum(totals) - totals)[order[heads]] // rows, np.diff(heads, append=len(order))
     )
-    keys, shards = owners.partition_by("shard", as_dict=True), []
-    for name, own in spans.sort("shard", "run").partition_by("shard", as_dict=True).items():
-        pieces = [
-            runs[run].rows(range(first, last + 1))
-            for run, first, last in own.select("run", "first", "last").iter_rows()
-        ]
-        part = Table.end_to_end(pieces)
-        shards.append(
-            TableShard(
-                source.on(part), None if part.height == own["rows"].sum() else keys[name]["key"], request
-            )
-        )
+    del order, heads, totals
 
-    handles = runner.keep(replace, shards)
-    summaries, notes, doubts = zip(*runner.map(_count, handles), strict=True)
+    shards = []
+    for _, own in sorted(places.with_columns(shard=owner).partition_by("shard", as_dict=True).items()):
+        spans = own.group_by("run", maintain_order=True).agg(pl.col("first").min(), pl.col("last").max())
+        part = Table.end_to_end(
+            [runs[run].rows(range(first, last + 1)) for run, first, last in spans.iter_rows()]
+        )
+        wanted = (
+            None if part.height == own["rows"].cast(pl.Int64).sum() else np.unique(own["hash"].to_numpy())
+        )
+        shards.append(TableShard(source.on(part), wanted, request))
+    return shards
+
+
+def sharded(source: TableSource, request: Request, runner: Runner) -> tuple[ShardedSet, dict[str, str]]:
+    """Two passes: one finds the shards, and then each is checked and counted."""
+    source.check(request)
+    handles = runner.keep(replace, _shards(source, request, runner))
+    summaries, notes, doubts = zip(
+        *runner.map(partial(_count, -(-_SAMPLE // len(handles))), handles), strict=True
+    )
     source.announce(note for each in notes for note in each)
     kinds = [set(summary.example.features.text) for summary in summaries]
     if mixed := set.union(*kinds) - set.intersection(*kinds):

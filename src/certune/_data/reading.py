@@ -46,7 +46,7 @@ class RowReader:
         source = self.source
         if isinstance(source, TableSource) and source.table.is_lazy and source.window.end is None:
             cells = source.table.height * (len(self.request.features) + 3)
-            if runner.is_remote or cells > _MOST_CELLS_READ_WHOLE:
+            if source.table.is_shared if runner.is_remote else cells > _MOST_CELLS_READ_WHOLE:
                 return parquet_shards.sharded(source, self.request, runner)
         whole = source.load(self.request)
         whole = replace(whole, hashes=np.column_stack(whole.fingerprints()))

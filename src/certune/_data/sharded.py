@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 import polars as pl
@@ -64,10 +64,12 @@ class ShardSummary:
     hashes: Hashes  # (2, instances)
     dropped: dict[str, int]
     dropped_rows: int
-    example: Any  # an InMemory, of no instances
+    example: Any  # an InMemory, of the `sampled` instances
+    sampled: Ints
 
     @classmethod
-    def of(cls, data: InMemory) -> "ShardSummary":
+    def of(cls, data: InMemory, sample: int = 0) -> "ShardSummary":
+        sampled = np.arange(sample) * len(data) // max(sample, 1)
         numbers, hashes = np.stack([data.counts, *data.sizes()]), np.stack(data.fingerprints())
         return cls(
             data.ids,
@@ -76,7 +78,8 @@ class ShardSummary:
             hashes,
             dict(data.dropped),
             data.dropped_rows,
-            data.take(slice(0)).detached(),
+            data.take(sampled).detached(),
+            sampled,
         )
 
 
@@ -88,6 +91,7 @@ class ShardedSet(InstanceSet):
     numbers: Ints  # (instances, 2): training rows and validation rows
     hashes: Hashes  # (instances, 2)
     width: int
+    sampled: Ints  # the positions of a few from every shard, whose rows are at hand
     fetched: list[InMemory] = field(default_factory=list, compare=False)
     """What `prefetch` has brought, shared by all that is taken from this set."""
 
@@ -100,7 +104,14 @@ class ShardedSet(InstanceSet):
         for name, count in (pair for each in summaries for pair in each.dropped.items()):
             dropped[name] = dropped.get(name, 0) + count
         units = [each.units for each in summaries if each.units is not None]
+        firsts = np.cumsum([0, *(len(each.ids) for each in summaries[:-1])])
+        sampled = np.concatenate(
+            [first + each.sampled for first, each in zip(firsts, summaries, strict=True)]
+        )
+        examples = [each.example for each in summaries if len(each.sampled)]
         return cls(
+            sampled=sampled,
+            fetched=[replace(example.joined(examples), position=sampled)] if examples else [],
             ids=pl.concat([each.ids for each in summaries], rechunk=True),
             units=pl.concat(units, rechunk=True) if units else None,
             counts=numbers[0],
@@ -110,7 +121,7 @@ class ShardedSet(InstanceSet):
             dropped_rows=sum(each.dropped_rows for each in summaries),
             shards=shards,
             runner=runner,
-            firsts=np.cumsum([0, *(len(each.ids) for each in summaries[:-1])]),
+            firsts=firsts,
             numbers=numbers[1:].T,
             hashes=np.hstack([each.hashes for each in summaries]).T,
             width=example.width,
@@ -121,6 +132,10 @@ class ShardedSet(InstanceSet):
 
     def fingerprints(self) -> tuple[Hashes, Hashes]:
         return self.hashes[:, 0], self.hashes[:, 1]
+
+    def spaced(self, most: int) -> Self:
+        at_hand = np.isin(self.position, self.sampled)
+        return InstanceSet.spaced(self.take(at_hand) if 2 * at_hand.sum() >= most else self, most)
 
     def by_shard(self) -> tuple[list[Any], list[Ints], Ints]:
         """The shards in use, the instances wanted of each, and the index that restores this set's order."""
@@ -148,7 +163,7 @@ class ShardedSet(InstanceSet):
 
     def prefetch(self, *samples: InstanceSet) -> None:
         wanted = np.unique(np.concatenate([sample.position for sample in samples]))
-        self.fetched[:] = [replace(self.take(np.isin(self.position, wanted)).gather(), position=wanted)]
+        self.fetched.append(replace(self.take(np.isin(self.position, wanted)).gather(), position=wanted))
 
 
 def _on_shard(work: Callable[[Any, int], Outcome], shard: Shard, members: Ints) -> Outcome:

@@ -67,7 +67,9 @@ def unlike(
         )
     ]
     if ranges and not features.is_sparse:
-        found += _outside(ranges, features.numeric, features.numbers.take(rows, axis=0), whose)
+        is_all = len(rows) == len(features.numbers) and (np.diff(rows) == 1).all()
+        numbers = features.numbers if is_all else features.numbers.take(rows, axis=0)
+        found += _outside(ranges, features.numeric, numbers, whose)
     if target is not None:
         found += _outside(ranges, [TARGET], target[:, None], whose)
     return shortened(found)
@@ -88,7 +90,7 @@ def unseen(what: str, labels: Labels, rows: Ints, known: Sequence[str], whose: s
     old, now = (Ids(pl.DataFrame({"level": each}, {"level": pl.String})) for each in (known, strange))
     if pair := doubtful_pair(old, now, np.full(len(strange), -1)):
         example, remedy = pair[1], f"if that is the pilot's {pair[0]!r}, spell it so"
-    elif len(new) <= _COMMON * len(rows) and whose != TO_PREDICT:  # each prediction counts
+    elif len(new) <= _COMMON * len(rows) and not whose.startswith(TO_PREDICT):  # each prediction counts
         return []
     elif example == MISSING:
         remedy = "check that the column was read as before"
@@ -102,9 +104,17 @@ def _outside(ranges: Ranges, names: Sequence[str], matrix: Floats, whose: str) -
     unknown = Range(np.nan, np.nan, np.nan, np.nan)
     low, high, small, missing = np.array([ranges.get(name, unknown) for name in names]).reshape(-1, 4).T
     width = np.where(high > low, high - low, np.maximum(np.abs(high), 1))
-    beyond = np.maximum(low - matrix, matrix - high) / width
-    far, gaps = (beyond > _FAR).sum(axis=0), np.isnan(matrix).sum(axis=0)
-    is_far = (far > _COMMON * len(matrix)) | (beyond > _VERY_FAR).any(axis=0)
+    least, most = column_ends(matrix)
+    furthest, far = np.maximum(low - least, most - high) / width, np.zeros(len(names), dtype=np.int64)
+
+    def beyond(at: int) -> Floats:
+        distances: Floats = np.maximum(low[at] - matrix[:, at], matrix[:, at] - high[at]) / width[at]
+        return distances
+
+    for at in np.flatnonzero(furthest > _FAR).tolist():
+        far[at] = (beyond(at) > _FAR).sum()
+    is_far = (far > _COMMON * len(matrix)) | (furthest > _VERY_FAR)
+    gaps = np.isnan(matrix).sum(axis=0) if np.isnan(matrix).any() else 0 * far
     # A change to larger units leaves the values near 0, which may be inside the range.
     middle, distinct = _sizes(matrix, 0.5)
     is_small = np.where(distinct >= 20, 5 * middle < small, (50 * middle < small) & (low * high > 0))
@@ -112,7 +122,7 @@ def _outside(ranges: Ranges, names: Sequence[str], matrix: Floats, whose: str) -
     for at in np.flatnonzero(is_far | is_small | is_empty).tolist():
         column = "the target" if names[at] == TARGET else repr(names[at])
         if is_far[at]:
-            count, example = far[at], matrix[np.nanargmax(beyond[:, at]), at]
+            count, example = far[at], matrix[np.nanargmax(beyond(at)), at]
             fault = f"{column} far outside the earlier range of {low[at]:.4g} to {high[at]:.4g}"
         elif is_small[at]:
             sizes = np.abs(matrix[:, at])

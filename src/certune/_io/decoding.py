@@ -14,8 +14,8 @@ _LIKELY_AMONG_ZEROS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
 _NOT_WESTERN = re.compile(rb"^\xff\xfe|[\xc2-\xd7][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\x80-\xff]{4}")
 
 
-def to_utf8(content: bytes, name: str, encoding: str | None) -> tuple[bytes, list[str]]:
-    """The text, and a note if its encoding was assumed."""
+def to_utf8(content: bytes, name: str, encoding: str | None, above: int = 0) -> tuple[bytes, list[str]]:
+    """The text, and a note if its encoding was assumed. `above` counts the file's earlier lines."""
     head = content[:4096]
     likely = _LIKELY_AMONG_ZEROS if head.count(0) > len(head) / 4 else _LIKELY
     # The library's scores are made for prose. On tables they can prefer Windows-1252 to valid UTF-8.
@@ -36,7 +36,7 @@ def to_utf8(content: bytes, name: str, encoding: str | None) -> tuple[bytes, lis
     try:
         content = content.decode(used).encode()
     except UnicodeError as error:
-        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        line = above + content.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(
             f"Line {line} of {name} is not {codecs.lookup(used).name.upper()} text. Give the file's --encoding "
             "(such as cp1252, cp1251 or shift_jis), or save all of it as UTF-8."

@@ -4,7 +4,9 @@ Polars does the parsing. It fills short rows with nulls and takes a quote anywhe
 cell, so the quoting is first made regular and each row's cells are counted.
 """
 
+import codecs
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +15,8 @@ from numpy.typing import NDArray
 
 from certune._errors import InputError
 from certune._io.cells import Cells, shown
-from certune._io.dialect import find_dialect, find_notes
+from certune._io.decoding import to_utf8
+from certune._io.dialect import Dialect, find_dialect, find_notes
 from certune._io.layout import table_below
 from certune._io.limits import TEXT_CELL_BYTES, check_columns
 from certune._io.options import ReadOptions
@@ -24,6 +27,7 @@ _CHUNK_BYTES = 2**20
 _ROW_BYTES = 80  # the arrays of _Rows, while they are built
 _WIDE = 500
 _QUOTED = rb'"(?:[^"]++|"")*+"'
+_ROW = rb"(?:(?<![^%%b ])%b|[^\n])*+\n?" % _QUOTED
 
 
 @dataclass(frozen=True)
@@ -43,15 +47,38 @@ class _Rows:
 def read_delimited(content: bytes, name: str, options: ReadOptions) -> Part:
     """Read UTF-8 text whose lines end in a line feed."""
     dialect = find_dialect(content, name, options)
+    return _read_rows(content[dialect.header_start :], dialect, dialect.header_line, True, name, options)
+
+
+def read_pieces(pieces: Iterable[tuple[bytes, bool]], name: str, options: ReadOptions) -> Iterator[Part]:
+    """Read a file's bytes, some whole rows at a time. Each piece says whether it is the last."""
+    dialect, header, above, encoding = None, b"", 0, options.encoding
+    for piece, is_last in pieces:
+        encoding = "utf_8" if piece.startswith(codecs.BOM_UTF8) else encoding
+        content, notes = to_utf8(piece, name, encoding, above)
+        if dialect is None:
+            dialect = find_dialect(content, name, options)
+            text, line = content[dialect.header_start :], dialect.header_line
+            header = re.match(_ROW % re.escape(dialect.separator.encode()), text)[0]  # type: ignore[index]
+        else:
+            text, line = header + content, above + 1 - header.count(b"\n")
+        part = _read_rows(text, dialect, line, is_last, name, options)
+        part.origins[0].notes += notes
+        above += content.count(b"\n")
+        yield part
+
+
+def _read_rows(
+    text: bytes, dialect: Dialect, line: int, is_last: bool, name: str, options: ReadOptions
+) -> Part:
+    """`text` is the header and some rows, numbered as if it started at `line`."""
     separator = dialect.separator
-    text = content[dialect.header_start :]
-    footer = find_notes(text, separator)
+    footer = find_notes(text, separator) if is_last else None
     text = text[:footer]
-    text = _with_regular_quotes(
-        text if text.endswith(b"\n") else text + b"\n", separator, name, dialect.header_line
-    )
+    text = _with_regular_quotes(text if text.endswith(b"\n") else text + b"\n", separator, name, line)
     check_memory(text.count(b"\n") * _ROW_BYTES, name)
-    rows = _find_rows(text, separator, dialect.header_line)
+    rows = _find_rows(text, separator, line)
+    is_unbroken, rows.lines[0] = rows.lines[-1] == line + len(rows.lines) - 1, dialect.header_line
     named = int(rows.widths[0])
     check_columns(named, name)
     width = _check_widths(rows, separator, name)
@@ -68,17 +95,15 @@ def read_delimited(content: bytes, name: str, options: ReadOptions) -> Part:
             raise _ragged(rows, _first_of_width(rows, width), name)
         header = ["", *header[:-1]]
 
-    origin = Origin(
-        name, len(rows.ends) - 1, "line", first=dialect.header_line + 1, header_line=dialect.header_line
-    )
-    if rows.lines[-1] != dialect.header_line + origin.height:
+    origin = Origin(name, len(rows.ends) - 1, "line", first=line + 1, header_line=dialect.header_line)
+    if not is_unbroken:
         origin.lines = pl.Series(rows.lines[1:])
     if dialect.skipped_text:
         origin.notes.append(
             f"Took line {dialect.header_line} of {name} as the header, and left out what is above."
         )
     if footer is not None:
-        line = dialect.header_line + text.count(b"\n")
+        line += text.count(b"\n")
         origin.notes.append(f"Left out the notes from line {line} of {name} on.")
     return table_below(header, body, origin, options, separator)
 

@@ -6,7 +6,7 @@ from certune._memory import USE_PARQUET, size_text
 MAX_COLUMNS = 100_000
 MAX_CATEGORIES = 100_000
 MAX_FILE_BYTES = 2 * 2**30
-"""For a file that is read whole, after decompression. Parquet is not read whole."""
+"""For a file that is read whole, after decompression. Parquet and most delimited files are not."""
 MAX_EXPONENT = 1_000
 """For a number that is written out in full, digit by digit."""
 

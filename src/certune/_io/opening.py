@@ -1,9 +1,10 @@
 """Open files and frames as tables, sending each file to the reader for its format."""
 
+import codecs
 import io
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,9 @@ import polars as pl
 
 from certune._errors import InputError
 from certune._forks import require_live_threads
+from certune._io import spooling
 from certune._io.decoding import to_utf8
-from certune._io.delimited import read_delimited
+from certune._io.delimited import read_delimited, read_pieces
 from certune._io.json_lines import read_json
 from certune._io.limits import check_file_size
 from certune._io.options import ReadOptions
@@ -22,7 +24,7 @@ from certune._io.parquet import ParquetPart, reading
 from certune._io.parts import Origin, Part
 from certune._io.paths import File, find_files
 from certune._io.table import Table
-from certune._io.unpacking import read_all, unpack
+from certune._io.unpacking import decompressed, read_all, unpack, unpacking
 from certune._io.workbook import read_workbook
 
 _DEFAULTS = ReadOptions()
@@ -39,9 +41,12 @@ def open_table(paths: str | Path | Sequence[str | Path], options: ReadOptions = 
     """The rows of these files and folders, one after another. "-" is standard input."""
     require_live_threads()
     files, notes = find_files(paths)
-    parts = [_read(file, options) for file in files]
-    for part, file in zip(parts, files, strict=True):
-        part.origins[0].folders = file.folders
+    spool, parts = spooling.Spool(), []
+    for file in files:
+        for part in _read(file, options, spool):
+            part.origins[0].folders = file.folders
+            parts.append(spool.stored(part))
+    parts = [spool.stored(part) for part in parts]  # those that came before it was needed
     # Joined files are read as one, which is faster and lets each settle the others' doubts.
     runs = groupby(parts, lambda part: (type(part), part.layout(), tuple(part.origins[0].folders)))
     joined = [first.joined(rest) if rest else first for first, *rest in (run for _, run in runs)]
@@ -56,19 +61,43 @@ def frame_table(frame: Any, options: ReadOptions = _DEFAULTS) -> Table:
     return Table([read_frame(frame, Origin("the data frame", 0, "position", first=0))], options, [])
 
 
-def _read(file: File, options: ReadOptions) -> Part:
+def _read(file: File, options: ReadOptions, spool: spooling.Spool) -> Iterator[Part]:
     if file.path is None:
-        return _read_content(_standard_input(), file.name, options)
+        yield _read_content(_standard_input(), file.name, options, spool)
+        return
     try:
         with file.path.open("rb") as stream:
             if file.path.is_file():
                 if _PARQUET.match(stream.peek(5)):
-                    return ParquetPart(file.path, file.name)
+                    yield ParquetPart(file.path, file.name)
+                    return
+                if _is_long_text(file.path, file.name):
+                    spool.bytes += spooling.MOST_BYTES_HELD + 1
+                    text = decompressed(stream, stream.peek(10))
+                    yield from read_pieces(spooling.pieces(text, file.name), file.name, options)
+                    return
                 check_file_size(file.path.stat().st_size, file.name)
             content = read_all(stream, file.name)
     except OSError as error:
         raise InputError(f"Cannot read {file.name}: {error.strerror}. Check the path.") from None
-    return _read_content(content, file.name, options)
+    yield _read_content(content, file.name, options, spool)
+
+
+def _is_long_text(path: Path, name: str) -> bool:
+    """Whether it is too long to hold, and is delimited text that can be cut at its line feeds."""
+    if path.stat().st_size < spooling.MOST_BYTES_HELD // 64 or _JSON_NAME.search(name):
+        return False
+    with path.open("rb") as stream, unpacking(name):
+        text = decompressed(stream, stream.peek(10))
+        head = text.read(2**22)
+        start = head[:4096].removeprefix(codecs.BOM_UTF8)
+        if (
+            b"\0" in start
+            or b"\n" not in head
+            or any(each.match(start) for each in (_BINARY, _JSON, _MARKUP, PACKAGE))
+        ):
+            return False
+        return text.seek(spooling.MOST_BYTES_HELD) == spooling.MOST_BYTES_HELD and bool(text.read(1))
 
 
 def _standard_input() -> bytes:
@@ -78,7 +107,7 @@ def _standard_input() -> bytes:
     return read_all(stream, "standard input")
 
 
-def _read_content(content: bytes, name: str, options: ReadOptions) -> Part:
+def _read_content(content: bytes, name: str, options: ReadOptions, spool: spooling.Spool) -> Part:
     """Read a whole file's bytes, whatever their format."""
     content, is_workbook = unpack(content, name)
     if is_workbook:
@@ -104,4 +133,5 @@ def _read_content(content: bytes, name: str, options: ReadOptions) -> Part:
     is_json = _JSON.match(content) or _JSON_NAME.search(name)
     part = read_json(content, name) if is_json else read_delimited(content, name, options)
     part.origins[0].notes += notes
+    spool.bytes += len(content) * (not is_json)
     return part

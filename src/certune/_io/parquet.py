@@ -24,6 +24,9 @@ from certune._memory import USE_LESS, check_memory
 class ParquetPart(Part):
     """Parquet files of one schema. A file that came through a pipe or an archive is held as bytes."""
 
+    is_shared = True
+    """Whether the files are the user's own, which a cluster's workers may read too."""
+
     def __init__(self, file: Path | bytes, name: str) -> None:
         self._files = [file.absolute() if isinstance(file, Path) else file]
         with reading(name):

@@ -27,9 +27,12 @@ class Origin:
     folders: dict[str, str | None] = field(default_factory=dict)
     """Columns given by the folders above a file, such as store=007."""
     notes: list[str] = field(default_factory=list)
+    source: "Origin | None" = None
+    """For a copy, whose rows count from 1: where they were in the user's file."""
 
     def place(self, row: int) -> str:
-        return f"{self.unit} {self.first + row if self.lines is None else self.lines[row]} of {self.name}"
+        number = self.first + row if self.lines is None else self.lines[row]
+        return self.source.place(number - 1) if self.source else f"{self.unit} {number} of {self.name}"
 
 
 class Part:

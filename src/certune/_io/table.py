@@ -3,7 +3,8 @@
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import groupby, pairwise
+from operator import attrgetter
 
 import numpy as np
 import polars as pl
@@ -54,12 +55,17 @@ class Table:
         self._declared_text = {self.resolve(name) for name in options.categorical}
         self.zones: dict[str, str] = {}
         """The time zone of each column of typed instants, in its first file. The text of a midnight has none."""
+        self._types: dict[str, set[pl.DataType]] = {name: set() for name in self._names}
         for part, spellings in zip(self._parts, self._spellings, strict=True):
             for name, own in spellings.items():
-                if own not in part.origins[0].folders and (
-                    zone := getattr(part.dtype(own), "time_zone", None)
-                ):
+                dtype = pl.String() if own in part.origins[0].folders else part.dtype(own)
+                self._types[name].add(dtype)
+                if zone := getattr(dtype, "time_zone", None):
                     self.zones.setdefault(name, zone)
+
+    def holds_integers(self, name: str) -> bool:
+        """In every file, so that each value has one spelling."""
+        return all(dtype.is_integer() for dtype in self._types[name])
 
     def resolve(self, name: str) -> str:
         """The column of this name, or else the only one that differs from it just in case and spaces."""
@@ -92,6 +98,16 @@ class Table:
     def is_lazy(self) -> bool:
         """Whether the rows are in Parquet files, of which `runs` can read a few at a time."""
         return all(isinstance(part, ParquetPart) and part.is_lazy for part in self._parts)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether it is lazy, and in files that a cluster's workers can read too."""
+        return self.is_lazy and all(getattr(part, "is_shared", False) for part in self._parts)
+
+    @property
+    def file(self) -> str:
+        """The name of the first."""
+        return self._origins[0].name
 
     def runs(self, most: int) -> list["Table"]:
         """A lazy table as runs of at most `most` rows, each within one file."""
@@ -170,7 +186,7 @@ class Table:
         """Every column, uninterpreted. One whose type differs between files is text."""
 
         def stored(column: Column) -> pl.Series:
-            is_alike = len(set(column.dtypes)) == 1
+            is_alike = len(self._types[column.name]) == 1 or (column.zone and len(set(column.dtypes)) == 1)
             return pl.concat([cells.values for cells, _ in column.pieces]) if is_alike else column.text
 
         return pl.DataFrame({column.name: stored(column) for column in self._columns(list(self.columns))})
@@ -232,7 +248,9 @@ class Table:
         evidence = [
             DecimalEvidence(part.separator, part.text_sample, self.usual_mark) for part in self._parts
         ]
-        heights = [origin.height for origin in self._origins]
+        heights = [
+            sum(each.height for each in file) for _, file in groupby(self._origins, attrgetter("name"))
+        ]
         for name in names:
             # Popping frees each stored column as soon as it has been converted.
             pieces = [(cells.pop(name), each) for cells, each in zip(by_part, evidence, strict=True)]

@@ -1,8 +1,10 @@
 """A file's bytes, decompressed within the limits. Formats are told by content, since names mislead."""
 
+import contextlib
 import io
 import re
 import zipfile
+from collections.abc import Iterator
 from typing import IO
 
 from xopen import xopen
@@ -34,26 +36,33 @@ def read_all(stream: IO[bytes], name: str) -> bytes:
 
 def unpack(content: bytes, name: str) -> tuple[bytes, bool]:
     """The file inside any compression, and whether it is a workbook."""
-    try:
+    with unpacking(name):
         for _ in range(_MOST_LAYERS + 1):
             packed = io.BytesIO(content)
-            stream: IO[bytes]
             if content.startswith((b"PK\x03\x04", b"PK\x05\x06")):
                 archive = zipfile.ZipFile(packed)
                 if _WORKBOOK_MEMBERS & set(archive.namelist()):
                     return content, True
-                stream = archive.open(_only_member(archive, name))
-            # A column's name may start as bzip2 does.
-            elif (
-                re.match(rb"BZh(?!.1AY&SY)", content) or (stream := xopen(packed, "rb", threads=0)) is packed
-            ):
+                stream: IO[bytes] = archive.open(_only_member(archive, name))
+            elif (stream := decompressed(packed, content)) is packed:
                 return content, content.startswith(_OLD_EXCEL)
             content = read_all(stream, name)
+    raise InputError(f"{name} is compressed more than {_MOST_LAYERS} times over. Unpack it first.")
+
+
+def decompressed(stream: IO[bytes], start: bytes) -> IO[bytes]:
+    # A column's name may start as bzip2 does.
+    return stream if re.match(rb"BZh(?!.1AY&SY)", start) else xopen(stream, "rb", threads=0)
+
+
+@contextlib.contextmanager
+def unpacking(name: str) -> Iterator[None]:
+    try:
+        yield
     except (InputError, MemoryError):
         raise
     except Exception as error:  # each decompressor has errors of its own
         raise InputError(f"Cannot unpack {name} ({first_line(error)}). Write or copy it again.") from None
-    raise InputError(f"{name} is compressed more than {_MOST_LAYERS} times over. Unpack it first.")
 
 
 def _only_member(archive: zipfile.ZipFile, name: str) -> str:

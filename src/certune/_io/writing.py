@@ -3,8 +3,10 @@
 import gzip
 import os
 import sys
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import IO
 
 import polars as pl
 
@@ -17,20 +19,33 @@ _SIGNED_NUMBER = r"^[+-](?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)?$"
 _ROWS_AT_A_TIME = 100_000
 
 
-def write_table(frame: pl.DataFrame, destination: Path | None, *, overwrite: bool) -> None:
-    """Write in the format that the extension names, or CSV on standard output for None."""
+def write_table(
+    table: pl.DataFrame | Iterable[pl.DataFrame], destination: Path | None, *, overwrite: bool
+) -> None:
+    """Write a table or its pieces in the format that the extension names, or CSV on standard output for None."""
+    frames = [table] if isinstance(table, pl.DataFrame) else table
     if destination is None:
-        _print(frame)
+        _print(frames)
         return
     ending = _checked_ending(destination, overwrite)
     with atomic_path(destination) as temporary, temporary.open("wb") as file:
         if ending == ".parquet":
-            frame.write_parquet(file)
+            _write_parquet(frames, file, temporary.parent)
         elif ending.endswith(".gz"):
             with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as packed:
-                packed.writelines(text.encode() for text in _delimited(frame, _SEPARATORS[ending]))
+                packed.writelines(text.encode() for text in _delimited(frames, _SEPARATORS[ending]))
         else:
-            file.writelines(text.encode() for text in _delimited(frame, _SEPARATORS[ending]))
+            file.writelines(text.encode() for text in _delimited(frames, _SEPARATORS[ending]))
+
+
+def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes], folder: Path) -> None:
+    """Polars cannot append to a Parquet file, so the pieces wait on the disk."""
+    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as waiting:
+        pieces: list[Path] = []
+        for frame in frames:
+            pieces.append(Path(waiting, str(len(pieces))))
+            frame.write_parquet(pieces[-1], compression="uncompressed", statistics=False)
+        pl.scan_parquet(pieces, glob=False, hive_partitioning=False).sink_parquet(file)
 
 
 def check_destination(destination: Path, *, overwrite: bool) -> None:
@@ -50,11 +65,11 @@ def _checked_ending(destination: Path, overwrite: bool) -> str:
     return endings[0]
 
 
-def _print(frame: pl.DataFrame) -> None:
+def _print(frames: Iterable[pl.DataFrame]) -> None:
     # UTF-8 whatever the locale, which might not be able to spell the ids.
     binary = getattr(sys.stdout, "buffer", None)
     sys.stdout.flush()
-    for text in _delimited(frame, ","):
+    for text in _delimited(frames, ","):
         if binary is None:
             sys.stdout.write(text)
         else:
@@ -62,16 +77,19 @@ def _print(frame: pl.DataFrame) -> None:
     sys.stdout.flush()
 
 
-def _delimited(frame: pl.DataFrame, separator: str) -> Iterator[str]:
-    names = _as_text(pl.Series(values=frame.columns, dtype=pl.String))
-    header = pl.DataFrame([names.to_list()], orient="row")
-    yield header.write_csv(separator=separator, include_header=False)
-    for rows in frame.iter_slices(_ROWS_AT_A_TIME):
-        columns = {
-            str(at): _as_text(column) if column.dtype in (pl.String, pl.Categorical, pl.Enum) else column
-            for at, column in enumerate(rows.get_columns())
-        }
-        yield pl.DataFrame(columns).write_csv(separator=separator, include_header=False)
+def _delimited(frames: Iterable[pl.DataFrame], separator: str) -> Iterator[str]:
+    for place, frame in enumerate(frames):
+        if place == 0:
+            names = _as_text(pl.Series(values=frame.columns, dtype=pl.String))
+            yield pl.DataFrame([names.to_list()], orient="row").write_csv(
+                separator=separator, include_header=False
+            )
+        for rows in frame.iter_slices(_ROWS_AT_A_TIME):
+            columns = {
+                str(at): _as_text(column) if column.dtype in (pl.String, pl.Categorical, pl.Enum) else column
+                for at, column in enumerate(rows.get_columns())
+            }
+            yield pl.DataFrame(columns).write_csv(separator=separator, include_header=False)
 
 
 def _as_text(cells: pl.Series) -> pl.Series:

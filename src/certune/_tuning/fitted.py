@@ -1,7 +1,9 @@
 """Every instance's own model, fitted with a result's hyperparameters."""
 
 import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,7 +17,7 @@ from certune._arrays import Floats
 from certune._data.instances import Instances
 from certune._data.labelled import column_names
 from certune._data.matching import Ids, places_among
-from certune._data.new_rows import NewRows
+from certune._data.new_rows import NewRows, RowsToPredict
 from certune._data.source import Ranges
 from certune._errors import InputError
 from certune._io import Table, frame_table
@@ -23,7 +25,7 @@ from certune._linear.fits import InstanceModels
 from certune._record import saved_models, storage
 from certune._record.settings import DataSettings
 from certune._record.view import View
-from certune._threads import interruptible
+from certune._threads import in_parallel, interruptible
 from certune._tuning import intervals, later
 from certune._tuning.monitor import Monitoring, Watch, watched
 from certune._tuning.overview import spreads
@@ -76,8 +78,8 @@ class Fitted:
 
     def predict_interval(self, frame: Any, level: float = 0.9) -> Floats:
         """Each row's lower and upper limit, as (rows, 2). A warning says where they are only approximate."""
-        limits, notes = self._limits(self._wanted(frame), level)
-        for note in notes:
+        limits = self._limits(wanted := self._wanted(frame), level)
+        for note in intervals.labels(self.result._record.intervals, level, int((wanted.instance < 0).sum())):
             warnings.warn(note, stacklevel=2)
         return limits
 
@@ -162,7 +164,9 @@ class Fitted:
         ids, is_table = self._models.ids, self._data.kind == "table"
         one_design = not is_table and ids.columns[0] not in (column_names(frame) or ())
         if not (one_design or isinstance(frame, np.ndarray | list | tuple) or sparse.issparse(frame)):
-            wanted = Wanted.of_table(self._read(frame_table(frame)), self._models.predicts_unseen)
+            rows, unseen = self._rows(frame_table(frame)), self._models.predicts_unseen
+            rows.count(new := rows.read(rows.table))
+            wanted = Wanted.of_table(new, unseen, rows.notes(unseen))
         elif is_table:
             raise InputError(
                 "These models were fitted on a table, so predict needs a table with the same columns."
@@ -173,30 +177,54 @@ class Fitted:
             warnings.warn(note, stacklevel=3)
         return wanted
 
-    def _read(self, table: Table) -> NewRows:
-        return NewRows.read(table, self._request, self._models.ids, self._data)
+    def _rows(self, table: Table) -> RowsToPredict:
+        return RowsToPredict(table, self._request, self._models.ids, self._data)
 
     def _scores(self, wanted: Wanted) -> Floats:
         return wanted.laid_out(self._models.scores(wanted.features, wanted.rows, wanted.instance))
 
-    def _limits(self, wanted: Wanted, level: float) -> tuple[Floats, list[str]]:
+    def _limits(self, wanted: Wanted, level: float) -> Floats:
         level = _options.share("level", level)
         if (predictive := self._models.predictive(wanted.features, wanted.rows, wanted.instance)) is None:
             raise InputError(
                 "Classes have no prediction intervals. Hierarchical's binomial family gives probabilities."
             )
-        limits, notes = intervals.labelled_limits(
+        limits = intervals.limits_by_instance(
             predictive, self.result._record.intervals, level, wanted.instance < 0
         )
-        return np.stack([wanted.laid_out(each) for each in limits.T], axis=-1), notes
+        return np.stack([wanted.laid_out(each) for each in limits.T], axis=-1)
 
-    def _prediction_table(
-        self, table: Table, level: float | None, carry: bool
-    ) -> tuple[pl.DataFrame, list[str]]:
-        """Each row's id or all its columns, its prediction, and its limits or a classifier's score."""
-        new = self._read(table)
-        wanted = Wanted.of_table(new, self._models.predicts_unseen)
-        scores, notes = self._scores(wanted), wanted.notes
+    def _prediction_tables(
+        self, table: Table, level: float | None, carry: bool, threads: int, note: Callable[[str], None]
+    ) -> Iterator[pl.DataFrame]:
+        """For a few rows at a time: each one's id or all its columns, and what is predicted for it."""
+        rows, unseen = self._rows(table), self._models.predicts_unseen
+
+        def predicted(run: Table) -> tuple[NewRows, pl.DataFrame]:
+            new = rows.read(run)
+            columns = self._columns_for(Wanted.of_table(new, unseen, []), level)
+            return new, beside(run.as_stored() if carry else new.ids, columns)
+
+        # The first run goes alone, for it may work out what the others share.
+        ends = [0, *range(1, len(rows.runs), threads), len(rows.runs)]
+        for start, stop in pairwise(ends):
+            done = in_parallel(predicted, rows.runs[start:stop], threads)
+            for new, _ in done:
+                rows.count(new)
+            if stop == len(rows.runs):
+                notes = rows.notes(unseen)
+                if level is not None:
+                    notes += intervals.labels(
+                        self.result._record.intervals, level, rows.unknown_rows * unseen
+                    )
+                for text in notes:
+                    note(text)
+            while done:
+                yield done.pop(0)[1]
+
+    def _columns_for(self, wanted: Wanted, level: float | None) -> list[tuple[str, Any]]:
+        """The predictions, and their limits or a classifier's score."""
+        scores = self._scores(wanted)
         columns: list[tuple[str, Any]] = [("prediction", scores)]
         if (means := self._models.means(scores)) is not None:
             columns = [("prediction", means)]
@@ -208,12 +236,8 @@ class Fitted:
                 ("score", scores),
             ]
         if level is not None:
-            limits, approximate = self._limits(wanted, level)
-            columns, notes = (
-                [*columns, *zip(("lower", "upper"), limits.T, strict=True)],
-                [*notes, *approximate],
-            )
-        return beside(table.as_stored() if carry else new.ids, columns), notes
+            columns += zip(("lower", "upper"), self._limits(wanted, level).T, strict=True)
+        return columns
 
     def _later(self, rows: Any, *, split: bool) -> later.Later:
         return later.read(

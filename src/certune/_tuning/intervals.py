@@ -117,20 +117,23 @@ def limits(predictive: Predictive, intervals: Intervals | None, level: float) ->
     return _shaped(predictive, intervals).limits(width)
 
 
-def labelled_limits(
+def limits_by_instance(
     predictive: Predictive, intervals: Intervals | None, level: float, unseen: Flags
-) -> tuple[Floats, list[str]]:
-    """With notes on those that are approximate. The instances of the `unseen` rows have no rows of their own."""
+) -> Floats:
+    """The instances of the `unseen` rows have no rows of their own, and nothing is certified for them."""
     found = limits(predictive, intervals, level)
+    if unseen.any():
+        found[unseen] = limits(predictive, None, level)[unseen]
+    return found
+
+
+def labels(intervals: Intervals | None, level: float, unseen: int) -> list[str]:
+    """Notes on the limits that are approximate."""
     if _width(intervals, level) is None:
         needed = math.ceil(_FEWEST_MISSES / (1 - level) - 1e-6)
-        return found, [
+        return [
             f"The intervals are the model's own, and approximate. Certifying the level {level:g} takes at least "
             f"{needed:,} independent held-out draws, and it had {intervals.draws if intervals else 0:,}."
         ]
-    if not unseen.any():
-        return found, []
-    found[unseen] = limits(predictive, None, level)[unseen]
-    return found, [
-        f"The intervals are approximate for {counted(int(unseen.sum()), 'row')} of instances that were not fitted."
-    ]
+    note = f"The intervals are approximate for {counted(unseen, 'row')} of instances that were not fitted."
+    return [note] * bool(unseen)

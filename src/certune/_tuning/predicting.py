@@ -32,7 +32,7 @@ class Wanted:
     notes: list[str]
 
     @classmethod
-    def of_table(cls, new: NewRows, predicts_unseen: bool) -> "Wanted":
+    def of_table(cls, new: NewRows, predicts_unseen: bool, notes: list[str]) -> "Wanted":
         rows = np.flatnonzero(predicts_unseen | (new.complete & (new.instance >= 0)))
 
         def laid_out(values: Floats) -> Floats:
@@ -40,7 +40,6 @@ class Wanted:
             every[rows] = values
             return every
 
-        notes = new.notes if predicts_unseen else [*new.notes, *new.unpredicted()]
         return cls(new.features, rows, new.instance[rows], laid_out, notes)
 
     @classmethod
