@@ -40,6 +40,7 @@ class Validation:
         self._weights = [stack.laid_out(weights) for stack in stacks]
         self._training = [Training(stack, stack.laid_out(folds.trains), damping) for stack in stacks]
         self._own: list[Floats | None] = [None] * len(stacks)
+        self._last: tuple[Prior, Floats] | None = None
 
     def _fitted(self, place: int, prior: Prior) -> tuple[Modes, Floats]:
         stack, modes = (
@@ -51,12 +52,15 @@ class Validation:
         return modes, stack.over_rows(deviances.sum(axis=0))
 
     def losses(self, prior: Prior) -> Floats:
+        if self._last and self._last[0] is prior:
+            return self._last[1]
         losses = np.empty(len(self.rows))
         found = in_parallel(
             lambda place: self._fitted(place, prior)[1], range(len(self.stacks)), self.threads
         )
         for stack, each in zip(self.stacks, found, strict=True):
             losses[stack.instances] = each.ravel()[: len(stack.instances)]
+        self._last = prior, losses
         return losses
 
     def softened(self, prior: Prior, shares: Floats, clip: float) -> tuple[float, list[Prior]]:
@@ -111,7 +115,6 @@ class Neighbourhood:
 
 class Descent(NamedTuple):
     prior: Prior
-    losses: Floats
     trail: list[float]
 
 
@@ -129,7 +132,7 @@ def descend(validation: Validation, start: Estimate, ties: Ties, shares: Floats,
     around, counted = Neighbourhood(first, ties.free, ties.groups, whitening), validation.rows > 0
     losses = validation.losses(start.prior)
     if counted.sum() < 2 or not losses.any():
-        return Descent(start.prior, losses, [])
+        return Descent(start.prior, [])
     shares = shares * counted / shares[counted].sum()
     mean = float(shares @ losses)
     # The mean loss is as precise as one of this many Gaussian rows: fewer, where a few instances dominate it.
@@ -168,5 +171,4 @@ def descend(validation: Validation, start: Estimate, ties: Ties, shares: Floats,
         bounds=optimize.Bounds(-limit, limit),
         options={"maxfun": _EVALUATIONS, "maxiter": _EVALUATIONS, "gtol": 0.05, "ftol": 1e-4},
     )
-    prior = around.prior(found.x * units * distances)
-    return Descent(prior, validation.losses(prior), trail)
+    return Descent(around.prior(found.x * units * distances), trail)

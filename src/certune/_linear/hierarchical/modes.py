@@ -158,6 +158,9 @@ class Modes:
         self.scores = rows.shared_scores(prior.centre, prior.common) + (stack.offset + offset)
         self.own = np.zeros((len(self.weight), stack.size))
         direct = family.quadratic and not stack.pairs.nnz
+        if direct and tolerance > _EXACT:
+            self._solve_once()
+            return
         if start is not None and not direct:
             self.own += start
             self.scores += stack.scores(start)
@@ -180,12 +183,15 @@ class Modes:
                 step, change = stack.scaled(step, length), change * stack.to_rows(length)
             self.own += step
             self.scores += change
-            if (
-                direct and tolerance > _EXACT
-            ):  # a search can trust one step; what it finds is checked when scored
-                self.residuals = self.weight * (stack.target - self.scores)
-                self.pulls = penalty_slope(stack, prior, self.own)
-                break
+
+    def _solve_once(self) -> None:
+        """Least squares without the check. A search can trust it, for what it finds is checked when it is scored."""
+        rows, stack, prior = self.rows, self.rows.stack, self.prior
+        self.curvature = Curvature(stack, prior, self.weight, None if prior.decay else rows.grams)
+        self.own = self.curvature.solve(stack.pulls(self.weight * (stack.target - self.scores)), 0)
+        self.scores += stack.scores(self.own)
+        self.residuals = self.weight * (stack.target - self.scores)
+        self.pulls = penalty_slope(stack, prior, self.own)
 
     def _length(self, step: Floats, change: Floats) -> Floats:
         """A share of each Newton step that lowers the objective.

@@ -34,6 +34,9 @@ class _Candidate(NamedTuple):
     rows: list[Training]
     validation: Validation
 
+    def losses(self) -> Floats:
+        return self.validation.losses(self.descent.prior)
+
 
 class Trainer:
     def __init__(self, encoding: Encoding, data: Dataset, seed: int, threads: int) -> None:
@@ -50,7 +53,7 @@ class Trainer:
         grown = None if shared == "linear" else self._trees(linear)
         if grown:
             curved = self._candidate(self.panel.with_feature(grown[1]), linear, correlated)
-            if shared == "trees" or self._is_better(curved.descent.losses, linear.descent.losses):
+            if shared == "trees" or self._is_better(curved.losses(), linear.losses()):
                 chosen = curved
         prior, panel = chosen.descent.prior, chosen.panel
         learned = Learned(
@@ -78,7 +81,7 @@ class Trainer:
             full = likelihood.maximised(grouped, pseudo_instances=width)
             if (
                 correlated is True
-                or self.shares @ (validation.losses(full.prior) - validation.losses(grouped.prior)) < 0
+                or self.shares @ (validation.losses(grouped.prior) - validation.losses(full.prior)) > 0
             ):
                 start = full
         return _Candidate(
