@@ -101,6 +101,8 @@ def _scatter(modes: Modes, information: Floats) -> Floats:
     # An instance's leverages add up to tr(ΣA). Its rows share that by their weights.
     per_weight = (doubled @ information) / np.maximum(stack.over_rows(fisher), 1e-300)
     left = fisher * np.maximum(1 - fisher * stack.to_rows(per_weight), 0.05)
+    if stack.pairs.nnz:
+        left *= np.maximum(1 - modes.curvature.pair_leverages(), 0.05)
     pearson = modes.weight * family.pearson(modes.scores, stack.target, dispersion)
     return np.array([np.vdot(fisher, pearson), left.sum(), np.vdot(fisher, left)])
 

@@ -120,6 +120,11 @@ class Curvature:
         squares = self.weight.reshape(len(self.weight), -1) @ self.stack.pairs.power(2)
         return np.asarray(squares + 1 / self.prior.variances[self.stack.pair_feature])
 
+    def pair_leverages(self) -> Floats:
+        """Each row's, as if each pair were fitted alone."""
+        variances = (1 / self._pair_diagonal) @ self.stack.pairs.power(2).T
+        return np.asarray(self.weight * variances.reshape(self.weight.shape))
+
     def _preconditioned(self, vectors: Floats) -> Floats:
         dense, paired = self.stack.parts(vectors)
         return self.stack.joined(
