@@ -1,5 +1,6 @@
 """The whole command on a folder of Parquet files: 100,000 and 1,000,000 instances of 30 rows, d = 10, p = 5."""
 
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -34,5 +35,11 @@ if __name__ == "__main__":
             in_a_process(__file__, folder, count)
             command = "-m", "certune", "tune", folder, "--instance", "id", "--target", "y", *groups, "--quiet"
             seconds, memory, output = in_a_process(*command)
-        print(f"{count:,} instances: {seconds:.1f} s and {memory:.2f} GB", flush=True)
+            print(f"{count:,} instances: {seconds:.1f} s and {memory:.2f} GB", flush=True)
+            with tempfile.TemporaryDirectory() as out:
+                before = sum(os.times()[2:4])
+                command = "-m", "certune", "fit", *command[3:8], "--shared", "linear", "--out", f"{out}/model"
+                seconds, memory, _ = in_a_process(*command, "--quiet")
+                work = sum(os.times()[2:4]) - before
+            print(f"  certune fit: {seconds:.1f} s, {work:.1f} processor s and {memory:.2f} GB", flush=True)
     print(output)

@@ -66,7 +66,7 @@ def read_features(
     }
     numeric = [name for name in names if name not in labels]
     check_memory(8 * len(frame) * len(numeric), f"{len(frame):,} rows of {len(numeric):,} features", USE_LESS)
-    numbers, columns = np.empty((len(frame), len(numeric))), literal.select(frame, numeric)
+    numbers, columns = np.empty((table.height, len(numeric))), literal.select(frame, numeric)
     for start in range(0, len(columns), step := _CELLS_AT_A_TIME // (len(numeric) + 1) + 1024):
         numbers[start : start + step] = columns.slice(start, step).to_numpy(order="c")
     for name in numeric if largest_size(numbers) > LARGEST_VALUE else ():
