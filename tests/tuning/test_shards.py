@@ -158,3 +158,16 @@ def test_rows_in_other_units_are_noticed_in_the_sample_that_the_count_keeps(tmp_
     sharded, whole = result.fit(in_files(frame, tmp_path)), result.fit(frame)
     assert caplog.text.count("20% of the training rows have 'price' far outside") == 2
     np.testing.assert_allclose(sharded.coefficients()[:, 1:], whole.coefficients()[:, 1:])
+
+
+def test_the_samples_are_kept_from_the_count_so_that_each_shard_is_read_three_times(tmp_path, monkeypatch):
+    frame, loads, read = (
+        stores(9000, sizes=(2, 4)).select("store", "price", "sales"),
+        [],
+        parquet_shards._read,
+    )
+    whole = ct.tune(ct.Ridge(), described(frame))
+    monkeypatch.setattr(reading, "_MOST_CELLS_READ_WHOLE", 0)
+    monkeypatch.setattr(parquet_shards, "_read", lambda *given: loads.append(1) or read(*given))
+    assert_same(ct.tune(ct.Ridge(), in_files(frame, tmp_path)), whole)
+    assert len(loads) == 3

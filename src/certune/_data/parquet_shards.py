@@ -1,7 +1,9 @@
 """A table of Parquet files as shards of whole instances, so that it is never in memory at once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 import polars as pl
@@ -18,8 +20,15 @@ from certune._errors import InputError, listed
 from certune._io import Table, look_alike
 
 CELLS_IN_A_SHARD = 4_000_000
-_SAMPLE = 1000  # instances that are kept from the count, so that comparing them with the pilot takes no pass
 _NO_ID = "\x1f"  # no key is this, since keys escape it
+
+
+class Ahead(Protocol):
+    def __call__(self, data: Dataset, instances: int, rows: int) -> Ints:
+        """A shard's instances whose rows to keep from the count, since gathering them later would take a pass.
+
+        `instances` and `rows` are those of the whole table.
+        """
 
 
 @dataclass(frozen=True)
@@ -91,14 +100,22 @@ def _require_one_spelling(places: pl.DataFrame, source: TableSource, files: pl.S
         )
 
 
-def _count(sampled: int, shard: TableShard) -> tuple[ShardSummary, list[str], dict[str, str]]:
+def _evenly(data: Dataset, instances: int, rows: int) -> Ints:
+    """About a thousand in all, unless that is a large part of them."""
+    count = min(-(-1000 * len(data) // instances), len(data) // 50)
+    return np.arange(count) * len(data) // max(count, 1)
+
+
+def _count(
+    pick: Callable[[Dataset], Ints], shard: TableShard
+) -> tuple[ShardSummary, list[str], dict[str, str]]:
     source = shard.opened()
     data = _read(source, shard.request)
-    return ShardSummary.of(data, min(sampled, len(data) // 50)), source.table.notes, source.doubts(data)
+    return ShardSummary.of(data, pick(data)), source.table.notes, source.doubts(data)
 
 
-def _shards(source: TableSource, request: Request, runner: Runner) -> list[TableShard]:
-    """The ids alone say which rows make a shard."""
+def _shards(source: TableSource, request: Request, runner: Runner) -> tuple[list[TableShard], int]:
+    """The ids alone say which rows make a shard, and how many instances there are."""
     table, settings = source.table, source.settings()
     rows = max(CELLS_IN_A_SHARD // (len(request.features) + 3), 1)
     if runner.is_remote:
@@ -112,20 +129,19 @@ def _shards(source: TableSource, request: Request, runner: Runner) -> list[Table
     places = pl.concat(
         [found.with_columns(run=pl.lit(run, pl.UInt32)) for run, (found, _) in enumerate(surveys)]
     )
+    found_in = [len(found) for found, _ in surveys]
     del surveys
     if are_spelt:
         _require_one_spelling(places, source, pl.Series([run.file for run in runs]).rank("dense"))
-    # Instances fill the shards in the order in which they first appear.
-    hashes, sizes = places["hash"].to_numpy(), places["rows"].to_numpy()
+    hashes = places["hash"].to_numpy()
     order = np.argsort(hashes, kind="stable")
     heads = np.flatnonzero(np.append(True, np.diff(hashes[order]) != 0))
-    totals = np.zeros(len(order), dtype=np.int64)
-    totals[order[heads]] = np.add.reduceat(sizes[order], heads, dtype=np.int64)
+    totals = np.zeros(len(order), dtype=np.int64)  # each instance's rows, where it first appears
+    totals[order[heads]] = np.add.reduceat(places["rows"].to_numpy()[order], heads, dtype=np.int64)
     owner = np.empty(len(order), dtype=np.uint32)
-    owner[order] = np.repeat(
-        (np.cumsum(totals) - totals)[order[heads]] // rows, np.diff(heads, append=len(order))
-    )
-    del order, heads, totals
+    owner[order] = np.repeat(_filled(totals, found_in, rows)[order[heads]], np.diff(heads, append=len(order)))
+    instances = len(heads)
+    del hashes, order, heads, totals
 
     shards = []
     for _, own in sorted(places.with_columns(shard=owner).partition_by("shard", as_dict=True).items()):
@@ -137,16 +153,30 @@ def _shards(source: TableSource, request: Request, runner: Runner) -> list[Table
             None if part.height == own["rows"].cast(pl.Int64).sum() else np.unique(own["hash"].to_numpy())
         )
         shards.append(TableShard(source.on(part), wanted, request))
-    return shards
+    return shards, instances
 
 
-def sharded(source: TableSource, request: Request, runner: Runner) -> tuple[ShardedSet, dict[str, str]]:
+def _filled(sizes: Ints, found_in: list[int], rows: int) -> Ints:
+    """Shards of about `rows` for instances in their order. They end with a run if they can, which reads quickest."""
+    owners, shard, held = [], 0, 0
+    for own in np.split(sizes, np.cumsum(found_in[:-1], dtype=int)):
+        if held and held + own.sum() > 1.25 * rows:
+            shard, held = shard + 1, 0
+        is_large = own.sum() > 1.25 * rows
+        owners.append((shard + (np.cumsum(own) - own) // rows * is_large).astype(np.uint32))
+        shard, held = int(owners[-1].max(initial=shard)), held + int(own.sum())
+    return np.concatenate(owners)
+
+
+def sharded(
+    source: TableSource, request: Request, runner: Runner, ahead: Ahead | None
+) -> tuple[ShardedSet, dict[str, str]]:
     """Two passes: one finds the shards, and then each is checked and counted."""
     source.check(request)
-    handles = runner.keep(replace, _shards(source, request, runner))
-    summaries, notes, doubts = zip(
-        *runner.map(partial(_count, -(-_SAMPLE // len(handles))), handles), strict=True
-    )
+    shards, instances = _shards(source, request, runner)
+    handles = runner.keep(replace, shards)
+    pick = partial(ahead or _evenly, instances=instances, rows=source.table.height)
+    summaries, notes, doubts = zip(*runner.map(partial(_count, pick), handles), strict=True)
     source.announce(note for each in notes for note in each)
     kinds = [set(summary.example.features.text) for summary in summaries]
     if mixed := set.union(*kinds) - set.intersection(*kinds):

@@ -1,6 +1,6 @@
 """Reading the instances for a run: whole where they are few, and in shards where they are many."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -31,6 +31,7 @@ class Reader(Protocol):
 class RowReader:
     source: Source
     request: Request
+    ahead: parquet_shards.Ahead | None = field(default=None, compare=False)
 
     @property
     def settings(self) -> DataSettings:
@@ -47,7 +48,7 @@ class RowReader:
         if isinstance(source, TableSource) and source.table.is_lazy and source.window.end is None:
             cells = source.table.height * (len(self.request.features) + 3)
             if source.table.is_shared if runner.is_remote else cells > _MOST_CELLS_READ_WHOLE:
-                return parquet_shards.sharded(source, self.request, runner)
+                return parquet_shards.sharded(source, self.request, runner, self.ahead)
         whole = source.load(self.request)
         whole = replace(whole, hashes=np.column_stack(whole.fingerprints()))
         return scattered(whole, runner) if runner.is_remote else whole, source.doubts(whole)

@@ -68,8 +68,8 @@ class ShardSummary:
     sampled: Ints
 
     @classmethod
-    def of(cls, data: InMemory, sample: int = 0) -> "ShardSummary":
-        sampled = np.arange(sample) * len(data) // max(sample, 1)
+    def of(cls, data: InMemory, sampled: Ints | None = None) -> "ShardSummary":
+        sampled = np.arange(0) if sampled is None else sampled
         numbers, hashes = np.stack([data.counts, *data.sizes()]), np.stack(data.fingerprints())
         return cls(
             data.ids,
@@ -163,7 +163,8 @@ class ShardedSet(InstanceSet):
 
     def prefetch(self, *samples: InstanceSet) -> None:
         wanted = np.unique(np.concatenate([sample.position for sample in samples]))
-        self.fetched.append(replace(self.take(np.isin(self.position, wanted)).gather(), position=wanted))
+        if not np.isin(wanted, self.sampled).all():
+            self.fetched[:] = [replace(self.take(np.isin(self.position, wanted)).gather(), position=wanted)]
 
 
 def _on_shard(work: Callable[[Any, int], Outcome], shard: Shard, members: Ints) -> Outcome:

@@ -152,7 +152,7 @@ def splitter(validation: float | None, folds: int | None, given: bool, ordered: 
 
 
 def from_flags(validates: Flags) -> Blocks:
-    return np.where(validates, np.int16(0), np.int16(ALWAYS_TRAINS))
+    return validates.astype(np.int16) + np.int16(ALWAYS_TRAINS)
 
 
 def from_labels(labels: pl.Series) -> Blocks:

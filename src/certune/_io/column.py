@@ -1,5 +1,6 @@
 """One column of a table, gathered from all its sources and read in one role."""
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -137,7 +138,7 @@ class Column:
 
     def as_finite_numbers(self, remedy: str = "") -> pl.Series:
         values = self.as_numbers(remedy)
-        if (infinite := values.is_infinite()).any():
+        if not math.isfinite(values.sum()) and (infinite := values.is_infinite()).any():
             raise self.fault(
                 first_row(infinite), "which is infinite or too large. Correct it, or empty the cell."
             )

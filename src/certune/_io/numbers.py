@@ -1,5 +1,6 @@
 """Numbers as people write them: either decimal mark, thousands, signs, currencies and percentages."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -90,7 +91,7 @@ def read_numbers(cells: Cells, evidence: DecimalEvidence, options: ReadOptions) 
         values = exact.cast(pl.Float64)
     if codes := missing_codes(options):
         values = values.replace(codes, [None] * len(codes))
-    if values.is_nan().any():
+    if math.isnan(values.sum()):
         values = values.fill_nan(None)
     return Numbers(values, exact, words, fault)
 

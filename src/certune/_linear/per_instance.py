@@ -35,9 +35,8 @@ def fit(problem: LinearProblem, values: list[float], data: Dataset, batch: Batch
     choice = np.argmax(errors <= errors.min(axis=1, keepdims=True) * (1 + 1e-9), axis=1)
     fitted = np.empty((len(choice), len(batch.layout.columns) + 1))
     for place in np.unique(choice):
-        fitted[choice == place] = problem.fit(data, batch, problem.shared(values[place]), state)[
-            choice == place
-        ]
+        chosen = np.flatnonzero(choice == place)
+        fitted[chosen] = problem.fit(data, batch, problem.shared(values[place]), state)[chosen]
     return fitted
 
 

@@ -56,18 +56,19 @@ def digest(record: Record, table: "pl.DataFrame") -> str:
         *record.alpha.values(),
         *(each for vector in vectors for each in vector),
     ]
-    content = np.array(numbers, dtype="<f8").tobytes() + table_bytes(table, ["tuned", *BASELINES])
-    return hashlib.sha256(content).hexdigest()[:32]
+    return table_digest(np.array(numbers, dtype="<f8").tobytes(), table, ["tuned", *BASELINES])
 
 
-def table_bytes(table: "pl.DataFrame", methods: list[str]) -> bytes:
+def table_digest(first: bytes, table: "pl.DataFrame", methods: list[str]) -> str:
     import polars as pl
 
-    def numbers(names: list[str], kind: str) -> bytes:
-        columns = pl.DataFrame([table.get_column(name).alias(str(at)) for at, name in enumerate(names)])
-        return columns.fill_null(-1).to_numpy().astype(kind).tobytes()
-
-    # A series loses its name, which Polars might take for a pattern.
-    texts = "\x1e".join(each.alias("").str.join("\x1f").item() for each in table if each.dtype == pl.String)
+    running, pieces = hashlib.sha256(first), list(table.iter_slices(2**15))
     losses = [f"{name}{suffix}" for name in methods for suffix in ("", "_unclipped")]
-    return numbers(["train_rows", "validation_rows"], "<i8") + numbers(losses, "<f8") + texts.encode()
+    for names, kind in ((["train_rows", "validation_rows"], "<i8"), (losses, "<f8")):
+        for piece in pieces:
+            columns = pl.DataFrame([piece.get_column(name).alias(str(at)) for at, name in enumerate(names)])
+            running.update(columns.fill_null(-1).to_numpy().astype(kind).tobytes())
+    for at, column in enumerate(each for each in table if each.dtype == pl.String):
+        running.update(b"\x1e" * (at > 0))
+        running.update(column.alias("").str.join("\x1f").item().encode())  # a name might pass for a pattern
+    return running.hexdigest()[:32]

@@ -156,8 +156,7 @@ def _digest(record: Record, losses: "pl.DataFrame") -> str:
         record.baselines,
         record.learned,
     ]
-    content = json.dumps(frozen, sort_keys=True).encode() + format_1.table_bytes(losses, list(record.methods))
-    return hashlib.sha256(content).hexdigest()[:32]
+    return format_1.table_digest(json.dumps(frozen, sort_keys=True).encode(), losses, list(record.methods))
 
 
 def _matching(file: Path, record: Record) -> "pl.DataFrame | None":

@@ -43,15 +43,19 @@ def id_columns(data: InstanceSet, baselines: Iterable[str]) -> LossTable:
 
 
 def entries(
-    data: InstanceSet, role: Any, scores: Mapping[str, Scores], methods: Sequence[str], columns: LossTable
+    data: InstanceSet,
+    role: str | pl.Series,
+    scores: Mapping[str, Scores],
+    methods: Sequence[str],
+    columns: LossTable,
 ) -> pl.DataFrame:
     table: dict[str, Any] = dict(zip(columns.instance, data.ids, strict=True))
     table |= {} if data.units is None else dict(zip(columns.unit, data.units, strict=True))
-    table["role"] = pl.Series(np.broadcast_to(role, len(data)), dtype=pl.String)
+    table["role"] = (
+        role if isinstance(role, pl.Series) else pl.repeat(role, len(data), dtype=pl.String, eager=True)
+    )
     table["train_rows"], table["validation_rows"] = data.sizes()
-    table |= {
-        name: pl.Series(np.full(len(data), np.nan), nan_to_null=True) for name in _loss_columns(methods)
-    }
+    table |= dict.fromkeys(_loss_columns(methods), pl.repeat(None, len(data), dtype=pl.Float64, eager=True))
     for name, each in scores.items():
         table[name], table[f"{name}_unclipped"] = each.clipped, each.unclipped
     table["fingerprint"] = data.fingerprints()[0]

@@ -1,24 +1,31 @@
 """What needs single rows and not only instances' losses: the intervals, and the report's overview."""
 
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from certune._arrays import Ints
+from certune._data.dataset import Dataset
 from certune._data.instance_set import InstanceSet
 from certune._data.reading import Reader, RowReader
 from certune._data.table_source import TableSource
+from certune._linear import pooled
 from certune._linear.fits import RowSolution
 from certune._record.certificate import Statement
 from certune._record.overview import Overview
 from certune._record.record import Intervals, Record
+from certune._record.settings import Settings
 from certune._search.learner import Solution
 from certune._tuning import intervals
 from certune._tuning.forecasts import Forecasts
 from certune._tuning.overview import overview
-from certune._tuning.partition import draw_hashes
+from certune._tuning.partition import HELD_OUT_SAMPLE, draw_hashes
 
 _MOST_CELLS_IN_AN_INSTANCE = 50_000
 _DRAWS_FOR_THE_SHAPE = 1000
+_MARGIN = 1.1
 
 
 class RowChecks(NamedTuple):
@@ -37,6 +44,27 @@ def samples(reader: Reader, tuning: InstanceSet, held_out: InstanceSet) -> list[
         return []
     count = intervals.sample_size(tuning, len(reader.request.features))
     return [first_draws(tuning, min(count, _DRAWS_FOR_THE_SHAPE)), first_draws(held_out, count)]
+
+
+def looking_ahead(reader: Reader, settings: Settings) -> Reader:
+    return (
+        replace(reader, ahead=partial(_likely_samples, settings)) if isinstance(reader, RowReader) else reader
+    )
+
+
+def _likely_samples(settings: Settings, data: Dataset, instances: int, rows: int) -> Ints:
+    """Every sample is the first draws of its side, by their hashes. A guess that falls short only costs a pass."""
+    if not data.counts.any():
+        return np.arange(0)
+    width, draws = len(data.features.names), instances * (data.draws().max() + 1) / len(data)
+    tuning = max(pooled.MOST_CELLS / (rows * (width + 1)), max(settings.pilot, _DRAWS_FOR_THE_SHAPE) / draws)
+    held_out = max(intervals.sample_size(data, width), HELD_OUT_SAMPLE) / draws
+    if (tuning + held_out) * rows * (width + 1) > 2 * pooled.MOST_CELLS:  # too much to hold on a guess
+        return np.arange(0)
+    place, border = draw_hashes(data.draw_keys(), settings.seed) / 2.0**64, 1 - settings.holdout
+    return np.flatnonzero(
+        (place < _MARGIN * tuning) | ((place >= border) & (place < border + _MARGIN * held_out))
+    )
 
 
 def after_tuning(

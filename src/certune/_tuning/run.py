@@ -12,6 +12,7 @@ from msgspec.structs import asdict, replace
 from certune._certify.clusters import cluster_warnings
 from certune._certify.statements import draw_means, not_made
 from certune._certify.uniform import no_uniform_statements
+from certune._data.instance_set import InstanceSet
 from certune._data.reading import Reader
 from certune._errors import InputError
 from certune._record import record, storage
@@ -168,14 +169,18 @@ class Run:
 
     def _table(self, columns: record.LossTable) -> pl.DataFrame:
         partition, methods = self._partition, ["tuned", *self._assessment.baselines]
-        roles = np.where(np.arange(len(partition.tuning)) < partition.pilot_size, "pilot", "tuning")
-        sets = [
+        roles = pl.Series(["tuning", "pilot"]).gather(
+            1 * (np.arange(len(partition.tuning)) < partition.pilot_size)
+        )
+        sets: list[tuple[InstanceSet, str | pl.Series, dict[str, Scores]]] = [
             (partition.tuning, roles, {"tuned": self._scores}),
-            (partition.held_out, np.array("held_out"), self._assessment.scores),
-            (partition.skipped, np.array("skipped"), {}),
+            (partition.held_out, "held_out", self._assessment.scores),
+            (partition.skipped, "skipped", {}),
         ]
-        table = pl.concat([ledger.entries(*each, methods, columns) for each in sets])
-        return table[np.argsort(np.concatenate([data.position for data, _, _ in sets]))]
+        order = pl.Series(np.argsort(np.concatenate([data.position for data, _, _ in sets])), dtype=pl.UInt32)
+        table = pl.concat([ledger.entries(*each, methods, columns) for each in sets], rechunk=False).to_dict()
+        # One column at a time, which spares a second copy of them all.
+        return pl.DataFrame({name: table.pop(name).alias("").gather(order) for name in list(table)})
 
 
 @cache

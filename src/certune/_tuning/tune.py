@@ -104,7 +104,7 @@ def tune(
             raise InputError(
                 "Models that are compared must use the same columns, and be all classifiers or none."
             )
-        everything = reader.read(runner_for(client, threads))
+        everything = row_checks.looking_ahead(reader, settings).read(runner_for(client, threads))
     has_pilot = any(each.needs_pilot(settings) for each in learners)
     partition, journal = Partition.of(everything, settings, has_pilot), Journal()
     if checkpoint is not None:
@@ -123,6 +123,7 @@ def tune(
         with interruptible():
             for_rows = row_checks.samples(reader, partition.tuning, partition.held_out)
             everything.prefetch(*learners[0].samples(tuning), *for_rows, partition.some_held_out)
+            del everything  # the partition has its own copy of each instance's id and size
             found = [each.tune(tuning) for each in learners]
     except KeyboardInterrupt:
         raise Interrupted(tuning.best_so_far(), None) from None
