@@ -16,12 +16,13 @@ from certune._record.record import Move
 from certune._search.parameters import Declared
 from certune._search.trials import Candidate, Trials
 
-_NEW = 6  # candidates in a round
+_NEW = 7  # candidates in a round
 _MOST_CANDIDATES = 1000
 _FINAL_SHARE = 0.3  # of the budget, for the race among the best of all rounds
 _MOST_FINALISTS = 24
 _ERRORS = 2.5  # standard errors by which a candidate must trail to be dropped ahead of its turn
 _IDLE_ROUNDS = 5
+_LEAPS = 2  # of the new candidates
 _OPTIMISM = (0, 1, 2)  # in standard deviations, for each of the surrogate's candidates
 _FEWEST_MODELLED, _MOST_MODELLED = 12, 120
 _ROUNDS_FOR_A_KERNEL = 4
@@ -73,7 +74,7 @@ class Race:
         ranked, new = self._advice(_OPTIMISM, _NEW, self._rounds % _ROUNDS_FOR_A_KERNEL == 0)
         # Each round has a sample of its own, so that no few instances steer the whole search.
         sample = rng.permutation(trials.instances)[: 4 * first]
-        self.leader = self._race(list(dict.fromkeys([ranked[0], *new])), sample, first)
+        self.leader = self._race(list(dict.fromkeys([*ranked[:2], *new])), sample, first)
         self._rounds += 1
         _progress.passing(f"Racing: {trials.made:,} evaluations of {len(trials.candidates):,} settings")
 
@@ -81,7 +82,7 @@ class Race:
         trials, free = self.trials, max(self.trials.left, 0)
         ranked, new = self._advice([0] * (free >= trials.instances), 0, True)
         order = np.random.default_rng([self.seed, self._rounds]).permutation(trials.instances)
-        field = list(dict.fromkeys([ranked[0], *new, *ranked]))
+        field = list(dict.fromkeys([*ranked[:2], *new, *ranked]))
         field = field[: int(np.clip(4 * free / trials.instances, 4, _MOST_FINALISTS))]
         # Each halving costs half of the first sample again, and many of these losses are known.
         first = 1.3 * free / (len(field) * (1 + math.log2(len(field)) / 2))
@@ -90,8 +91,8 @@ class Race:
     def _advice(
         self, optimism: Sequence[float], count: int, learn: bool
     ) -> tuple[list[Candidate], list[Candidate]]:
-        """The candidates from the best down, and new ones: the surrogate's, and the sampler's to make up `count`."""
-        from certune._search.sampler import proposals
+        """The candidates from the best down, and new ones: the surrogate's, leaps, and TPE's to make up `count`."""
+        from certune._search.sampler import leap, proposals
         from certune._search.surrogate import Surrogate
 
         met, means, errors = self._estimates()
@@ -103,8 +104,9 @@ class Race:
                 surrogate = Surrogate(
                     self.space, [seen[at] for at in order], means[order], errors[order], kernel, learn
                 )
-                order = order[np.argsort(surrogate.smoothed, kind="stable")]
+                order = order[surrogate.ranking]
                 new, kernel = surrogate.proposals(optimism, rng), surrogate.kernel
+                new += [leap(self.space, seen[order[0]], rng) for _ in range(min(_LEAPS, count))]
             if count > len(new):
                 told = list(zip(seen, means.tolist(), strict=True))
                 new += proposals(self.space, told, count - len(new), int(rng.integers(2**31)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
@@ -22,6 +23,18 @@ def proposals(space: Declared, seen: Sequence[tuple[Values, float]], count: int,
         return [study.ask(distributions).params for _ in range(count)]
     finally:
         optuna.logging.set_verbosity(verbosity)
+
+
+def leap(space: Declared, start: Values, rng: np.random.Generator) -> Values:
+    """Redraw some values, most often near the ends of their ranges: no model can see past a plateau."""
+    values, share = dict(start), rng.uniform(0.4, 1)
+    for name, each in space.items():
+        if rng.random() < share:
+            low, high = (each.box.coordinates(end) for end in (each.box.lower, each.box.upper))
+            place = each.box.alpha(low + (high - low) * rng.beta(0.25, 0.25))
+            is_choice = isinstance(each, Choice)
+            values[name] = each.value(rng.integers(high + 1) if is_choice else place)
+    return values
 
 
 def _distribution(parameter: Range | Choice) -> BaseDistribution:

@@ -16,6 +16,7 @@ from certune._search.space import Space
 
 _POINTS = 600  # at which it is searched
 _PARENTS = 8
+_FAR = 0.5  # the share of values that are drawn anew, in half of the points
 
 
 class Surrogate:
@@ -57,15 +58,19 @@ class Surrogate:
             warnings.simplefilter("ignore", ConvergenceWarning)
             self._process.fit(self._features(self._alphas), heights - np.quantile(heights, 0.75))
         self.kernel: list[float] = self._process.kernel_.theta.tolist()
-        self.smoothed: Floats = self._process.predict(self._features(self._alphas))
-        """The candidates' losses, on a scale of its own."""
+        # A narrow dip in a plateau looks like noise to the process, so a candidate's own losses count too.
+        views = self._process.predict(self._features(self._alphas)), losses + errors
+        self.ranking = list(dict.fromkeys(np.argsort(views, kind="stable").T.ravel().tolist()))
+        """The candidates from the best down, by each view in turn."""
 
     def proposals(self, optimism: Sequence[float], rng: np.random.Generator) -> list[Values]:
-        """For each number of standard deviations, the point near the best candidates that might be lowest."""
+        """For each number of standard deviations, the variation of the best candidates that might be lowest."""
         box = self._space.box
-        parents = self._alphas[rng.choice(np.argsort(self.smoothed)[:_PARENTS], _POINTS)]
+        parents = self._alphas[rng.choice(self.ranking[:_PARENTS], _POINTS)]
         steps = rng.normal(size=parents.shape) * rng.choice([0.02, 0.07, 0.2], size=(_POINTS, 1))
         alphas = box.alpha(box.coordinates(parents) + self._width * steps)
+        far = rng.random(parents.shape) < _FAR * (np.arange(_POINTS) % 2)[:, None]
+        alphas = np.where(far, box.alpha(self._low + self._width * rng.beta(0.5, 0.5, parents.shape)), alphas)
         redrawn = rng.integers(np.maximum(self._options, 1), size=parents.shape)
         alphas = np.where(
             self._options > 0, np.where(rng.random(parents.shape) < 0.2, redrawn, parents), alphas
