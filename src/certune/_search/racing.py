@@ -85,8 +85,11 @@ class Race:
         field = list(dict.fromkeys([*ranked[:2], *new, *ranked]))
         field = field[: int(np.clip(4 * free / trials.instances, 4, _MOST_FINALISTS))]
         # Each halving costs half of the first sample again, and many of these losses are known.
-        first = 1.3 * free / (len(field) * (1 + math.log2(len(field)) / 2))
-        return self._race(field, order, max(int(first), 1))
+        firsts = {size: 1.3 * free / (size * (1 + math.log2(size) / 2)) for size in range(1, len(field) + 1)}
+        # A look that is no better than a round's would only undo what the rounds have shown.
+        least = min(3 * self._first_sample(trials.made + free), trials.instances)
+        size = max(size for size, first in firsts.items() if first >= least or size <= 4)
+        return self._race(field[:size], order, max(int(firsts[size]), 1), ranked[0])
 
     def _advice(
         self, optimism: Sequence[float], count: int, learn: bool
@@ -115,8 +118,10 @@ class Race:
         order, new, self._kernel = self.trials.step(compute)
         return [met[at] for at in order], [self.trials.enter(each) for each in new]
 
-    def _race(self, field: list[Candidate], order: Ints, size: int) -> Candidate:
-        """Successive halving, which also drops whoever clearly trails."""
+    def _race(
+        self, field: list[Candidate], order: Ints, size: int, holder: Candidate | None = None
+    ) -> Candidate:
+        """Successive halving, which also drops whoever clearly trails. The `holder` stays while it can be paid for."""
         while len(field) > 1 and self.trials.cost(field, sample := order[:size]) <= self.trials.left:
             losses = np.minimum(self.trials.losses(field, sample), self.clip)
             ranks = np.argsort(losses.mean(axis=1), kind="stable")
@@ -124,8 +129,10 @@ class Race:
             close = behind.mean(axis=1) <= _ERRORS * behind.std(axis=1) / math.sqrt(
                 max(len(sample) - 1, 1e-9)
             )
-            kept = 1 if size >= len(order) else -(-len(field) // 2)
-            field, size = [field[at] for at in ranks if close[at]][:kept], 2 * size
+            if size >= len(order):
+                return field[int(ranks[0])]
+            field, size = [field[at] for at in ranks if close[at]][: -(-len(field) // 2)], 2 * size
+            field += [holder] if holder and holder not in field else []
         return field[0]
 
     def _estimates(self) -> tuple[list[Candidate], Floats, Floats]:

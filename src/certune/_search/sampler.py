@@ -29,11 +29,13 @@ def leap(space: Declared, start: Values, rng: np.random.Generator) -> Values:
     """Redraw some values, most often near the ends of their ranges: no model can see past a plateau."""
     values, share = dict(start), rng.uniform(0.4, 1)
     for name, each in space.items():
-        if rng.random() < share:
+        if rng.random() >= share:
+            continue
+        if isinstance(each, Choice):
+            values[name] = each.options[rng.integers(len(each.options))]
+        else:
             low, high = (each.box.coordinates(end) for end in (each.box.lower, each.box.upper))
-            place = each.box.alpha(low + (high - low) * rng.beta(0.25, 0.25))
-            is_choice = isinstance(each, Choice)
-            values[name] = each.value(rng.integers(high + 1) if is_choice else place)
+            values[name] = each.value(each.box.alpha(low + (high - low) * rng.beta(0.25, 0.25)))
     return values
 
 
