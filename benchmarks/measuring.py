@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from typing import NamedTuple
 
 import numpy as np
 import workloads
@@ -21,8 +22,15 @@ def timed(work, repeats=1):
     return min(times), outcome
 
 
+class Finished(NamedTuple):
+    seconds: float
+    memory: float  # the peak, in GB
+    output: str
+    processor: float  # seconds
+
+
 def in_a_process(*arguments, environment=None):
-    """The wall seconds, peak gigabytes and output of a fresh Python process."""
+    """A fresh Python process."""
     start = time.perf_counter()
     with subprocess.Popen(
         [sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, text=True, env=environment
@@ -31,7 +39,9 @@ def in_a_process(*arguments, environment=None):
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"This failed: {arguments}")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9, output
+    return Finished(
+        time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9, output, usage.ru_utime + usage.ru_stime
+    )
 
 
 def drawn(kind, seed, **sizes):

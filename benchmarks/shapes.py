@@ -96,5 +96,5 @@ if __name__ == "__main__":
         )
     else:
         for case in CASES:
-            _, memory, output = in_a_process(__file__, case.__name__)
+            _, memory, output, _ = in_a_process(__file__, case.__name__)
             print(f"{case.__doc__} {output}; {memory:.2f} GB", flush=True)

@@ -47,11 +47,11 @@ def copied_rows(data: Dataset, place: Callable[[int], str]) -> dict[str, str]:
 
 def copied_instances(data: InstanceSet) -> str | None:
     """A warning if different draws hold the very same rows, and chance does not explain it."""
-    data = data.take(data.usable())
-    content = data.fingerprints()[0]
-    ordered = np.sort(content)
+    ordered = np.sort(data.fingerprints()[0][usable := data.usable()])
     if not (ordered[1:] == ordered[:-1]).any():
         return None
+    data = data.take(usable)
+    content = data.fingerprints()[0]
     # Copies within one unit count as one draw already.
     own = np.unique(_numbered(content, data.draws()), return_index=True)[1]
     _, first, repeats = np.unique(content[own], return_index=True, return_counts=True)

@@ -147,7 +147,7 @@ class ShardedSet(InstanceSet):
 
     def each(self, work: Callable[[Any, int], Outcome], threads: int) -> tuple[list[Outcome], Ints]:
         shards, members, order = self.by_shard()
-        return self.runner.map(partial(_on_shard, work), shards, members), order
+        return self.runner.map(partial(_on_shard, work), shards, list(map(packed, members))), order
 
     def gather(self) -> InMemory:
         for held in self.fetched:  # its positions are the source's, and a gathered dataset's are its own
@@ -167,8 +167,17 @@ class ShardedSet(InstanceSet):
             self.fetched[:] = [replace(self.take(np.isin(self.position, wanted)).gather(), position=wanted)]
 
 
-def _on_shard(work: Callable[[Any, int], Outcome], shard: Shard, members: Ints) -> Outcome:
-    return work(shard.load().take(members), 1)
+def packed(members: Ints) -> bytes:
+    """A bit for each of a shard's instances, which is little enough to travel with a task."""
+    return np.packbits(np.bincount(members)).tobytes()
+
+
+def loaded(shard: Shard, members: bytes) -> Any:
+    return shard.load().take(np.flatnonzero(np.unpackbits(np.frombuffer(members, np.uint8))))
+
+
+def _on_shard(work: Callable[[Any, int], Outcome], shard: Shard, members: bytes) -> Outcome:
+    return work(loaded(shard, members), 1)
 
 
 def _detached(data: InMemory, threads: int) -> InMemory:

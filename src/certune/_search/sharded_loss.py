@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from certune._arrays import Floats, Ints
+from certune._arrays import Floats
 from certune._data.instance_set import InstanceSet, Outcome, draw_shares
-from certune._data.sharded import Runner, Shard, ShardedSet
+from certune._data.sharded import Runner, Shard, ShardedSet, loaded, packed
 from certune._search.mean_loss import Evaluation, MeanLoss, Prepared, WarmStarts, summed
 from certune._search.problem import Problem
 from certune._search.search import SAMPLE
@@ -31,7 +31,8 @@ def _prepared(problem: Problem, data: InstanceSet, threads: int) -> MeanLoss:
     shares = np.empty(len(data))
     shares[order] = draw_shares(data.draws())
     split = np.split(shares, np.cumsum([len(each) for each in members[:-1]], dtype=int))
-    prepared = data.runner.keep(partial(_Resident.of, problem), shards, members, split)
+    split = [each[:1].copy() if data.units is None else each for each in split]  # without units all are equal
+    prepared = data.runner.keep(partial(_Resident.of, problem), shards, list(map(packed, members)), split)
     if data.runner.is_remote:
         return _RemoteLoss(problem, [], threads, order=order, residents=prepared, runner=data.runner)
     return MeanLoss(
@@ -48,8 +49,9 @@ class _Resident:
     warm: WarmStarts = field(default_factory=dict)
 
     @classmethod
-    def of(cls, problem: Problem, shard: Shard, members: Ints, shares: Floats) -> "_Resident":
-        return cls(MeanLoss.of(problem, shard.load().take(members), 1, shares))
+    def of(cls, problem: Problem, shard: Shard, members: bytes, shares: Floats) -> "_Resident":
+        data = loaded(shard, members)
+        return cls(MeanLoss.of(problem, data, 1, np.broadcast_to(shares, len(data))))
 
     def __sizeof__(self) -> int:
         """Dask moves the work to the data only if it knows that the data is large."""
