@@ -154,7 +154,10 @@ def _walk(surface: Surface, start: Spot, axes: Ints, upward: bool) -> Spot:
             best = spot
         return spot
 
-    last = start
+    def is_level(one: Spot, other: Spot) -> bool:
+        return abs(one.loss - other.loss) <= surface.tolerance / 10 * one.loss
+
+    last, at_edge = start, None
     for stride in range(1, strides + 1):
         before, last = last, visit(stride)
         if last.loss > best.loss * (1 + 10 * _FLAT):
@@ -166,6 +169,11 @@ def _walk(surface: Surface, start: Spot, axes: Ints, upward: bool) -> Spot:
                 for part in (0.2, 0.4, 0.6, 0.8):
                     visit(stride - part)
             break
+        # A penalty that has switched its group off keeps it off, and one look at the edge shows that.
+        if upward and stride < strides and is_level(before, last):
+            at_edge = at_edge or visit(strides)
+            if is_level(last, at_edge):
+                break
     return best
 
 
