@@ -33,9 +33,15 @@ def builder(data, norm):
     return build
 
 
-def certune(build, data):
+def certune(build, data, **budget):
     space = {name: ct.Range(*workloads.BOX, log=True) for name in NAMES}
-    return ct.tune(ct.Convex(build, space), range(len(data.A)), holdout=0, clip=1e9, threads=1).alpha
+    problem = ct.Convex(build, space)
+    return ct.tune(problem, range(len(data.A)), holdout=0, clip=1e9, threads=1, **budget).alpha
+
+
+def budgeted(build, data):
+    """certune with a tenth of Optuna's solves."""
+    return certune(build, data, evaluations=TRIALS * len(data.A) // 10)
 
 
 def optuna(build, data):
@@ -85,7 +91,7 @@ def cvxpylayers(build, data):
     return dict(zip(NAMES, np.exp(found.x), strict=True))
 
 
-METHODS = {each.__name__: each for each in (certune, optuna, cvxpylayers)}
+METHODS = {each.__name__: each for each in (certune, budgeted, optuna, cvxpylayers)}
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Solution may be inaccurate")

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-ON_ONE_THREAD = ("evaluation", "search", "banded", "kernel", "threads", "convex")
+ON_ONE_THREAD = ("evaluation", "search", "banded", "kernel", "threads")
 ON_ALL_CORES = ("flights", "shapes", "scale")
 
 if __name__ == "__main__":
