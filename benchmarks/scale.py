@@ -1,6 +1,7 @@
 """Whole runs of ridge on many instances of 30 rows, with 10 columns in 5 groups: python benchmarks/scale.py [CASE ...].
 
-The cases are ratio, million, predict, csv and cluster. Files go to the folder DATA, or to a temporary one.
+The cases are ratio, million, predict, csv and cluster, and hierarchical, which runs `certune fit` instead.
+Files go to the folder DATA, or to a temporary one.
 """
 
 import os
@@ -152,6 +153,12 @@ def million():
     print(command("tune", "tune", made("million", 10**6), *FLAGS, "--out", DATA / "result", "--force").output)
 
 
+def hierarchical():
+    flags = *FLAGS[:5], "--shared", "linear", "--out", DATA / "hierarchical", "--force"
+    command("fit", "fit", made("million", 10**6), *flags)
+    shutil.rmtree(DATA / "hierarchical")
+
+
 def predict():
     folder, out = made("million", 10**6), DATA / "out.parquet"
     if not (DATA / "result").exists():
@@ -184,5 +191,5 @@ if __name__ == "__main__":
         sys.exit()
     with tempfile.TemporaryDirectory() as scratch:
         DATA = Path(os.environ.get("DATA", scratch))
-        for case in sys.argv[1:] or ("ratio", "million", "predict", "csv", "cluster"):
+        for case in sys.argv[1:] or ("ratio", "million", "hierarchical", "predict", "csv", "cluster"):
             globals()[case]()
