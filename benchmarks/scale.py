@@ -166,7 +166,6 @@ def predict():
     step(save_fitted, DATA / "result", folder, DATA / "model")
     for label, source, carry, times in (
         ("predict", [DATA / "model"], True, 1),
-        ("predict --no-carry", [DATA / "model", "--no-carry"], False, 1),
         ("predict --train", [DATA / "result", "--train", folder], False, 2),
     ):
         done = command(label, "predict", *source, "--on", folder, "--out", out, "--force", "--quiet")

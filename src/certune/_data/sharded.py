@@ -93,7 +93,7 @@ class ShardedSet(InstanceSet):
     width: int
     sampled: Ints  # the positions of a few from every shard, whose rows are at hand
     fetched: list[InMemory] = field(default_factory=list, compare=False)
-    """What `prefetch` has brought, shared by all that is taken from this set."""
+    """The rows at hand, in the source's order, shared by all that is taken from this set."""
 
     _BY_INSTANCE: ClassVar[tuple[str, ...]] = (*InstanceSet._BY_INSTANCE, "numbers", "hashes")
 
@@ -105,13 +105,13 @@ class ShardedSet(InstanceSet):
             dropped[name] = dropped.get(name, 0) + count
         units = [each.units for each in summaries if each.units is not None]
         firsts = np.cumsum([0, *(len(each.ids) for each in summaries[:-1])])
-        sampled = np.concatenate(
-            [first + each.sampled for first, each in zip(firsts, summaries, strict=True)]
-        )
-        examples = [each.example for each in summaries if len(each.sampled)]
+        fetched = [
+            replace(each.example, position=first + each.sampled)
+            for first, each in zip(firsts, summaries, strict=True)
+        ]
         return cls(
-            sampled=sampled,
-            fetched=[replace(example.joined(examples), position=sampled)] if examples else [],
+            sampled=np.concatenate([each.position for each in fetched]),
+            fetched=[each for each in fetched if len(each)],
             ids=pl.concat([each.ids for each in summaries], rechunk=True),
             units=pl.concat(units, rechunk=True) if units else None,
             counts=numbers[0],
@@ -150,10 +150,21 @@ class ShardedSet(InstanceSet):
         return self.runner.map(partial(_on_shard, work), shards, list(map(packed, members))), order
 
     def gather(self) -> InMemory:
-        for held in self.fetched:  # its positions are the source's, and a gathered dataset's are its own
-            places = np.minimum(np.searchsorted(held.position, self.position), len(held) - 1)
-            if np.array_equal(held.position[places], self.position):
-                return replace(held.take(places), position=places)
+        if self.fetched and not len(self):
+            return self.fetched[0].take(slice(0))
+        wanted = np.sort(self.position)
+        places = [
+            np.flatnonzero(wanted[np.searchsorted(wanted[:-1], held.position)] == held.position)
+            for held in self.fetched
+        ]
+        if places and sum(map(len, places)) == len(self):
+            # Their positions are the source's, and a gathered dataset's are its own.
+            at_hand = [
+                replace(held.take(own), position=own).detached()
+                for held, own in zip(self.fetched, places, strict=True)
+                if len(own)
+            ]
+            return at_hand[0].joined(at_hand).take(np.searchsorted(wanted, self.position))
         remedy = "Use fewer instances for this."
         check_memory(
             16 * int(self.counts.sum()) * (self.width + 3), f"the rows of {len(self):,} instances", remedy

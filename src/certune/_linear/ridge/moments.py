@@ -1,5 +1,6 @@
 """A batch of ridge problems, kept as the moments of their rows."""
 
+import mmap
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,6 +37,12 @@ class Moments:
     @property
     def width(self) -> int:
         return int(self.centres.shape[1]) - 1
+
+    def lean(self) -> "Moments":
+        """For a search, which needs no centres. It holds most of a large run's memory, and must give it back."""
+        both = np.frombuffer(mmap.mmap(-1, 2 * self.train.nbytes, access=mmap.ACCESS_COPY))
+        train, validation = np.stack([self.train, self.validation], out=both.reshape(2, *self.train.shape))
+        return Moments(self.entries, np.broadcast_to(np.nan, self.centres.shape), train, validation)
 
     def fit(self, alpha: Floats) -> Floats:
         return with_intercepts(self._solve(alpha, self.validation[:0])[0], self.centres)

@@ -112,7 +112,7 @@ class Quadratic(Grouped):
         return kinds
 
     def for_search(self, state: Moments | Targets) -> Moments | Targets:
-        return replace(state, design=state.design.lean()) if isinstance(state, Targets) else state
+        return replace(state, design=state.design.lean()) if isinstance(state, Targets) else state.lean()
 
     def optimistic(self, batch: Batch, alpha: Floats) -> Floats:
         # The minimisers differ by the directions that neither the rows nor any penalty sees.
