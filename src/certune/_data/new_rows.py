@@ -9,9 +9,9 @@ import polars as pl
 from certune._arrays import Flags, Ints
 from certune._data import hashing, literal
 from certune._data.dataset import Features
+from certune._data.feature_columns import read_features
 from certune._data.matching import Ids, doubtful_pair, places_among
 from certune._data.source import Request
-from certune._data.table_source import read_features
 from certune._data.usual import TO_PREDICT, unlike
 from certune._errors import InputError, listed
 from certune._io import ReadOptions, Table

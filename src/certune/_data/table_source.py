@@ -17,18 +17,16 @@ from certune._data import hashing, literal, splits
 from certune._data.batch import starts_of
 from certune._data.classes import Classes, comparison
 from certune._data.copies import copied_rows
-from certune._data.dataset import LARGEST_VALUE, Dataset, Features, largest_size, require_moderate
+from certune._data.dataset import Dataset, require_moderate
+from certune._data.feature_columns import read_features
 from certune._data.instance_set import InstanceSet
-from certune._data.labels import MISSING, Labels, as_number, label_text
+from certune._data.labels import Labels, as_number, label_text
 from certune._data.schema import Columns, Schema, as_list
 from certune._data.source import Request, classifier_role
 from certune._data.wild import wild_values
 from certune._errors import InputError, listed
 from certune._io import ReadOptions, Table
-from certune._memory import USE_LESS, check_memory
 from certune._record.settings import DataSettings
-
-_CELLS_AT_A_TIME = 2**18  # so that Polars reuses one small buffer
 
 
 @dataclass(frozen=True)
@@ -49,29 +47,6 @@ class Roles:
     max_dropped: float = 0.2
     seed: int = 0
     exclude: Columns | None = None
-
-
-def read_features(
-    table: Table, names: Sequence[str], text: Sequence[str] | None, fill: bool = False
-) -> tuple[Features, pl.DataFrame]:
-    """The features, and the table that they come from, in which missing values are null."""
-    if text is None:
-        frame = table.load(features=names)
-    else:
-        frame = table.load(numbers=[name for name in names if name not in text], labels=text)
-    labels = {
-        name: Labels.of_text(literal.unnamed(frame[name]).fill_null(MISSING) if fill else frame[name])
-        for name in names
-        if frame[name].dtype == pl.String
-    }
-    numeric = [name for name in names if name not in labels]
-    check_memory(8 * len(frame) * len(numeric), f"{len(frame):,} rows of {len(numeric):,} features", USE_LESS)
-    numbers, columns = np.empty((table.height, len(numeric))), literal.select(frame, numeric)
-    for start in range(0, len(columns), step := _CELLS_AT_A_TIME // (len(numeric) + 1) + 1024):
-        numbers[start : start + step] = columns.slice(start, step).to_numpy(order="c")
-    for name in numeric if largest_size(numbers) > LARGEST_VALUE else ():
-        require_moderate(f"Column {name!r}", frame[name].to_numpy())
-    return Features(tuple(names), numbers, labels, fill), frame
 
 
 class Window(NamedTuple):

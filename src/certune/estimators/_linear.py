@@ -16,10 +16,10 @@ from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, va
 from certune._arrays import Floats
 from certune._data.array_source import real_numbers
 from certune._data.dataset import Features
+from certune._data.feature_columns import read_features
 from certune._data.labelled import require_same_order
 from certune._data.preprocessing import Preprocessing
 from certune._data.source import Ranges
-from certune._data.table_source import read_features
 from certune._data.usual import TO_PREDICT, column_ranges, shortened, unlike
 from certune._data.wild import named, suspects
 from certune._errors import InputError, listed

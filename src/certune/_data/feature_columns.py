@@ -1,0 +1,37 @@
+"""A table's columns as features."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from certune._data import literal
+from certune._data.dataset import LARGEST_VALUE, Features, largest_size, require_moderate
+from certune._data.labels import MISSING, Labels
+from certune._io import Table
+from certune._memory import USE_LESS, check_memory
+
+_CELLS_AT_A_TIME = 2**18  # so that Polars reuses one small buffer
+
+
+def read_features(
+    table: Table, names: Sequence[str], text: Sequence[str] | None, fill: bool = False
+) -> tuple[Features, pl.DataFrame]:
+    """The features, and the table that they come from, in which missing values are null."""
+    if text is None:
+        frame = table.load(features=names)
+    else:
+        frame = table.load(numbers=[name for name in names if name not in text], labels=text)
+    labels = {
+        name: Labels.of_text(literal.unnamed(frame[name]).fill_null(MISSING) if fill else frame[name])
+        for name in names
+        if frame[name].dtype == pl.String
+    }
+    numeric = [name for name in names if name not in labels]
+    check_memory(8 * len(frame) * len(numeric), f"{len(frame):,} rows of {len(numeric):,} features", USE_LESS)
+    numbers, columns = np.empty((table.height, len(numeric))), literal.select(frame, numeric)
+    for start in range(0, len(columns), step := _CELLS_AT_A_TIME // (len(numeric) + 1) + 1024):
+        numbers[start : start + step] = columns.slice(start, step).to_numpy(order="c")
+    for name in numeric if largest_size(numbers) > LARGEST_VALUE else ():
+        require_moderate(f"Column {name!r}", frame[name].to_numpy())
+    return Features(tuple(names), numbers, labels, fill), frame
