@@ -22,7 +22,7 @@ test: lint
 	$(BIN)/pytest -q -n 2
 
 # The main paths, on the oldest version of each dependency that pyproject.toml allows.
-MAIN_PATHS := tests/tables/test_formats.py tests/tables/test_published.py tests/cli/test_advice.py \
+MAIN_PATHS := tests/tables/test_formats.py tests/tables/test_streaming.py tests/cli/test_advice.py \
   tests/deploy/test_front_door.py tests/theory/test_commands.py tests/exact/test_command.py \
   tests/custom/test_configure.py tests/estimators/test_self_tuning.py
 

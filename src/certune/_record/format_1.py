@@ -70,5 +70,8 @@ def table_digest(first: bytes, table: "pl.DataFrame", methods: list[str]) -> str
             running.update(columns.fill_null(-1).to_numpy().astype(kind).tobytes())
     for at, column in enumerate(each for each in table if each.dtype == pl.String):
         running.update(b"\x1e" * (at > 0))
-        running.update(column.alias("").str.join("\x1f").item().encode())  # a name might pass for a pattern
+        # Polars 1.36 can panic in str.join. A series loses its name, which might pass for a pattern.
+        texts = column.alias("").drop_nulls()
+        for start in range(0, len(texts), 2**15):
+            running.update(("\x1f" * (start > 0) + "\x1f".join(texts.slice(start, 2**15).to_list())).encode())
     return running.hexdigest()[:32]
