@@ -25,6 +25,9 @@ def copied_rows(data: Dataset, place: Callable[[int], str]) -> dict[str, str]:
     if not (data.counts > 1).any():
         return {}
     sample = data.take(data.counts > 1).spaced(1 if data.shares_design else _INSTANCES).first(_ROWS)
+    targets = sample.targets(sample.whole())
+    if len(targets) - len(np.unique(targets)) < _WORTH_SAYING * len(targets):  # a copy repeats its target
+        return {}
     instance, rows, columns = _columns(sample)
     number = _numbered(instance, columns[0])
     _, first, repeats = np.unique(number, return_index=True, return_counts=True)
