@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from certune._arrays import Floats
+from certune._arrays import Floats, Ints
 from certune._data.batch import Rows, centred
 from certune._data.dataset import Dataset
 from certune._data.preprocessing import Preprocessing, target_variances
@@ -74,11 +74,16 @@ def encoding(data: Dataset) -> Preprocessing:
     return replace(learned, fills=fills, flagged=tuple(flagged))
 
 
+def is_constant_within(values: Floats | Ints, starts: Ints) -> bool:
+    first = np.repeat(values[starts[:-1]], np.diff(starts))
+    return bool(np.array_equal(values, first, equal_nan=True))
+
+
 def constant_within(data: Dataset) -> list[str]:
     """The columns that differ between instances, and never within one."""
     if data.shares_design or data.features.is_sparse:
         return []
-    features, (rows, instance, starts) = data.features, data.whole()
+    features, (rows, _, starts) = data.features, data.whole()
     suspects = np.arange(len(features.numeric))
     # The first instance spares reading most columns.
     suspects = suspects[~(np.ptp(features.numbers[rows[: starts[1]]], axis=0) > 0)]
@@ -87,7 +92,7 @@ def constant_within(data: Dataset) -> list[str]:
     return [
         name
         for name, values in columns.items()
-        if np.array_equal(values, values[starts[instance]], equal_nan=True) and len(np.unique(values)) > 1
+        if is_constant_within(values, starts) and len(np.unique(values)) > 1
     ]
 
 

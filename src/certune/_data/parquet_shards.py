@@ -75,7 +75,9 @@ def _survey(request: Request, with_keys: bool, source: TableSource) -> tuple[pl.
     np.minimum.at(first, number, rows)
     np.maximum.at(last, number, rows)
     places = pl.DataFrame({"rows": np.bincount(number), "first": first, "last": last}).cast(pl.UInt32)
-    places = places.with_columns(hash=keys.hash(), **({"key": keys + ""} if with_keys else {}))
+    places = places.with_columns(hash=keys.hash())
+    if with_keys:
+        places = places.hstack(hashing.afresh(keys.to_frame("key")))
     return places, source.class_labels(request)
 
 

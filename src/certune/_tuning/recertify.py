@@ -54,9 +54,8 @@ def recertified(
     )
     draws = statements.risk.draws
     change = [] if statements.risk.status == "not_made" else _refutation(old, assessment, delta)
-    clusters = [
-        each for each in record.warnings if each.startswith(CLUSTERED)
-    ]  # fresh draws share causes too
+    # Fresh draws share causes too.
+    clusters = [each for each in record.warnings if each.startswith(CLUSTERED)]
     withdrawn = no_uniform_statements("Withdrawn: the population has changed.", old.uniform.risk.delta, 0)
     record = replace(
         record,

@@ -13,6 +13,7 @@ from certune._arrays import Flags, Floats, Ints
 from certune._data.batch import places, starts_of
 from certune._data.classes import Classes
 from certune._data.dataset import Dataset, Features
+from certune._data.learning import is_constant_within
 from certune._data.source import Range, Request
 from certune._data.usual import ranges_of
 from certune._data.wild import tamed
@@ -142,7 +143,7 @@ def learn(roles: Options, pilot: Dataset, sample: Dataset) -> Encoding:
         if source in group_of or source in roles.traits:
             text = features.text.get(source)
             values: Any = text.codes[whole.rows] if text else numbers(features, source, whole.rows)
-            is_trait = source in roles.traits or _is_constant_within(values, whole.starts)
+            is_trait = source in roles.traits or is_constant_within(values, whole.starts)
             group = None if is_trait else group_of[source]
             if text:
                 blocks += _of_text(source, group, text.seen(whole.rows))
@@ -166,11 +167,6 @@ def learn(roles: Options, pilot: Dataset, sample: Dataset) -> Encoding:
         rest = pilot.targets(few) - encoding.offsets(pilot.features, few.rows)
         encoding = replace(encoding, shift=float(rest.mean()), scale=_spread(rest))
     return replace(encoding, damping=_damping(encoding.panel(pilot)))
-
-
-def _is_constant_within(values: Floats | Ints, starts: Ints) -> bool:
-    first = np.repeat(values[starts[:-1]], np.diff(starts))
-    return bool(np.array_equal(values, first, equal_nan=True))
 
 
 def _of_text(source: str, group: str | None, levels: list[str]) -> list[Block]:
