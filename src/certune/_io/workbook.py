@@ -1,12 +1,19 @@
 """Read one sheet of an Excel or OpenDocument workbook."""
 
+import contextlib
 import io
 import re
 import zipfile
 from itertools import islice
 from typing import Any
 
-from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineSheet,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from certune._errors import InputError, listed, unknown_name
 from certune._io.cells import from_objects
@@ -45,9 +52,10 @@ def read_workbook(content: bytes, name: str, options: ReadOptions) -> Part:
         raise InputError(f"Row {line} of {where} is empty. Check --header-line.")
     if line > filled[0] + 1 and not options.header_line:
         notes.append(f"Took row {line} of {where} as the header, and left out what is above.")
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
-        for row in rows[top + 1 : bottom + 1] if top >= line and left < len(header) else ():
-            row[left] = rows[top][left]
+    with contextlib.suppress(MergedCellsNotSupported):
+        for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+            for row in rows[top + 1 : bottom + 1] if top >= line and left < len(header) else ():
+                row[left] = rows[top][left]
     first = max(line, len(rows) - TAIL_ROWS)
     if (footer := find_footer([_texts(row) for row in rows[first:]], sum(map(bool, header)))) is not None:
         notes.append(f"Left out the notes from row {first + footer + 1} of {where} on.")
@@ -90,6 +98,13 @@ def _check_size(content: bytes, name: str) -> None:
             )
 
 
+def _sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:  # in OpenDocument
+        return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
 def _choose_sheet(content: bytes, name: str, wanted: str | None) -> tuple[CalamineSheet, list[str]]:
     book = CalamineWorkbook.from_filelike(io.BytesIO(content))
     names = book.sheet_names
@@ -99,10 +114,10 @@ def _choose_sheet(content: bytes, name: str, wanted: str | None) -> tuple[Calami
             matches = [names[int(wanted) - 1]]
         if not matches:
             raise InputError(f"{name}: {unknown_name('sheet', wanted, names)}")
-        return book.get_sheet_by_name(wanted if wanted in names else matches[0]), []
+        return _sheet(book, wanted if wanted in names else matches[0]), []
 
     grids = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
-    filled = [sheet for each in grids if (sheet := book.get_sheet_by_name(each.name)).width]
+    filled = [sheet for each in grids if (sheet := _sheet(book, each.name)).width]
     shown = [each.name for each in grids if each.visible == SheetVisibleEnum.Visible]
     visible = [sheet for sheet in filled if sheet.name in shown] or filled
     tables = [sheet for sheet in visible if sheet.width > 1 and sheet.height > 1] or visible
