@@ -11,7 +11,7 @@ from certune._data.labels import MISSING, Labels
 from certune._io import Table
 from certune._memory import USE_LESS, check_memory
 
-_CELLS_AT_A_TIME = 2**18  # so that Polars reuses one small buffer
+_CELLS_AT_A_TIME = 2**17  # which stay in the cache
 
 
 def read_features(
@@ -30,8 +30,11 @@ def read_features(
     numeric = [name for name in names if name not in labels]
     check_memory(8 * len(frame) * len(numeric), f"{len(frame):,} rows of {len(numeric):,} features", USE_LESS)
     numbers, columns = np.empty((table.height, len(numeric))), literal.select(frame, numeric)
+    largest = 0.0
     for start in range(0, len(columns), step := _CELLS_AT_A_TIME // (len(numeric) + 1) + 1024):
-        numbers[start : start + step] = columns.slice(start, step).to_numpy(order="c")
-    for name in numeric if largest_size(numbers) > LARGEST_VALUE else ():
+        block = numbers[start : start + step]
+        np.stack([each.to_numpy() for each in columns.slice(start, step)], axis=1, out=block)
+        largest = max(largest, largest_size(block))
+    for name in numeric if largest > LARGEST_VALUE else ():
         require_moderate(f"Column {name!r}", frame[name].to_numpy())
     return Features(tuple(names), numbers, labels, fill), frame

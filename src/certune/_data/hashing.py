@@ -50,13 +50,7 @@ def stable_hashes(texts: pl.Series, seed: int, purpose: str) -> Hashes:
 
 def first_seen(ids: pl.DataFrame) -> tuple[Ints, Ints]:
     """Number the distinct rows as they first appear: each row's number, and each number's first row."""
-    # An instance's rows mostly lie together, and then only the first of each run is looked up.
-    table, is_new = literal.numbered(ids), np.zeros(len(ids), dtype=bool)
-    is_new[:1] = True
-    for column in table:
-        is_new[1:] |= column.slice(1).ne_missing(column.head(-1)).to_numpy()
-    heads = np.flatnonzero(is_new)
-    runs = table[heads].with_row_index("run")
-    first_run = runs.select(pl.col("run").min().over(table.columns)).to_series().to_numpy()
-    is_first = first_run == np.arange(len(runs))
-    return np.repeat((np.cumsum(is_first) - 1)[first_run], np.diff(heads, append=len(ids))), heads[is_first]
+    table = literal.numbered(ids)
+    first = table.with_row_index("row").select(pl.col("row").min().over(table.columns)).to_series().to_numpy()
+    is_first = first == np.arange(len(first))
+    return (np.cumsum(is_first) - 1)[first], np.flatnonzero(is_first)

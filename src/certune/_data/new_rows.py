@@ -14,7 +14,7 @@ from certune._data.matching import Ids, doubtful_pair, places_among
 from certune._data.source import Request
 from certune._data.usual import TO_PREDICT, unlike
 from certune._errors import InputError, listed
-from certune._io import ReadOptions, Table
+from certune._io import ReadOptions, Stretches, Table
 from certune._record.settings import DataSettings
 from certune._wording import counted
 
@@ -24,7 +24,9 @@ CELLS_IN_A_RUN = 4_000_000
 @dataclass(frozen=True)
 class NewRows:
     features: Features
-    ids: pl.DataFrame
+    stretches: Stretches
+    unknown: pl.DataFrame
+    """The distinct ids that were not fitted."""
     instance: Ints
     """Each row's place among the fitted instances, or −1."""
     complete: Flags
@@ -57,23 +59,25 @@ class RowsToPredict:
     def read(self, run: Table) -> NewRows:
         request = self._request
         features, frame = read_features(run, request.features, request.text or (), request.fills)
-        ids = run.load(ids=self._known.frame.columns)
+        stretches = run.stretches(self._known.frame.columns)
+        places = places_among(self._known, Ids(stretches.ids, self._zones))
+        unknown = stretches.ids.filter(places < 0)
         whose = TO_PREDICT + f" in the {run.height:,} from {run.place(0)} on" * (len(self.runs) > 1)
         return NewRows(
             features,
-            ids,
-            places_among(self._known, Ids(ids, self._zones)),
+            stretches,
+            hashing.afresh(unknown[hashing.first_seen(unknown)[1]]),
+            np.repeat(places, stretches.lengths),
             literal.complete(frame) | request.fills,
             [column.name for column in frame if column.null_count()],
-            [*run.notes, *unlike(request.ranges, request.levels, features, np.arange(len(ids)), whose)],
+            [*run.notes, *unlike(request.ranges, request.levels, features, np.arange(run.height), whose)],
         )
 
     def count(self, new: NewRows) -> None:
         is_known = new.instance >= 0
         self._found[new.instance[is_known]] = True
-        unknown = new.ids.filter(~is_known)
-        self._unknown.append(hashing.afresh(unknown[hashing.first_seen(unknown)[1]]))
-        self.unknown_rows += len(unknown)
+        self._unknown.append(new.unknown)
+        self.unknown_rows += int((~is_known).sum())
         self._incomplete += int((~new.complete).sum())
         self._with_gaps |= dict.fromkeys(new.with_gaps)
         for note in new.notes:

@@ -17,7 +17,7 @@ from certune._data.sharded import Runner, ShardedSet, ShardSummary
 from certune._data.source import Request
 from certune._data.table_source import TableSource
 from certune._errors import InputError, listed
-from certune._io import Table, look_alike
+from certune._io import Stretches, Table, look_alike
 
 CELLS_IN_A_SHARD = 4_000_000
 _NO_ID = "\x1f"  # no key is this, since keys escape it
@@ -44,8 +44,9 @@ class TableShard:
             return self.source.on(self.source.table)
         kept = []
         for run in self.source.table.runs(self.source.table.height):
-            number, keys = _instances(self.source.on(run))
-            kept.append(run.rows(np.flatnonzero(np.isin(keys.hash().to_numpy(), self.instances)[number])))
+            stretches, number, keys = _instances(self.source.on(run))
+            wanted = np.isin(keys.hash().to_numpy(), self.instances)[number]
+            kept.append(run.rows(np.flatnonzero(np.repeat(wanted, stretches.lengths))))
         return self.source.on(Table.end_to_end(kept))
 
     def load(self) -> Dataset:
@@ -58,11 +59,11 @@ def _read(source: TableSource, request: Request) -> Dataset:
     return replace(data, ids=hashing.afresh(data.ids), units=units, fewest_in_a_chunk=2048)
 
 
-def _instances(source: TableSource) -> tuple[Ints, pl.Series]:
-    """Each row's number among the distinct ids, and their keys."""
-    ids = source.instance_ids()
-    number, first = hashing.first_seen(ids)
-    return number, hashing.keys(ids[first]).fill_null(_NO_ID)
+def _instances(source: TableSource) -> tuple[Stretches, Ints, pl.Series]:
+    """The stretches, each one's number among the distinct ids, and the keys of those."""
+    stretches = source.stretches()
+    number, first = hashing.first_seen(stretches.ids)
+    return stretches, number, hashing.keys(stretches.ids[first]).fill_null(_NO_ID)
 
 
 def _survey(request: Request, with_keys: bool, source: TableSource) -> tuple[pl.DataFrame, list[str]]:
@@ -70,11 +71,13 @@ def _survey(request: Request, with_keys: bool, source: TableSource) -> tuple[pl.
 
     Hashes stand for the ids, to save memory. Two that are equal by chance only share a shard.
     """
-    number, keys = _instances(source)
-    first, last, rows = np.full(len(keys), len(number)), np.zeros(len(keys), np.int64), np.arange(len(number))
-    np.minimum.at(first, number, rows)
-    np.maximum.at(last, number, rows)
-    places = pl.DataFrame({"rows": np.bincount(number), "first": first, "last": last}).cast(pl.UInt32)
+    (_, firsts, lengths), number, keys = _instances(source)
+    first, last = np.full(len(keys), source.table.height), np.zeros(len(keys), np.int64)
+    np.minimum.at(first, number, firsts)
+    np.maximum.at(last, number, firsts + lengths - 1)
+    places = pl.DataFrame({"rows": np.bincount(number, lengths), "first": first, "last": last}).cast(
+        pl.UInt32
+    )
     places = places.with_columns(hash=keys.hash())
     if with_keys:
         places = places.hstack(hashing.afresh(keys.to_frame("key")))

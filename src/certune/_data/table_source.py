@@ -25,7 +25,7 @@ from certune._data.schema import Columns, Schema, as_list
 from certune._data.source import Request, classifier_role
 from certune._data.wild import wild_values
 from certune._errors import InputError, listed
-from certune._io import ReadOptions, Table
+from certune._io import ReadOptions, Stretches, Table
 from certune._record.settings import DataSettings
 
 
@@ -155,7 +155,7 @@ class TableSource:
             self.announce([f"Left out {listed(empty, most=12)}: every value is missing."])
 
     def count(self) -> int:
-        return literal.numbered(self.instance_ids()).drop_nulls().n_unique()
+        return literal.numbered(self.stretches().ids).drop_nulls().n_unique()
 
     def settings(self) -> DataSettings:
         roles, split = self.roles, self._split
@@ -227,8 +227,8 @@ class TableSource:
         every, names = self.times().to_numpy(), self.table.load(labels=[str(self._order)]).to_series()
         return [names[int(np.argmax(every == each))] for each in times]
 
-    def instance_ids(self) -> pl.DataFrame:
-        return self.table.load(ids=self._instance)
+    def stretches(self) -> Stretches:
+        return self.table.stretches(self._instance)
 
     def class_labels(self, request: Request) -> list[str]:
         """The target's distinct labels, if the classes are still to be found from them."""
@@ -275,21 +275,23 @@ class TableSource:
         table = self.table
         fill = self.roles.missing == "fill"
         features, feature_frame = read_features(table, request.features, request.text, fill)
-        ids = table.load(ids=list(dict.fromkeys((*self._instance, *self._unit))))
+        stretches = table.stretches(list(dict.fromkeys((*self._instance, *self._unit))))
+        ids, stretch = stretches.ids, stretches.of_rows()
+        ids_with_gaps = [column.gather(stretch) for column in ids if column.null_count()]
         target = self._target_column(request)
         weight, cost = self._column("numbers", self._weight), self._column("labels", self._cost)
         given, order = self._column("labels", self._given), self._column("order", self._order)
         complete, dropped = self._complete(
-            [*ids, target, *(() if fill else feature_frame), weight, cost, given, order]
+            [*ids_with_gaps, target, *(() if fill else feature_frame), weight, cost, given, order]
         )
         del feature_frame
         weights = None if weight is None else _checked_weights(weight, table)
 
         # An instance that loses all its rows is still numbered, so that it is counted as skipped.
         own_ids = literal.select(ids, self._instance)
-        instance, first_rows = hashing.first_seen(own_ids)
-        named = literal.complete(own_ids)[first_rows]
-        instance, first_rows = (np.cumsum(named) - 1)[instance], first_rows[named]
+        number, firsts = hashing.first_seen(own_ids)
+        named = literal.complete(own_ids)[firsts]
+        instance, firsts = (np.cumsum(named) - 1)[number][stretch], firsts[named]
         rows = np.flatnonzero(complete if weights is None else complete & (weights > 0))
         if order is not None:
             rows = (
@@ -297,9 +299,9 @@ class TableSource:
             )
             rows = rows[np.argsort(order.to_numpy()[rows], kind="stable")]
         rows = rows[np.argsort(instance[rows], kind="stable")]
-        counts = np.bincount(instance[rows], minlength=len(first_rows))
+        counts = np.bincount(instance[rows], minlength=len(firsts))
         starts = starts_of(counts)[:-1]
-        instance_ids = own_ids[first_rows]
+        instance_ids = own_ids[firsts]
 
         if given is not None:
             block = splits.from_labels(given[rows])
@@ -311,7 +313,7 @@ class TableSource:
             hashes = hashing.stable_hashes(hashing.keys(instance_ids), self._split.seed, "rows")
             block = self._split.assign(counts, hashes)
         values, classes = self._targets(target, request)
-        first_rows[counts > 0] = rows[starts[counts > 0]]
+        firsts[counts > 0] = stretch[rows[starts[counts > 0]]]
         return Dataset(
             features=features,
             target=values,
@@ -322,7 +324,7 @@ class TableSource:
             rows=rows,
             block=block,
             ids=instance_ids,
-            units=self._units(ids, rows, first_rows, counts),
+            units=self._units(ids, stretch, rows, firsts, counts),
             starts=starts,
             counts=counts,
             position=np.arange(len(counts)),
@@ -401,18 +403,21 @@ class TableSource:
             complete &= ~missing
         return complete, dropped
 
-    def _units(self, ids: pl.DataFrame, rows: Ints, first_rows: Ints, counts: Ints) -> pl.DataFrame | None:
+    def _units(
+        self, ids: pl.DataFrame, stretch: Ints, rows: Ints, firsts: Ints, counts: Ints
+    ) -> pl.DataFrame | None:
+        """`ids` are the stretches', and `firsts` is a stretch of each instance."""
         if not self._unit:
             return None
         units = literal.select(ids, self._unit)
         number = hashing.first_seen(units)[0]
-        if len(astray := rows[number[rows] != np.repeat(number[first_rows], counts)]):
-            name = hashing.readable(hashing.keys(literal.select(ids, self._instance)[astray[:1]])[0])
+        if len(astray := rows[number[stretch[rows]] != np.repeat(number[firsts], counts)]):
+            name = hashing.readable(hashing.keys(literal.select(ids, self._instance)[stretch[astray[:1]]])[0])
             raise InputError(
                 f"Instance {name!r} has rows in more than one unit ({self.table.place(int(astray[0]))}). "
                 "A unit is a set of whole instances."
             )
-        return pl.DataFrame({each.name: literal.unnamed(each).fill_null("") for each in units[first_rows]})
+        return pl.DataFrame({each.name: literal.unnamed(each).fill_null("") for each in units[firsts]})
 
 
 def _checked_weights(column: pl.Series, table: Table) -> Floats:

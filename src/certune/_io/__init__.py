@@ -3,11 +3,12 @@
 from certune._io.opening import frame_table, open_table
 from certune._io.options import ReadOptions
 from certune._io.spellings import look_alike, meanings
-from certune._io.table import Table
+from certune._io.table import Stretches, Table
 from certune._io.writing import check_destination, write_table
 
 __all__ = [
     "ReadOptions",
+    "Stretches",
     "Table",
     "check_destination",
     "frame_table",

@@ -12,6 +12,7 @@ from decimal import MAX_PREC, Context, Decimal
 import numpy as np
 import polars as pl
 
+from certune._arrays import Ints
 from certune._io.limits import MAX_EXPONENT
 
 _ODD_SPACES = "[\u00a0\u2007\u2009\u202f]"
@@ -41,6 +42,10 @@ class Cells:
         if self.values.dtype == pl.Binary:  # as Impala and Hive store text
             with contextlib.suppress(pl.exceptions.PolarsError):
                 object.__setattr__(self, "values", self.values.cast(pl.String))
+
+    def at(self, rows: Ints) -> "Cells":
+        typed, codes = (None if each is None else each.gather(rows) for each in (self.typed, self.codes))
+        return Cells(self.values.gather(rows), typed, codes)
 
     def written(self) -> pl.Series:
         """The cells of a text column that someone spelt out."""

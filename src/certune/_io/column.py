@@ -3,12 +3,13 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from certune._arrays import Flags, Ints
 from certune._errors import InputError
 from certune._io.cells import Cells, as_text, shown, tidy, without_exponents
 from certune._io.dates import PACKED_DATE, is_date, read_dates
@@ -92,6 +93,26 @@ class Column:
             start += len(cells.values)
         value = as_text(cells.values.slice(row - start, 1))[0]
         return InputError(f"Column {self.name!r} has {shown(value)} at {self.place(row)}, {reason}")
+
+    def changes(self) -> Flags:
+        """The rows that are not stored as the one before, or that start a file."""
+        values = [cells.values for cells, _ in self.pieces]
+        found = np.concatenate(
+            [np.append(True, each.slice(1).ne_missing(each.head(-1)).to_numpy()) for each in values]
+        )
+        starts = np.cumsum(self.heights)
+        found[starts[starts < len(found)]] = True
+        return found
+
+    def at(self, rows: Ints) -> "Column":
+        """Some of the rows, in rising order. Faults name their places in the whole."""
+        pieces, start = [], 0
+        for cells, evidence in self.pieces:
+            first, last = np.searchsorted(rows, [start, start + len(cells.values)])
+            pieces.append((cells.at(rows[first:last] - start), evidence))
+            start += len(cells.values)
+        heights = np.diff(np.searchsorted(rows, np.cumsum(self.heights)), prepend=0).tolist()
+        return replace(self, pieces=pieces, place=lambda row: self.place(int(rows[row])), heights=heights)
 
     def as_ids(self) -> pl.Series:
         if not self.declared_text:

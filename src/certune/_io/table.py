@@ -1,15 +1,18 @@
 """A table whose columns are read in the roles that a caller gives them."""
 
 import copy
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
 from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from certune._arrays import Ints
 from certune._errors import InputError, listed, unknown_name
 from certune._io.cells import Cells, text_series, tidy_name
 from certune._io.column import Column
@@ -23,6 +26,18 @@ from certune._memory import USE_LESS, check_memory
 
 _MOST_NOTES = 20
 _RUN_ROWS = 1_000_000
+
+
+class Stretches(NamedTuple):
+    """Consecutive rows with the same ids. Most tables have one for an instance, and far fewer than rows."""
+
+    ids: pl.DataFrame
+    firsts: Ints
+    lengths: Ints
+
+    def of_rows(self) -> Ints:
+        """Each row's stretch."""
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
 
 
 class Table:
@@ -165,22 +180,31 @@ class Table:
             (features, as_feature),
             (decimals, Column.as_decimals),
         ]
-        wanted: dict[str, tuple[str, Callable[[Column], pl.Series]]] = {}
-        for names, read in roles:
-            for asked in names:
-                if (name := self.resolve(asked)) in wanted:
-                    raise InputError(f"Column {name!r} is named twice. Give each column one role.")
-                wanted[name] = str(asked), read
-        columns = self._columns(list(wanted))
-        loaded = {}
-        for column, (asked, read) in zip(columns, wanted.values(), strict=True):
+        wanted = [(str(name), read) for names, read in roles for name in names]
+        columns = self._flat_columns([name for name, _ in wanted], features)
+        return pl.DataFrame(
+            {name: read(column) for column, (name, read) in zip(columns, wanted, strict=True)}
+        )
+
+    def stretches(self, ids: Sequence[str]) -> Stretches:
+        """The ids as `load` gives them, but once for each stretch."""
+        columns = list(self._flat_columns(ids))
+        firsts = np.flatnonzero(np.any([column.changes() for column in columns], axis=0))
+        found = {name: column.at(firsts).as_ids() for name, column in zip(ids, columns, strict=True)}
+        return Stretches(pl.DataFrame(found), firsts, np.diff(firsts, append=self.height))
+
+    def _flat_columns(self, asked: Sequence[str], features: Sequence[str] = ()) -> Iterator[Column]:
+        names = list(map(self.resolve, asked))
+        for name, count in Counter(names).items():
+            if count > 1:
+                raise InputError(f"Column {name!r} is named twice. Give each column one role.")
+        for own, column in zip(asked, self._columns(names), strict=True):
             if column.is_nested:
-                remedy = f", or leave it out with --exclude {column.name}" * (read is as_feature)
+                remedy = f", or leave it out with --exclude {column.name}" * (own in features)
                 raise InputError(
                     f"Column {column.name!r} holds lists, records or bytes. Give it one value for each row{remedy}."
                 )
-            loaded[asked] = read(column)
-        return pl.DataFrame(loaded)
+            yield column
 
     def as_stored(self) -> pl.DataFrame:
         """Every column, uninterpreted. One whose type differs between files is text."""

@@ -46,9 +46,11 @@ def family_of(data: Instances, holdout: float, seed: int) -> tuple[str, str]:
     roles, table = source.settings().roles, source.table
     if roles["positive"] is not None:
         return "binomial", "a positive class is given"
-    ids = table.load(ids=roles["unit"] or roles["instance"])
+    ids, _, lengths = table.stretches(roles["unit"] or roles["instance"])
     draw, first = hashing.first_seen(ids)
-    tunes = is_tuning(draw_hashes(hashing.keys(ids[first]).fill_null(""), seed), holdout)[draw]
+    tunes = is_tuning(draw_hashes(hashing.keys(ids[first]).fill_null(""), seed), holdout)[draw].repeat(
+        lengths
+    )
     try:
         values = table.load(numbers=[roles["target"]]).to_series().filter(tunes).drop_nulls().to_numpy()
     except InputError:

@@ -203,7 +203,8 @@ class Fitted:
         def predicted(run: Table) -> tuple[NewRows, pl.DataFrame]:
             new = rows.read(run)
             columns = self._columns_for(Wanted.of_table(new, unseen, []), level)
-            return new, beside(run.as_stored() if carry else new.ids, columns)
+            first = run.as_stored() if carry else new.stretches.ids[new.stretches.of_rows()]
+            return new, beside(first, columns)
 
         # The first run goes alone, for it may work out what the others share.
         ends = [0, *range(1, len(rows.runs), threads), len(rows.runs)]
