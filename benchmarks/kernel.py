@@ -35,13 +35,14 @@ def measure(count, peak, bandwidth):
     states = [batch.state.solver for batch in found._mean.batches]
     blocks = max(len(state.train) for state in states)
     work = (
+        np.ones((1, len(alpha), lanes.WIDTH)),
         lanes.empty(triangle(width)),
         lanes.empty(2, width),
         lanes.empty(blocks, width),
         lanes.empty(blocks, 10),
     )
     seconds, _ = timed(
-        lambda: [kernels.solve(each.train, each.validation, *each.entries, alpha, *work) for each in states],
+        lambda: [kernels.solve(each.train, each.validation, *each.entries, *work) for each in states],
         30,
     )
     whole, _ = timed(lambda: found(alpha), 30)

@@ -60,6 +60,16 @@ class ParquetPart(Part):
             part.origins = [replace(origin, height=len(chosen), lines=pl.Series(chosen + origin.first))]
         return part
 
+    def continued(self, other: "ParquetPart") -> "ParquetPart | None":
+        """Two runs as one, if the other's rows are the next in the same file."""
+        own, later = self.origins[0], other.origins[0]
+        is_next = self._files == other._files and own.first + own.height == later.first
+        return (
+            self.rows(range(own.height + later.height))
+            if is_next and own.lines is later.lines is None
+            else None
+        )
+
     def read(self, names: Sequence[str]) -> dict[str, Cells]:
         if not names:
             return {}

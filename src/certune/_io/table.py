@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -143,7 +143,15 @@ class Table:
 
     @staticmethod
     def end_to_end(runs: Sequence["Table"]) -> "Table":
-        return runs[0]._of([run._parts[0] for run in runs], [run._spellings[0] for run in runs])
+        parts: list[Any] = []
+        spellings = []
+        for run in runs:
+            if parts and (both := parts[-1].continued(run._parts[0])):
+                parts[-1] = both
+            else:
+                parts.append(run._parts[0])
+                spellings.append(run._spellings[0])
+        return runs[0]._of(parts, spellings)
 
     def _of(self, parts: list[Part], spellings: list[dict[str, str]]) -> "Table":
         """Other rows under this table's column names."""

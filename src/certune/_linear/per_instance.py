@@ -27,16 +27,16 @@ def candidate_values(regulariser: Regulariser, box: Box, shared: float) -> list[
 
 def fit(problem: LinearProblem, values: list[float], data: Dataset, batch: Batch, state: Any) -> Floats:
     """Each problem's coefficients at the value that cross-validates best; the first of any that tie."""
-    if problem.model.regulariser.is_direct:
-        alphas = np.array([problem.full(problem.shared(value)) for value in values])
-        errors = problem.model.regulariser.leave_one_out(batch, state, alphas)
+    regulariser = problem.model.regulariser
+    alphas = np.array([problem.full(problem.shared(value)) for value in values])
+    if regulariser.is_direct:
+        errors = regulariser.leave_one_out(batch, state, alphas)
     else:
         errors = np.sum([_fold_errors(problem, data, batch, fold, values) for fold in range(_FOLDS)], axis=0)
     choice = np.argmax(errors <= errors.min(axis=1, keepdims=True) * (1 + 1e-9), axis=1)
-    fitted = np.empty((len(choice), len(batch.layout.columns) + 1))
-    for place in np.unique(choice):
-        chosen = np.flatnonzero(choice == place)
-        fitted[chosen] = problem.fit(data, batch, problem.shared(values[place]), state)[chosen]
+    sums = (fitted := regulariser.fit_each(state, alphas, choice)).sum(axis=1)
+    for place in choice[~np.isfinite(sums)]:
+        problem.require_solved(np.where(choice == place, sums, 0), data.ids, problem.shared(values[place]))
     return fitted
 
 

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from certune._arrays import Floats, Ints
 from certune._data.batch import Batch, Layout
 from certune._data.dataset import Dataset
@@ -47,6 +49,12 @@ class Regulariser(ABC):
     @abstractmethod
     def evaluate(self, state: Any, alpha: Floats, warm: Warm) -> tuple[Floats, Floats | None]:
         """Each problem's mean validation loss (P,) and, if known, its gradient in alpha (P, p)."""
+
+    def fit_each(self, state: Any, alphas: Floats, choice: Ints) -> Floats:
+        """As `fit`, with each problem at its own `choice` among the rows of `alphas`."""
+        owners = [np.flatnonzero(choice == place) for place in np.unique(choice)]
+        parts = [np.asarray(self.fit(state, alphas[choice[own[0]]].copy()))[own] for own in owners]
+        return np.concatenate(parts, dtype=np.float64)[np.argsort(np.concatenate(owners))]
 
     def for_search(self, state: Any) -> Any:
         """The state without what only `fit` needs."""

@@ -72,16 +72,20 @@ def solve(
     theta: Floats,
     results: Floats,
 ) -> None:
-    """θ = K⁻¹c with K = G + Σ α_i P_i. `results` gets 1 where θ can be trusted, the loss and its gradient."""
+    """θ = K⁻¹c with K = G + Σ α_i P_i. `results` gets 1 where θ can be trusted, the loss and its gradient.
+
+    `alpha` is (blocks, p, lanes), or (1, p, lanes) for all blocks.
+    """
     width = theta.shape[1]
     moment = algebra.row_start(width)
     product, diagonal = work[0], work[1]
     for block in range(len(train)):
         moments, solution, result = train[block], theta[block], results[block]
+        own = block * alpha.shape[1] if len(alpha) > 1 else 0
         algebra.copy(factor, 0, moments, 0, moment)
         for e in range(len(row)):
             at = algebra.row_start(row[e]) + column[e]
-            store(factor, at, load(factor, at) + alpha[owner[e]] * value[e])
+            store(factor, at, load(factor, at) + load(alpha, own + owner[e]) * value[e])
         for j in range(width):
             store(diagonal, j, load(factor, algebra.row_start(j) + j))
         trusted = if_greater(algebra.factorise(factor, width, 1e-16), _LEAST_PIVOT, 1.0, 0.0)
@@ -91,7 +95,7 @@ def solve(
         # Optimality: |Kθ − c|_j ≤ tolerance · √K_jj · ‖b‖.
         algebra.symmetric_product(moments, width, solution, product)
         for e in range(len(row)):
-            entry = alpha[owner[e]] * value[e]
+            entry = load(alpha, own + owner[e]) * value[e]
             store(product, row[e], load(product, row[e]) + entry * load(solution, column[e]))
             if row[e] != column[e]:
                 store(product, column[e], load(product, column[e]) + entry * load(solution, row[e]))
@@ -140,7 +144,15 @@ def _differentiate(
 
 @kernel
 def leave_one_out(
-    table: Floats, share: Floats, starts: Ints, train: Floats, penalties: Floats, errors: Floats
+    table: Floats,
+    share: Floats,
+    starts: Ints,
+    train: Floats,
+    penalties: Floats,
+    factor: Floats,
+    fitted: Floats,
+    whitened: Floats,
+    errors: Floats,
 ) -> None:
     """Each problem's Σ (e_j / (1 − h_j))² under each packed penalty. Here the lanes are penalties.
 
@@ -148,7 +160,6 @@ def leave_one_out(
     """
     width = table.shape[1] - 1
     moment = algebra.row_start(width)
-    factor, fitted, whitened = np.empty((moment, WIDTH)), np.empty((width, WIDTH)), np.empty((width, WIDTH))
     for problem in range(len(errors)):
         block, lane = divmod(problem, WIDTH)
         for group in range(len(penalties)):
@@ -158,14 +169,34 @@ def leave_one_out(
             for j in range(width):
                 store(fitted, j, train[block, moment + j, lane])
             algebra.forward(factor, width, fitted, 0)
-            error = splat(0.0)
-            for row in range(starts[problem], starts[problem + 1]):
-                for j in range(width):
-                    store(whitened, j, table[row, j])
-                algebra.forward(factor, width, whitened, 0)
-                residual = table[row, width] - algebra.dot(whitened, 0, fitted, 0, width)
-                rest = 1.0 - share[row] - algebra.dot(whitened, 0, whitened, 0, width)
-                # A row that unpenalised columns fit exactly says nothing about the penalty.
-                left_out = if_greater(rest, 1e-12, residual / rest, 0.0)
-                error += left_out * left_out
+            error, end = splat(0.0), starts[problem + 1]
+            for first in range(starts[problem], end, 4):
+                _whiten(factor, table, first, end - 1, whitened)
+                for row in range(first, min(first + 4, end)):
+                    residual, rest = splat(table[row, width]), splat(1.0 - share[row])
+                    for j in range(width):
+                        own = load(whitened, 4 * j + row - first)
+                        residual, rest = residual - own * load(fitted, j), rest - own * own
+                    # A row that unpenalised columns fit exactly says nothing about the penalty.
+                    left_out = if_greater(rest, 1e-12, residual / rest, 0.0)
+                    error += left_out * left_out
             store(errors, problem * len(penalties) + group, error)
+
+
+@leaf
+def _whiten(factor: Floats, table: Floats, first: int, last: int, into: Floats) -> None:
+    """L⁻¹a for four rows, interleaved. One row alone would wait for each of its entries in turn."""
+    second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+    for i in range(table.shape[1] - 1):
+        top = algebra.row_start(i)
+        a, b = splat(table[first, i]), splat(table[second, i])
+        c, d = splat(table[third, i]), splat(table[fourth, i])
+        for k in range(i):
+            entry = load(factor, top + k)
+            a, b = a - entry * load(into, 4 * k), b - entry * load(into, 4 * k + 1)
+            c, d = c - entry * load(into, 4 * k + 2), d - entry * load(into, 4 * k + 3)
+        inverse = load(factor, top + i)
+        store(into, 4 * i, a * inverse)
+        store(into, 4 * i + 1, b * inverse)
+        store(into, 4 * i + 2, c * inverse)
+        store(into, 4 * i + 3, d * inverse)

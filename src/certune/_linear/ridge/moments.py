@@ -45,10 +45,12 @@ class Moments:
         return Moments(self.entries, np.broadcast_to(np.nan, self.centres.shape), train, validation)
 
     def fit(self, alpha: Floats) -> Floats:
-        return with_intercepts(self._solve(alpha, self.validation[:0])[0], self.centres)
+        """`alpha` is one vector, or one for each problem."""
+        theta = lanes.separated(self._solve(alpha, self.validation[:0])[0], len(self.centres))
+        return with_intercepts(theta, self.centres)
 
     def evaluate(self, alpha: Floats) -> tuple[Floats, Floats]:
-        results = self._solve(alpha, self.validation)[1]
+        results = lanes.separated(self._solve(alpha, self.validation)[1], len(self.centres))
         return results[:, 1], results[:, 2:]
 
     def leave_one_out(self, train: Rows, intercept: bool, alphas: Floats) -> Floats:
@@ -58,22 +60,28 @@ class Moments:
             np.array([self.entries.dense(alpha, self.width)[lower] for alpha in alphas])
         )
         share = intercept * train.weight / train.total(np.ones(len(train.weight)))[train.problem]
-        errors = lanes.empty(len(train), len(penalties))
+        width = self.width
+        *work, errors = lanes.empties((triangle(width),), (width,), (width, 4), (len(train), len(penalties)))
         table = scaled_table(train, self.centres, averaged=False)
-        kernels.leave_one_out(table, share, train.starts, self.train, penalties, errors)
+        kernels.leave_one_out(table, share, train.starts, self.train, penalties, *work, errors)
         return errors.reshape(len(train), -1)[:, : len(alphas)]
 
     def _solve(self, alpha: Floats, validation: Floats) -> tuple[Floats, Floats]:
-        width, count = self.width, len(self.centres)
-        blocks = len(self.train)
-        packed, outcome, factor, work = lanes.empties(
-            (blocks, width), (blocks, 2 + len(alpha)), (triangle(width),), (2, width)
+        """The coefficients and the kernel's results, both still in lanes."""
+        width, count, blocks = self.width, len(self.centres), len(self.train)
+        theta, results, factor, work = lanes.empties(
+            (blocks, width), (blocks, 2 + alpha.shape[-1]), (triangle(width),), (2, width)
         )
-        kernels.solve(self.train, validation, *self.entries, alpha, factor, work, packed, outcome)
-        theta, results = lanes.separated(packed, count), lanes.separated(outcome, count)
-        if not results[:, 0].all():
-            hard = np.flatnonzero(results[:, 0] == 0)
-            theta[hard], results[hard, 1], results[hard, 2:] = self._solve_singular(hard, alpha)
+        packed = (
+            lanes.interleaved(alpha) if alpha.ndim > 1 else np.repeat(alpha[None, :, None], lanes.WIDTH, 2)
+        )
+        kernels.solve(self.train, validation, *self.entries, packed, factor, work, theta, results)
+        if len(hard := np.flatnonzero(results[:, 0].ravel()[:count] == 0)):
+            alphas = np.broadcast_to(alpha, (count, alpha.shape[-1]))[hard]
+            for each in np.unique(alphas, axis=0):
+                block, lane = np.divmod(own := hard[(alphas == each).all(axis=1)], lanes.WIDTH)
+                solved = self._solve_singular(own, each)
+                theta[block, :, lane], results[block, 1, lane], results[block, 2:, lane] = solved
         return theta, results
 
     def _solve_singular(self, problems: Ints, alpha: Floats) -> tuple[Floats, Floats, Floats]:

@@ -46,6 +46,11 @@ class Quadratic(Grouped):
     def fit(self, state: Moments | Targets, alpha: Floats) -> Floats:
         return state.fit(alpha)
 
+    def fit_each(self, state: Moments | Targets, alphas: Floats, choice: Ints) -> Floats:
+        if isinstance(state, Targets):
+            return super().fit_each(state, alphas, choice)
+        return state.fit(alphas[choice])
+
     def evaluate(self, state: Moments | Targets, alpha: Floats, warm: Warm) -> tuple[Floats, Floats]:
         return state.evaluate(alpha)
 
