@@ -135,17 +135,18 @@ def _evaluating(
 def _on_cluster(
     objective: Custom, instances: ShardedSet, gradient: bool, pairs: Sequence[tuple[Values, int]]
 ) -> list[Outcome]:
-    shards, members, order = instances.take(np.array([at for _, at in pairs])).by_shard()
-    ordered = iter(pairs[at][0] for at in np.argsort(order))
+    position = instances.position[[at for _, at in pairs]]
+    order, owner = np.argsort(position), np.searchsorted(instances.firsts, position, side="right") - 1
     size = -(-len(pairs) // (_TASKS_FOR_A_SLOT * instances.runner.slots))
     tasks = [
-        (shard, some, [next(ordered) for _ in some])
-        for shard, own in zip(shards, members, strict=True)
+        (instances.shards[shard], position[some] - instances.firsts[shard], [pairs[at][0] for at in some])
+        for shard in np.unique(owner)
+        for own in [order[owner[order] == shard]]
         for some in np.split(own, range(size, len(own), size))
     ]
     done = instances.runner.map(partial(_on_shard, objective, gradient), *zip(*tasks, strict=True))
     outcomes = [each for some in done for each in some]
-    return [outcomes[at] for at in order]
+    return [outcomes[at] for at in np.argsort(order)]
 
 
 def _on_shard(

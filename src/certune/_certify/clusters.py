@@ -10,14 +10,14 @@ from certune._data import hashing, literal
 
 CLUSTERED = "Losses cluster by"
 _PERMUTATIONS = 499
-_MOST_DRAWS = 20_000
+MOST_DRAWS = 20_000
 _MANY_LEVELS = 20  # a few fixed strata, such as three airports, differ harmlessly
 _DATE = re.compile(r"\d{4}-\d\d|\d\d?[/.]\d\d?[/.]\d{4}")
 
 
 def cluster_warnings(keys: pl.DataFrame, losses: Floats) -> list[str]:
     """`keys` has the columns that name a draw, and like `losses` a row for each draw, in a random order."""
-    keys, losses, found = keys.head(_MOST_DRAWS), losses[:_MOST_DRAWS], []
+    found = []
     for column in keys if keys.width > 1 else ():
         level, first = hashing.first_seen(literal.select(keys, [column.name]))
         is_date = bool(_DATE.match(column[0] or ""))

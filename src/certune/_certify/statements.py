@@ -35,8 +35,10 @@ def not_made(kind: type[Kind], reason: str, delta: float, draws: int) -> Kind:
 
 def draw_means(losses: Floats, draws: Ints, clip: float | None) -> Floats:
     """Each draw's mean over its instances. `draws` numbers them from 0."""
-    means = np.bincount(draws, losses) / np.bincount(draws) if len(draws) else np.empty(0)
-    return means if clip is None else np.minimum(means, clip)  # a mean of H's may round above H
+    means = np.bincount(draws, losses).astype(np.float64, copy=False)
+    if len(means) < len(draws):
+        means /= np.bincount(draws)
+    return means if clip is None else np.minimum(means, clip, out=means)  # a mean of H's may round above H
 
 
 def heavy_clipping(share: float | None) -> list[str]:

@@ -126,7 +126,7 @@ def deliver(
             try:
                 with suppress(OSError):
                     report.unlink()  # it is of the earlier result
-                write_report(result._record, result.losses, report)
+                write_report(result._record, result._stored.losses, report)
             except CertuneError as error:
                 cause = str(error).replace(UNCHANGED, "")
                 raise CertuneError(

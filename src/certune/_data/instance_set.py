@@ -4,7 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -19,10 +19,6 @@ Outcome = TypeVar("Outcome")
 
 @dataclass(frozen=True, kw_only=True)
 class InstanceSet(ABC):
-    ids: pl.DataFrame
-    units: pl.DataFrame | None
-    counts: Ints  # of rows
-    position: Ints  # in the source
     split: Splitter
     dropped: Mapping[str, int] = field(default_factory=dict)
     """For each column, the rows left out because it was missing."""
@@ -30,7 +26,27 @@ class InstanceSet(ABC):
     warnings: Sequence[str] = ()
     """On all that was read: its wild values and its copies."""
 
-    _BY_INSTANCE: ClassVar[tuple[str, ...]] = ("ids", "units", "counts", "position")
+    if TYPE_CHECKING:  # fields or properties, as a subclass keeps them
+
+        @property
+        def ids(self) -> pl.DataFrame: ...
+
+        @property
+        def units(self) -> pl.DataFrame | None: ...
+
+        @property
+        def counts(self) -> Ints:
+            """Of rows."""
+
+        @property
+        def position(self) -> Ints:
+            """In the source."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def _taken(self, chosen: Ints) -> Self: ...
 
     @abstractmethod
     def sizes(self) -> tuple[Ints, Ints]:
@@ -53,16 +69,11 @@ class InstanceSet(ABC):
 
     def fingerprint(self) -> str:
         """One for everything in the data that a result depends on."""
-        return hashlib.sha256(np.sort(self.fingerprints()[1]).astype("<u8").tobytes()).hexdigest()[:32]
-
-    def __len__(self) -> int:
-        return len(self.counts)
+        return hashlib.sha256(np.sort(self.fingerprints()[1]).astype("<u8", copy=False).data).hexdigest()[:32]
 
     def take(self, instances: Ints | Flags | slice) -> Self:
-        chosen = np.arange(*instances.indices(len(self))) if isinstance(instances, slice) else instances
-        chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
-        columns: dict[str, Any] = {name: getattr(self, name) for name in self._BY_INSTANCE}
-        return replace(self, **{name: each[chosen] for name, each in columns.items() if each is not None})
+        chosen: Any = np.arange(*instances.indices(len(self))) if isinstance(instances, slice) else instances
+        return self._taken(np.flatnonzero(chosen) if chosen.dtype == bool else chosen)
 
     def first(self, rows: int) -> Self:
         """The first instances that have about this many rows in all, and at least two."""
@@ -84,7 +95,7 @@ class InstanceSet(ABC):
         return np.arange(len(self)) if self.units is None else hashing.first_seen(self.units)[0]
 
     def names(self, instances: Ints) -> list[str]:
-        return hashing.names(self.ids[instances])
+        return hashing.names(self.take(instances).ids)
 
     def usable(self) -> Flags:
         """Which instances meet the split's rule. Only row counts decide."""
@@ -112,6 +123,20 @@ class InstanceSet(ABC):
 @dataclass(frozen=True, kw_only=True)
 class InMemory(InstanceSet):
     """Instances whose contents are in this process."""
+
+    ids: pl.DataFrame
+    units: pl.DataFrame | None
+    counts: Ints
+    position: Ints
+
+    _BY_INSTANCE: ClassVar[tuple[str, ...]] = ("ids", "units", "counts", "position")
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def _taken(self, chosen: Ints) -> Self:
+        columns: dict[str, Any] = {name: getattr(self, name) for name in self._BY_INSTANCE}
+        return replace(self, **{name: each[chosen] for name, each in columns.items() if each is not None})
 
     @property
     @abstractmethod

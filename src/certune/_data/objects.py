@@ -55,7 +55,7 @@ class Objects(InMemory):
     items: NDArray[np.object_]
     hashes: Hashes  # (instances, 2)
 
-    _BY_INSTANCE: ClassVar[tuple[str, ...]] = (*InstanceSet._BY_INSTANCE, "items", "hashes")
+    _BY_INSTANCE: ClassVar[tuple[str, ...]] = (*InMemory._BY_INSTANCE, "items", "hashes")
 
     @property
     def width(self) -> int:

@@ -1,9 +1,10 @@
 """A table of Parquet files as shards of whole instances, so that it is never in memory at once."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
@@ -84,20 +85,17 @@ def _survey(request: Request, with_keys: bool, source: TableSource) -> tuple[pl.
     return places, source.class_labels(request)
 
 
-def _require_one_spelling(places: pl.DataFrame, source: TableSource, files: pl.Series) -> None:
+def _require_one_spelling(keys: pl.Series, source: TableSource, files: pl.Series) -> None:
     """Each run has settled its own ids, but two runs may still spell one differently."""
-    if (places := places.filter(pl.col("key") != _NO_ID)).is_empty():
+    keys, files = keys.filter(keys != _NO_ID), files.filter(keys != _NO_ID)
+    if keys.is_empty():
         return
-    ids = Ids(hashing.columns(places["key"]), source.settings().id_zones())
+    ids = Ids(hashing.columns(keys), source.settings().id_zones())
     rows = (
-        pl.DataFrame({"key": places["key"], "meant": ids.meant.keys})
-        .with_row_index("row")
-        .unique("key", keep="first")
+        pl.DataFrame({"key": keys, "meant": ids.meant.keys}).with_row_index("row").unique("key", keep="first")
     )
     rows = rows.filter(pl.col("meant").is_duplicated()).sort("meant", "row")
-    pair = tuple(rows["row"][:2]) or (
-        files.n_unique() > 1 and look_alike(ids.frame, files.gather(places["run"]))
-    )
+    pair = tuple(rows["row"][:2]) or (files.n_unique() > 1 and look_alike(ids.frame, files))
     if pair:
         raise InputError(
             f"The files have both the instance {ids.name(pair[0])!r} and {ids.name(pair[1])!r}, which may be the "
@@ -131,46 +129,69 @@ def _shards(source: TableSource, request: Request, runner: Runner) -> tuple[list
     if labels := {label for _, found in surveys for label in found}:
         request = replace(request, classes=Classes.of_labels(list(labels), source.roles.positive))
 
-    places = pl.concat(
-        [found.with_columns(run=pl.lit(run, pl.UInt32)) for run, (found, _) in enumerate(surveys)]
-    )
-    found_in = [len(found) for found, _ in surveys]
-    del surveys
+    places = [found for found, _ in surveys]
     if are_spelt:
-        _require_one_spelling(places, source, pl.Series([run.file for run in runs]).rank("dense"))
-    hashes = places["hash"].to_numpy()
-    order = np.argsort(hashes, kind="stable")
-    heads = np.flatnonzero(np.append(True, np.diff(hashes[order]) != 0))
-    totals = np.zeros(len(order), dtype=np.int64)  # each instance's rows, where it first appears
-    totals[order[heads]] = np.add.reduceat(places["rows"].to_numpy()[order], heads, dtype=np.int64)
-    owner = np.empty(len(order), dtype=np.uint32)
-    owner[order] = np.repeat(_filled(totals, found_in, rows)[order[heads]], np.diff(heads, append=len(order)))
-    instances = len(heads)
-    del hashes, order, heads, totals
-
+        files = pl.Series([run.file for run in runs]).rank("dense").to_numpy()
+        keys = pl.concat([found["key"] for found in places])
+        _require_one_spelling(keys, source, pl.Series(files.repeat(list(map(len, places)))))
+    spans, instances = _dealt(places, rows)
     shards = []
-    for _, own in sorted(places.with_columns(shard=owner).partition_by("shard", as_dict=True).items()):
-        spans = own.group_by("run", maintain_order=True).agg(pl.col("first").min(), pl.col("last").max())
-        part = Table.end_to_end(
-            [runs[run].rows(range(first, last + 1)) for run, first, last in spans.iter_rows()]
-        )
-        wanted = (
-            None if part.height == own["rows"].cast(pl.Int64).sum() else np.unique(own["hash"].to_numpy())
-        )
+    for own in spans:
+        part = Table.end_to_end([runs[span.run].rows(span.rows) for span in own])
+        is_alone = part.height == sum(span.own_rows for span in own)
+        wanted = None if is_alone else np.unique(np.concatenate([span.hashes for span in own]))
         shards.append(TableShard(source.on(part), wanted, request))
     return shards, instances
 
 
-def _filled(sizes: Ints, found_in: list[int], rows: int) -> Ints:
-    """Shards of about `rows` for instances in their order. They end with a run if they can, which reads quickest."""
-    owners, shard, held = [], 0, 0
-    for own in np.split(sizes, np.cumsum(found_in[:-1], dtype=int)):
-        if held and held + own.sum() > 1.25 * rows:
+class _Span(NamedTuple):
+    """Where a shard's instances lie in one run."""
+
+    run: int
+    rows: range
+    own_rows: int
+    hashes: Hashes
+
+
+def _dealt(places: list[pl.DataFrame], rows: int) -> tuple[list[list[_Span]], int]:
+    """Shards of about `rows`, and the number of instances. Each goes where it first appears.
+
+    A shard ends with a run if it can, which reads quickest.
+    """
+    every = np.concatenate([found["hash"].to_numpy() for found in places])
+    every.sort()
+    repeats = every[1:][every[1:] == every[:-1]]
+    instances, spread = len(every) - len(repeats), np.unique(repeats)  # those that lie in several runs
+    del every, repeats
+
+    def among_spread(found: pl.DataFrame) -> tuple[Ints, Ints]:
+        at = np.searchsorted(spread, hashes := found["hash"].to_numpy())
+        own = np.flatnonzero(at < len(spread))
+        own = own[spread[at[own]] == hashes[own]]
+        return own, at[own]
+
+    totals, owners = np.zeros(len(spread), dtype=np.int64), np.full(len(spread), -1)
+    for found in places:
+        own, at = among_spread(found)
+        np.add.at(totals, at, found["rows"].to_numpy()[own])
+    spans, shard, held = defaultdict(list), 0, 0
+    for run, found in enumerate(places):
+        (own, at), sizes = among_spread(found), found["rows"].to_numpy().astype(np.int64)
+        sizes[own] = totals[at] * (is_new := owners[at] < 0)
+        if held and held + sizes.sum() > 1.25 * rows:
             shard, held = shard + 1, 0
-        is_large = own.sum() > 1.25 * rows
-        owners.append((shard + (np.cumsum(own) - own) // rows * is_large).astype(np.uint32))
-        shard, held = int(owners[-1].max(initial=shard)), held + int(own.sum())
-    return np.concatenate(owners)
+        owner = shard + (np.cumsum(sizes) - sizes) // rows * (sizes.sum() > 1.25 * rows)
+        shard, held = int(owner.max(initial=shard)), held + int(sizes.sum())
+        owners[at[is_new]] = owner[own[is_new]]
+        owner[own] = owners[at]
+        parts = found.with_columns(shard=owner).group_by("shard")
+        ends = pl.col("first").min(), pl.col("last").max(), pl.col("rows").sum(), pl.col("hash")
+        found = parts.agg(*ends)
+        for (place, first, last, own_rows), hashes in zip(
+            found.drop("hash").iter_rows(), found["hash"], strict=True
+        ):
+            spans[place].append(_Span(run, range(first, last + 1), own_rows, hashes.to_numpy()))
+    return [spans[place] for place in sorted(spans)], instances
 
 
 def sharded(

@@ -3,14 +3,20 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, Protocol, Self, cast
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from certune._arrays import Hashes, Ints
+from certune._arrays import Flags, Hashes, Ints
 from certune._data.instance_set import InMemory, InstanceSet, Outcome
 from certune._memory import check_memory
+
+_NUMBERS = {
+    **dict.fromkeys(("rows", "training", "validation"), pl.Int32),
+    **dict.fromkeys(("contents", "everything"), pl.UInt64),  # the two fingerprints
+}
 
 
 class Runner(Protocol):
@@ -60,8 +66,7 @@ class ShardSummary:
 
     ids: pl.DataFrame
     units: pl.DataFrame | None
-    numbers: Ints  # (3, instances): all rows, training rows and validation rows
-    hashes: Hashes  # (2, instances)
+    numbers: pl.DataFrame  # as in _NUMBERS
     dropped: dict[str, int]
     dropped_rows: int
     example: Any  # an InMemory, of the `sampled` instances
@@ -70,12 +75,11 @@ class ShardSummary:
     @classmethod
     def of(cls, data: InMemory, sampled: Ints | None = None) -> "ShardSummary":
         sampled = np.arange(0) if sampled is None else sampled
-        numbers, hashes = np.stack([data.counts, *data.sizes()]), np.stack(data.fingerprints())
+        numbers = dict(zip(_NUMBERS, [data.counts, *data.sizes(), *data.fingerprints()], strict=True))
         return cls(
             data.ids,
             data.units,
-            numbers,
-            hashes,
+            pl.DataFrame(numbers, _NUMBERS),
             dict(data.dropped),
             data.dropped_rows,
             data.take(sampled).detached(),
@@ -85,25 +89,26 @@ class ShardSummary:
 
 @dataclass(frozen=True, kw_only=True)
 class ShardedSet(InstanceSet):
+    """A choice among all the shards' instances. What is known of each is held once, for every such choice."""
+
     shards: Sequence[Any]  # handles
     runner: Runner
     firsts: Ints  # the position of each shard's first instance
-    numbers: Ints  # (instances, 2): training rows and validation rows
-    hashes: Hashes  # (instances, 2)
+    every_id: pl.DataFrame
+    every_unit: pl.DataFrame | None
+    numbers: pl.DataFrame
+    chosen: Ints | None = None  # None for all
     width: int
     sampled: Ints  # the positions of a few from every shard, whose rows are at hand
     fetched: list[InMemory] = field(default_factory=list, compare=False)
     """The rows at hand, in the source's order, shared by all that is taken from this set."""
 
-    _BY_INSTANCE: ClassVar[tuple[str, ...]] = (*InstanceSet._BY_INSTANCE, "numbers", "hashes")
-
     @classmethod
     def of(cls, shards: Sequence[Any], summaries: Sequence[ShardSummary], runner: Runner) -> "ShardedSet":
-        numbers, example = np.hstack([each.numbers for each in summaries]), summaries[0].example
         dropped: dict[str, int] = {}
         for name, count in (pair for each in summaries for pair in each.dropped.items()):
             dropped[name] = dropped.get(name, 0) + count
-        units = [each.units for each in summaries if each.units is not None]
+        units, example = [each.units for each in summaries if each.units is not None], summaries[0].example
         firsts = np.cumsum([0, *(len(each.ids) for each in summaries[:-1])])
         fetched = [
             replace(each.example, position=first + each.sampled)
@@ -112,38 +117,64 @@ class ShardedSet(InstanceSet):
         return cls(
             sampled=np.concatenate([each.position for each in fetched]),
             fetched=[each for each in fetched if len(each)],
-            ids=pl.concat([each.ids for each in summaries], rechunk=True),
-            units=pl.concat(units, rechunk=True) if units else None,
-            counts=numbers[0],
-            position=np.arange(numbers.shape[1]),
+            every_id=pl.concat([each.ids for each in summaries], rechunk=True),
+            every_unit=pl.concat(units, rechunk=True) if units else None,
+            numbers=pl.concat([each.numbers for each in summaries], rechunk=True),
             split=example.split,
             dropped=dropped,
             dropped_rows=sum(each.dropped_rows for each in summaries),
             shards=shards,
             runner=runner,
             firsts=firsts,
-            numbers=numbers[1:].T,
-            hashes=np.hstack([each.hashes for each in summaries]).T,
             width=example.width,
         )
 
+    def __len__(self) -> int:
+        return len(self.numbers if self.chosen is None else self.chosen)
+
+    def _taken(self, chosen: Ints) -> Self:
+        return replace(self, chosen=chosen.astype(np.uint32) if self.chosen is None else self.chosen[chosen])
+
+    def _own(self, every: Any) -> Any:
+        return every if every is None or self.chosen is None else every[self.chosen]
+
+    @property
+    def ids(self) -> pl.DataFrame:
+        return cast(pl.DataFrame, self._own(self.every_id))
+
+    @property
+    def units(self) -> pl.DataFrame | None:
+        return cast(pl.DataFrame | None, self._own(self.every_unit))
+
+    @property
+    def position(self) -> Ints:
+        return np.arange(len(self)) if self.chosen is None else self.chosen
+
+    @property
+    def counts(self) -> Ints:
+        return self._number("rows")
+
     def sizes(self) -> tuple[Ints, Ints]:
-        return self.numbers[:, 0], self.numbers[:, 1]
+        return self._number("training"), self._number("validation")
 
     def fingerprints(self) -> tuple[Hashes, Hashes]:
-        return self.hashes[:, 0], self.hashes[:, 1]
+        return self._number("contents"), self._number("everything")
+
+    def _number(self, name: str) -> NDArray[Any]:
+        return np.asarray(self._own(self.numbers[name].to_numpy()))
 
     def spaced(self, most: int) -> Self:
         at_hand = np.isin(self.position, self.sampled)
         return InstanceSet.spaced(self.take(at_hand) if 2 * at_hand.sum() >= most else self, most)
 
-    def by_shard(self) -> tuple[list[Any], list[Ints], Ints]:
+    def by_shard(self) -> tuple[list[Any], list[Flags], Ints]:
         """The shards in use, the instances wanted of each, and the index that restores this set's order."""
-        order = np.argsort(self.position)
-        owner = np.searchsorted(self.firsts, self.position[order], side="right") - 1
-        used, starts = np.unique(owner, return_index=True)
-        members = np.split(self.position[order] - self.firsts[owner], starts[1:])
-        return [self.shards[each] for each in used], members[: len(used)], np.argsort(order)
+        is_chosen = np.zeros(len(self.numbers), dtype=bool)
+        is_chosen[self.position] = True
+        members = np.split(is_chosen, self.firsts[1:])
+        used = [place for place, own in enumerate(members) if own.any()]
+        order: NDArray[Any] = np.cumsum(is_chosen, dtype=np.uint32)[self.position] - 1
+        return [self.shards[place] for place in used], [members[place] for place in used], order
 
     def each(self, work: Callable[[Any, int], Outcome], threads: int) -> tuple[list[Outcome], Ints]:
         shards, members, order = self.by_shard()
@@ -175,12 +206,12 @@ class ShardedSet(InstanceSet):
     def prefetch(self, *samples: InstanceSet) -> None:
         wanted = np.unique(np.concatenate([sample.position for sample in samples]))
         if not np.isin(wanted, self.sampled).all():
-            self.fetched[:] = [replace(self.take(np.isin(self.position, wanted)).gather(), position=wanted)]
+            self.fetched[:] = [replace(replace(self, chosen=wanted).gather(), position=wanted)]
 
 
-def packed(members: Ints) -> bytes:
+def packed(members: Flags) -> bytes:
     """A bit for each of a shard's instances, which is little enough to travel with a task."""
-    return np.packbits(np.bincount(members)).tobytes()
+    return np.packbits(members).tobytes()
 
 
 def loaded(shard: Shard, members: bytes) -> Any:

@@ -3,15 +3,14 @@
 import gzip
 import os
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO
 
 import polars as pl
 
 from certune._atomic import atomic_path, check_writable
 from certune._errors import InputError
+from certune._parquet import write_parquet
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@＝＋－＠])"
@@ -28,24 +27,17 @@ def write_table(
         _print(frames)
         return
     ending = _checked_ending(destination, overwrite)
-    with atomic_path(destination) as temporary, temporary.open("wb") as file:
+    with atomic_path(destination) as temporary:
         if ending == ".parquet":
-            _write_parquet(frames, file, temporary.parent)
-        elif ending.endswith(".gz"):
-            with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as packed:
-                packed.writelines(text.encode() for text in _delimited(frames, _SEPARATORS[ending]))
-        else:
-            file.writelines(text.encode() for text in _delimited(frames, _SEPARATORS[ending]))
-
-
-def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes], folder: Path) -> None:
-    """Polars cannot append to a Parquet file, so the pieces wait on the disk."""
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as waiting:
-        pieces: list[Path] = []
-        for frame in frames:
-            pieces.append(Path(waiting, str(len(pieces))))
-            frame.write_parquet(pieces[-1], compression="uncompressed", statistics=False)
-        pl.scan_parquet(pieces, glob=False, hive_partitioning=False).sink_parquet(file)
+            write_parquet(frames, temporary)
+            return
+        texts = (text.encode() for text in _delimited(frames, _SEPARATORS[ending]))
+        with temporary.open("wb") as file:
+            if ending.endswith(".gz"):
+                with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as packed:
+                    packed.writelines(texts)
+            else:
+                file.writelines(texts)
 
 
 def check_destination(destination: Path, *, overwrite: bool) -> None:

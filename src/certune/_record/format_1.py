@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from certune._record.record import Description, Record
 
 if TYPE_CHECKING:  # `certune plan` reads a record, and must not wait for Polars
-    import polars as pl
+    from certune._record.losses import Losses
 
 BASELINES = {
     "shared": "one shared value",
@@ -47,7 +47,7 @@ def pooled_limits(columns: int, width: int, instances: int, tuning: int) -> list
     return [f"The pooled model was limited to {' and '.join(limits)}."] if limits else []
 
 
-def digest(record: Record, table: "pl.DataFrame") -> str:
+def digest(record: Record, table: "Losses") -> str:
     import numpy as np
 
     vectors = [record.preprocessing[name] or () for name in ("shift", "scale", "centre")]
@@ -59,19 +59,19 @@ def digest(record: Record, table: "pl.DataFrame") -> str:
     return table_digest(np.array(numbers, dtype="<f8").tobytes(), table, ["tuned", *BASELINES])
 
 
-def table_digest(first: bytes, table: "pl.DataFrame", methods: list[str]) -> str:
+def table_digest(first: bytes, table: "Losses", methods: list[str]) -> str:
     import polars as pl
 
-    running, pieces = hashlib.sha256(first), list(table.iter_slices(2**15))
+    running = hashlib.sha256(first)
     losses = [f"{name}{suffix}" for name in methods for suffix in ("", "_unclipped")]
     for names, kind in ((["train_rows", "validation_rows"], "<i8"), (losses, "<f8")):
-        for piece in pieces:
-            columns = pl.DataFrame([piece.get_column(name).alias(str(at)) for at, name in enumerate(names)])
+        for piece in table.pieces(names):
+            columns = pl.DataFrame([each.alias(str(at)) for at, each in enumerate(piece)])
             running.update(columns.fill_null(-1).to_numpy().astype(kind).tobytes())
-    for at, column in enumerate(each for each in table if each.dtype == pl.String):
+    for at, name in enumerate(each.name for each in table.rows(0, 0) if each.dtype == pl.String):
         running.update(b"\x1e" * (at > 0))
         # Polars 1.36 can panic in str.join. A series loses its name, which might pass for a pattern.
-        texts = column.alias("").drop_nulls()
-        for start in range(0, len(texts), 2**15):
-            running.update(("\x1f" * (start > 0) + "\x1f".join(texts.slice(start, 2**15).to_list())).encode())
+        texts = (piece.to_series().alias("").drop_nulls().to_list() for piece in table.pieces([name]))
+        for place, some in enumerate(filter(None, texts)):
+            running.update(("\x1f" * (place > 0) + "\x1f".join(some)).encode())
     return running.hexdigest()[:32]

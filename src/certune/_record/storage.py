@@ -18,7 +18,7 @@ from certune._record.record import Record
 from certune._record.view import plain
 
 if TYPE_CHECKING:  # `certune plan` reads a record, and must not wait for Polars
-    import polars as pl
+    from certune._record.losses import Losses
 
 NEWEST_FORMAT = 2
 
@@ -27,10 +27,10 @@ class Stored(NamedTuple):
     record: Record
     fields: dict[str, Any]
     """The record as its file has it, with any keys that a later release has added."""
-    losses: "pl.DataFrame"
+    losses: "Losses"
 
 
-def sealed(record: Record, losses: "pl.DataFrame", earlier: dict[str, Any] | None = None) -> Stored:
+def sealed(record: Record, losses: "Losses", earlier: dict[str, Any] | None = None) -> Stored:
     """A record tied to its table by a digest. It keeps the keys that only its `earlier` version has."""
     record = msgspec.convert(plain(record), Record)
     record = replace(record, losses=replace(record.losses, digest=_digest(record, losses)))
@@ -79,6 +79,7 @@ def require_writable(path: str | Path, overwrite: bool) -> None:
 
 def write(path: str | Path, stored: Stored, overwrite: bool) -> None:
     from certune._atomic import atomic_path
+    from certune._parquet import write_parquet
 
     require_writable(path, overwrite)
     record_file, table_file = files(path)
@@ -86,7 +87,7 @@ def write(path: str | Path, stored: Stored, overwrite: bool) -> None:
     with atomic_path(record_file) as new_record:
         new_record.write_text(to_json(stored.fields) + "\n", encoding="utf-8")
         with atomic_path(table_file) as new_table:
-            stored.losses.write_parquet(new_table)
+            write_parquet(stored.losses.pieces(), new_table)
             if table_file.exists() and not _superseded(path):
                 table_file.replace(_previous(table_file))
     _previous(table_file).unlink(missing_ok=True)
@@ -143,7 +144,7 @@ def damaged(file: str | Path, fault: str) -> InputError:
     return InputError(f"The result {file} is damaged: {fault}. Restore it, or tune again.")
 
 
-def _digest(record: Record, losses: "pl.DataFrame") -> str:
+def _digest(record: Record, losses: "Losses") -> str:
     """Of the table, and of all in the record that the certificate is about."""
     if record.format == 1:
         return format_1.digest(record, losses)
@@ -159,12 +160,14 @@ def _digest(record: Record, losses: "pl.DataFrame") -> str:
     return format_1.table_digest(json.dumps(frozen, sort_keys=True).encode(), losses, list(record.methods))
 
 
-def _matching(file: Path, record: Record) -> "pl.DataFrame | None":
+def _matching(file: Path, record: Record) -> "Losses | None":
     import polars as pl
+
+    from certune._record.losses import Losses
 
     try:
         with file.open("rb") as stream:
-            table = pl.read_parquet(stream)
+            table = Losses.of(pl.read_parquet(stream))
         return table if _digest(record, table) == record.losses.digest else None
     except (
         OSError,

@@ -5,27 +5,27 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import polars as pl
 from markupsafe import Markup
 
 from certune import _wording as wording
 from certune._atomic import atomic_path
 from certune._record import storage
+from certune._record.losses import Losses
 from certune._record.record import Record
 from certune._report import figures, outlook, panels, predictions, recipe, sentences
 from certune._report.terminal import plain
 
 
-def page(record: Record, losses: pl.DataFrame) -> str:
+def page(record: Record, losses: Losses) -> str:
     return _rendered("page.html", record, losses)
 
 
-def notebook_view(record: Record, losses: pl.DataFrame) -> str:
+def notebook_view(record: Record, losses: Losses) -> str:
     """A fragment in which the verdict shows and the rest unfolds. Its styles apply to nothing outside it."""
     return _rendered("notebook.html", record, losses)
 
 
-def write_report(record: Record, losses: pl.DataFrame, destination: Path) -> None:
+def write_report(record: Record, losses: Losses, destination: Path) -> None:
     """An earlier report stays whole if this fails."""
     with atomic_path(destination) as temporary:
         temporary.write_text(page(record, losses), encoding="utf-8")
@@ -37,7 +37,7 @@ def report_file(result: str | Path) -> Path:
     return record.with_name("report.html") if record.stem == "result" else record.with_suffix(".html")
 
 
-def _rendered(template: str, record: Record, losses: pl.DataFrame) -> str:
+def _rendered(template: str, record: Record, losses: Losses) -> str:
     return (
         _environment()
         .get_template(template)

@@ -3,8 +3,9 @@
 import polars as pl
 
 from certune import theory
-from certune._certify.statements import FEWEST_DRAWS
+from certune._certify.statements import FEWEST_DRAWS, draw_means
 from certune._data import hashing, literal
+from certune._record.losses import Losses
 from certune._record.record import Record
 from certune._wording import about
 
@@ -30,11 +31,9 @@ def margins(record: Record) -> list[tuple[int, float]]:
     return [(draws * multiple, factor * cautious(draws * multiple)) for multiple in _MULTIPLES]
 
 
-def gains_to_show(record: Record, losses: pl.DataFrame) -> list[str]:
+def gains_to_show(record: Record, losses: Losses) -> list[str]:
     """For each gain that is not certified, whether more draws are likely to show it."""
     certificate, found = record.certificate, []
-    held_out = losses.filter(pl.col("role") == "held_out")
-    draw = hashing.keys(literal.select(held_out, record.losses.unit or record.losses.instance))
     # A gain lies within ±H, so (H − gain) / 2H is a loss between 0 and 1, which the planner knows.
     width = 2 * (certificate.clip - certificate.floor)
     for name, label in record.description.baselines.items():
@@ -46,13 +45,15 @@ def gains_to_show(record: Record, losses: pl.DataFrame) -> list[str]:
                 f"The held-out draws show no gain over {label}, so more are unlikely to certify one."
             )
             continue
-        own = pl.DataFrame({"draw": draw, "gain": held_out[name] - held_out["tuned"]})
-        spread = own.group_by("draw", maintain_order=True).mean()["gain"].to_numpy().std(ddof=1)
+        gains = losses.gains(name).to_numpy()
+        if units := record.losses.unit:
+            draws = hashing.first_seen(literal.select(pl.concat(losses.held_out(units)), units))[0]
+            gains = draw_means(gains, draws, None)
         needed = theory.forecast(
             epsilon=gain.estimate / width,
             delta=gain.delta,
             mean=_share(0.5 - gain.estimate / width),
-            spread=_share(float(spread) / width),
+            spread=_share(float(gains.std(ddof=1)) / width),
         ).instances
         found.append(
             f"If the gain over {label} really is {about(gain.estimate, 3)}, certifying it would take about "

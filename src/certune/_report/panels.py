@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from msgspec.structs import asdict
 
+from certune._record.losses import Losses
 from certune._record.record import Record
 from certune._report import figures, sentences
 from certune._wording import about, at_least, at_most
@@ -80,10 +81,10 @@ def gains(record: Record) -> list[Row]:
     ]
 
 
-def spreads(record: Record, losses: pl.DataFrame) -> list[Row]:
-    held_out, rows = losses.filter(pl.col("role") == "held_out"), []
+def spreads(record: Record, losses: Losses) -> list[Row]:
+    rows = []
     for name, label in record.description.baselines.items():
-        if len(gain := (held_out[name] - held_out["tuned"]).drop_nulls().to_numpy()):
+        if len(gain := losses.gains(name).drop_nulls().to_numpy()):
             rows.append(
                 {
                     "label": label,
@@ -96,13 +97,17 @@ def spreads(record: Record, losses: pl.DataFrame) -> list[Row]:
     return rows
 
 
-def worst(record: Record, losses: pl.DataFrame) -> Row:
+def worst(record: Record, losses: Losses) -> Row:
     """The largest unclipped losses: of held-out instances if any were scored, or else of tuning ones."""
-    scored = losses.filter(pl.col("tuned_unclipped").is_not_null())
-    held_out = scored.filter(pl.col("role") == "held_out")
-    table = (held_out if len(held_out) else scored).sort(
-        "tuned_unclipped", descending=True, maintain_order=True
-    )
+    is_held_out = pl.col("role") == "held_out"
+
+    def largest(rows: pl.DataFrame) -> pl.DataFrame:
+        scored = rows.filter(pl.col("tuned_unclipped").is_not_null())
+        held_out = scored.filter(is_held_out)
+        some = held_out if len(held_out) else scored
+        return some.sort("tuned_unclipped", descending=True, maintain_order=True).head(_WORST)
+
+    table = largest(pl.concat(map(largest, losses.pieces())))
     methods = [name for name in record.methods if not table[f"{name}_unclipped"].null_count()]
     rows = [
         {
@@ -110,9 +115,13 @@ def worst(record: Record, losses: pl.DataFrame) -> Row:
             "rows": f"{row['train_rows']:,} + {row['validation_rows']:,}",
             "losses": [row[f"{name}_unclipped"] for name in methods],
         }
-        for row in table.head(_WORST).iter_rows(named=True)
+        for row in table.iter_rows(named=True)
     ]
-    return {"kind": "held-out" if len(held_out) else "tuning", "methods": methods, "rows": rows}
+    return {
+        "kind": "held-out" if len(table.filter(is_held_out)) else "tuning",
+        "methods": methods,
+        "rows": rows,
+    }
 
 
 def errors(record: Record) -> Row:

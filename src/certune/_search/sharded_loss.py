@@ -28,10 +28,12 @@ def _prepared(problem: Problem, data: InstanceSet, threads: int) -> MeanLoss:
     if not isinstance(data, ShardedSet):
         return MeanLoss.of(problem, data.gather(), threads)
     shards, members, order = data.by_shard()
-    shares = np.empty(len(data))
-    shares[order] = draw_shares(data.draws())
-    split = np.split(shares, np.cumsum([len(each) for each in members[:-1]], dtype=int))
-    split = [each[:1].copy() if data.units is None else each for each in split]  # without units all are equal
+    if data.units is None:
+        split = [np.array([1 / len(data)])] * len(shards)
+    else:
+        shares = np.empty(len(data))
+        shares[order] = draw_shares(data.draws())
+        split = np.split(shares, np.cumsum([each.sum() for each in members[:-1]], dtype=int))
     prepared = data.runner.keep(partial(_Resident.of, problem), shards, list(map(packed, members)), split)
     if data.runner.is_remote:
         return _RemoteLoss(problem, [], threads, order=order, residents=prepared, runner=data.runner)

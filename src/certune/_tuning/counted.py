@@ -46,7 +46,7 @@ class Counted:
     def statements(self, losses: Floats, clip: float, families: int, eta: float | None) -> Uniform:
         """`losses` are all the tuning instances', clipped."""
         tuning = self.tuning
-        draws = np.unique(tuning.instances.draws()[self.instances], return_inverse=True)[1]
+        draws = tuning.instances.take(self.instances).draws()
         is_mostly_pilot = 2 * tuning.pilot_size > len(tuning.instances)
         return uniform_statements(
             self.structure,

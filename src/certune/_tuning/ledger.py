@@ -1,15 +1,19 @@
 """The table of every instance that a result has seen: its role, its size and its losses."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from certune._arrays import Floats, Ints
 from certune._data import hashing, literal
 from certune._data.instance_set import InstanceSet
 from certune._data.matching import Ids, doubtful_pair, places_among
 from certune._errors import InputError, listed
+from certune._record.losses import Losses
 from certune._record.record import Dropped, LossTable, Record
 from certune._record.settings import DataSettings
 from certune._tuning.scores import Scores
@@ -29,7 +33,7 @@ def own_columns(baselines: Iterable[str]) -> list[str]:
 
 def id_columns(data: InstanceSet, baselines: Iterable[str]) -> LossTable:
     """The data's id and unit columns, renamed where the table has a column of that name."""
-    own = own_columns(baselines)
+    own, data = own_columns(baselines), data.take(slice(0))
     given = {"instance": data.ids.columns, "unit": [] if data.units is None else data.units.columns}
     taken = {*given["instance"], *given["unit"]}
 
@@ -43,23 +47,51 @@ def id_columns(data: InstanceSet, baselines: Iterable[str]) -> LossTable:
 
 
 def entries(
-    data: InstanceSet,
-    role: str | pl.Series,
-    scores: Mapping[str, Scores],
+    everything: InstanceSet,
+    roles: Mapping[str, Ints],
+    scores: Mapping[str, Sequence[tuple[int, Scores]]],
     methods: Sequence[str],
     columns: LossTable,
-) -> pl.DataFrame:
-    table: dict[str, Any] = dict(zip(columns.instance, data.ids, strict=True))
-    table |= {} if data.units is None else dict(zip(columns.unit, data.units, strict=True))
-    table["role"] = (
-        role if isinstance(role, pl.Series) else pl.repeat(role, len(data), dtype=pl.String, eager=True)
-    )
-    table["train_rows"], table["validation_rows"] = data.sizes()
-    table |= dict.fromkeys(_loss_columns(methods), pl.repeat(None, len(data), dtype=pl.Float64, eager=True))
-    for name, each in scores.items():
-        table[name], table[f"{name}_unclipped"] = each.clipped, each.unclipped
-    table["fingerprint"] = data.fingerprints()[0]
-    return pl.DataFrame(table)
+) -> Losses:
+    """In the source's order. `roles` gives positions, and the other instances are skipped.
+
+    Each of the `scores` says where it starts among the roles' instances, laid end to end.
+    The arrays are used as they are, since the whole table would take several times their memory.
+    """
+    ends = np.cumsum([len(each) for each in roles.values()])
+    place: NDArray[Any] = np.full(len(everything), ends[-1], dtype=np.uint32)
+    for end, position in zip(ends, roles.values(), strict=True):
+        place[position] = np.arange(end - len(position), end, dtype=np.uint32)
+    units, sizes = everything.units, everything.sizes()
+    named = [*everything.ids, *(() if units is None else units)]
+    table: dict[str, Any] = {
+        name: each.slice for name, each in zip([*columns.instance, *columns.unit], named, strict=True)
+    }
+    table["role"] = partial(_roles, [*roles, "skipped"], ends, place)
+    table["train_rows"], table["validation_rows"] = (partial(_counts, each) for each in sizes)
+    for name in methods:
+        own = scores.get(name, ())
+        table[name] = partial(_losses, [(first, each.clipped) for first, each in own], place)
+        table[f"{name}_unclipped"] = partial(_losses, [(first, each.unclipped) for first, each in own], place)
+    table["fingerprint"] = pl.Series(everything.fingerprints()[0]).slice
+    return Losses(len(everything), table)
+
+
+def _roles(names: list[str], ends: Ints, place: Ints, start: int, length: int) -> pl.Series:
+    return pl.Series(names).gather(np.searchsorted(ends, place[start : start + length], side="right"))
+
+
+def _counts(counts: Ints, start: int, length: int) -> pl.Series:
+    return pl.Series(counts[start : start + length].astype(np.int64))
+
+
+def _losses(parts: list[tuple[int, Floats]], place: Ints, start: int, length: int) -> pl.Series:
+    own = place[start : start + length]
+    found = np.full(len(own), np.nan)
+    for first, part in parts:
+        rows = np.flatnonzero((own >= first) & (own < first + len(part)))
+        found[rows] = part[own[rows] - first]
+    return pl.Series(found, nan_to_null=True)
 
 
 def require_fresh(

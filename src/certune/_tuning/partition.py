@@ -1,5 +1,6 @@
 """The split of the draws into pilot, tuning and held-out. Only the seed and the ids decide it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from certune._record.record import Counts
 from certune._record.settings import Settings
 
 HELD_OUT_SAMPLE = 1000
+_PIECE = 2**16
 
 
 def draw_hashes(keys: pl.Series, seed: int) -> Hashes:
@@ -27,17 +29,18 @@ def is_tuning(hashes: Hashes, holdout: float) -> Flags:
 
 @dataclass(frozen=True)
 class Partition:
-    """Each set is in the order of the hash, so any first part of it is a random sample."""
+    """Each side is in the order of the hash, so any first part of it is a random sample."""
 
+    everything: InstanceSet  # in the source's order, with those that are skipped
     tuning: InstanceSet
     held_out: InstanceSet
-    skipped: InstanceSet
     pilot_size: int  # the pilot is this many of the first tuning instances
-    fingerprint: str  # of all three sets
+    fingerprint: str
 
     @property
     def counts(self) -> Counts:
-        return Counts(len(self.tuning), len(self.held_out), len(self.skipped), self.pilot_size)
+        tuning, held_out = len(self.tuning), len(self.held_out)
+        return Counts(tuning, held_out, len(self.everything) - tuning - held_out, self.pilot_size)
 
     @property
     def some_held_out(self) -> InstanceSet:
@@ -52,16 +55,23 @@ class Partition:
                 "The data has one instance only, and tuning is across many. Give more, or check the instance columns."
             )
         data = everything.require_usable()
-        hashes = draw_hashes(data.draw_keys(), seed)
-        within = (draw_hashes(hashing.keys(data.ids), seed),) if data.units is not None else ()
-        order = np.lexsort((*within, hashes))
-        hashes = hashes[order]
-        tunes = is_tuning(hashes, holdout)
-        rank = np.cumsum(np.append(True, hashes[1:] != hashes[:-1]))
-        return cls(
-            data.take(order[tunes]),
-            data.take(order[~tunes]),
-            everything.take(~everything.usable()),
-            int(np.count_nonzero(tunes & (rank <= settings.pilot))) * has_pilot,
-            everything.fingerprint(),
-        )
+        hashes = _in_pieces(data, seed, InstanceSet.draw_keys)
+        if data.units is None:
+            order = np.argsort(hashes, kind="stable")
+        else:
+            order = np.lexsort((_in_pieces(data, seed, lambda some: hashing.keys(some.ids)), hashes))
+        hashes.sort()
+        tuning = np.count_nonzero(is_tuning(hashes, holdout))
+        is_last = np.append(hashes[1:tuning] != hashes[: tuning - 1], True)  # of its draw
+        pilot = int(np.flatnonzero(is_last)[: settings.pilot][-1] + 1) * has_pilot
+        del hashes
+        tunes, held_out = data.take(order[:tuning]), data.take(order[tuning:])
+        return cls(everything, tunes, held_out, pilot, everything.fingerprint())
+
+
+def _in_pieces(data: InstanceSet, seed: int, keys: Callable[[InstanceSet], pl.Series]) -> Hashes:
+    """The keys of all at once would take more memory than all else that is known of them."""
+    hashes = np.empty(len(data), dtype=np.uint64)
+    for start in range(0, len(data), _PIECE):
+        hashes[start : start + _PIECE] = draw_hashes(keys(data.take(slice(start, start + _PIECE))), seed)
+    return hashes

@@ -14,6 +14,7 @@ from certune._data.instances import with_baselines
 from certune._errors import InputError
 from certune._record import storage
 from certune._record.certificate import Certificate, Regret
+from certune._record.losses import Losses
 from certune._record.record import Recertified
 from certune._search.learner import Solution
 from certune._search.runners import runner_for
@@ -40,7 +41,7 @@ def recertified(
         everything = reader.read(runner_for(client, threads))
     data, now = everything.require_usable(), reader.settings
     require_same_split(before, now, old.population, data.split.rule)
-    copies = ledger.require_fresh(stored.losses, record, data, now)
+    copies = ledger.require_fresh(table := stored.losses.whole(), record, data, now)
     if solution.pending:
         raise InputError("This result was stopped before its baselines were fitted. Finish the run first.")
     assessment = Assessment(solution, record.description.baselines, old.clip, data, given)
@@ -48,10 +49,7 @@ def recertified(
         assessment.run(threads, lambda same: same)
         unlike = solution.warnings(data.spaced(HELD_OUT_SAMPLE), "held-out")
         rows = row_checks.afresh(record, solution, reader, data, delta, threads)
-    skipped, statements = (
-        everything.take(~everything.usable()),
-        assessment.statements(delta, now.independent, record.tuning),
-    )
+    statements = assessment.statements(delta, now.independent, record.tuning)
     draws = statements.risk.draws
     change = [] if statements.risk.status == "not_made" else _refutation(old, assessment, delta)
     # Fresh draws share causes too.
@@ -67,7 +65,7 @@ def recertified(
             coverage=rows.coverage,
             look=len(record.recertified) + 2,
         ),
-        instances=replace(record.instances, held_out=len(data), skipped=len(skipped)),
+        instances=replace(record.instances, held_out=len(data), skipped=len(everything) - len(data)),
         held_out=assessment.losses(),
         warnings=[*change, *clusters, *copies, *data.warnings, *assessment.warnings(), *unlike],
         overview=rows.overview,
@@ -75,14 +73,17 @@ def recertified(
         dropped=ledger.dropped(everything),
         recertified=[*record.recertified, Recertified(now, everything.fingerprint())],
     )
-    earlier = stored.losses.filter(pl.col("role") != "skipped")
-    tables = [
-        earlier.with_columns(pl.col("role").replace("held_out", "spent")),
-        ledger.entries(data, "held_out", assessment.scores, list(record.methods), record.losses),
-        ledger.entries(skipped, "skipped", {}, list(record.methods), record.losses),
-    ]
+    scores, is_used = (
+        {name: [(0, each)] for name, each in assessment.scores.items()},
+        pl.col("role") != "skipped",
+    )
+    added = ledger.entries(
+        everything, {"held_out": data.position}, scores, list(record.methods), record.losses
+    ).whole()
+    earlier = table.filter(is_used).with_columns(pl.col("role").replace("held_out", "spent"))
+    tables = [earlier, added.filter(is_used), added.filter(~is_used)]
     unknown = {key: value for key, value in stored.fields.items() if key not in record.__struct_fields__}
-    return storage.sealed(record, pl.concat(tables, how="diagonal"), unknown)
+    return storage.sealed(record, Losses.of(pl.concat(tables, how="diagonal")), unknown)
 
 
 def _refutation(old: Certificate, assessment: Assessment, delta: float) -> list[str]:

@@ -66,7 +66,7 @@ class Result:
     @property
     def losses(self) -> pl.DataFrame:
         """A row for each instance: its id, its role, its size, and its loss under each method."""
-        return self._stored.losses.clone()
+        return self._stored.losses.whole()
 
     def to_dict(self) -> dict[str, Any]:
         return copy.deepcopy(self._stored.fields)

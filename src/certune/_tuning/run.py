@@ -6,17 +6,16 @@ from importlib import metadata
 from typing import TYPE_CHECKING
 
 import numpy as np
-import polars as pl
 from msgspec.structs import asdict, replace
 
-from certune._certify.clusters import cluster_warnings
+from certune._certify.clusters import MOST_DRAWS, cluster_warnings
 from certune._certify.statements import draw_means, not_made
 from certune._certify.uniform import no_uniform_statements
-from certune._data.instance_set import InstanceSet
 from certune._data.reading import Reader
 from certune._errors import InputError
 from certune._record import record, storage
 from certune._record.certificate import Certificate, Regret, Uniform
+from certune._record.losses import Losses
 from certune._record.settings import SavedSettings
 from certune._search.learner import Solution, Tuned, Tuning
 from certune._tuning import ledger, row_checks
@@ -140,10 +139,12 @@ class Run:
         return Result(storage.sealed(made, self._table(columns)), solution)
 
     def _clusters(self) -> list[str]:
-        tuning = self._tuning.instances
+        tuning = row_checks.first_draws(self._tuning.instances, MOST_DRAWS)
         draws, keys = tuning.draws(), tuning.ids if tuning.units is None else tuning.units
         first = np.unique(draws, return_index=True)[1]
-        return cluster_warnings(keys[first], draw_means(self._scores.clipped, draws, self._clip))
+        return cluster_warnings(
+            keys[first], draw_means(self._scores.clipped[: len(draws)], draws, self._clip)
+        )
 
     def _certificate(self) -> Certificate:
         delta, held_out = self._tuning.settings.delta, self._partition.held_out
@@ -167,20 +168,17 @@ class Run:
         reason = f"{uniform.excess.reason} Its bound on the tuning loss is weak: {search.weakness}."
         return replace(uniform, excess=replace(uniform.excess, reason=reason))
 
-    def _table(self, columns: record.LossTable) -> pl.DataFrame:
+    def _table(self, columns: record.LossTable) -> Losses:
         partition, methods = self._partition, ["tuned", *self._assessment.baselines]
-        roles = pl.Series(["tuning", "pilot"]).gather(
-            1 * (np.arange(len(partition.tuning)) < partition.pilot_size)
-        )
-        sets: list[tuple[InstanceSet, str | pl.Series, dict[str, Scores]]] = [
-            (partition.tuning, roles, {"tuned": self._scores}),
-            (partition.held_out, "held_out", self._assessment.scores),
-            (partition.skipped, "skipped", {}),
-        ]
-        order = pl.Series(np.argsort(np.concatenate([data.position for data, _, _ in sets])), dtype=pl.UInt32)
-        table = pl.concat([ledger.entries(*each, methods, columns) for each in sets], rechunk=False).to_dict()
-        # One column at a time, which spares a second copy of them all.
-        return pl.DataFrame({name: table.pop(name).alias("").gather(order) for name in list(table)})
+        tuning, pilot = partition.tuning, partition.pilot_size
+        roles = {
+            "held_out": partition.held_out.position,
+            "pilot": tuning.position[:pilot],
+            "tuning": tuning.position[pilot:],
+        }
+        scores = {name: [(0, each)] for name, each in self._assessment.scores.items()}
+        scores.setdefault("tuned", []).append((len(partition.held_out), self._scores))
+        return ledger.entries(partition.everything, roles, scores, methods, columns)
 
 
 @cache

@@ -123,7 +123,6 @@ def tune(
         with interruptible():
             for_rows = row_checks.samples(reader, partition.tuning, partition.held_out)
             everything.prefetch(*learners[0].samples(tuning), *for_rows, partition.some_held_out)
-            del everything  # the partition has its own copy of each instance's id and size
             found = [each.tune(tuning) for each in learners]
     except KeyboardInterrupt:
         raise Interrupted(tuning.best_so_far(), None) from None

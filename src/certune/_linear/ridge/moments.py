@@ -61,9 +61,13 @@ class Moments:
         )
         share = intercept * train.weight / train.total(np.ones(len(train.weight)))[train.problem]
         width = self.width
-        *work, errors = lanes.empties((triangle(width),), (width,), (width, 4), (len(train), len(penalties)))
+        factor, fitted, whitened, errors = lanes.empties(
+            (triangle(width),), (width,), (width, 4), (len(train), len(penalties))
+        )
         table = scaled_table(train, self.centres, averaged=False)
-        kernels.leave_one_out(table, share, train.starts, self.train, penalties, *work, errors)
+        kernels.leave_one_out(
+            table, share, train.starts, self.train, penalties, factor, fitted, whitened, errors
+        )
         return errors.reshape(len(train), -1)[:, : len(alphas)]
 
     def _solve(self, alpha: Floats, validation: Floats) -> tuple[Floats, Floats]:
