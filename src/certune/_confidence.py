@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 _LARGE_FRACTIONS = (0.5, 0.7, 0.9, 0.99)
 _FAVOURED_WEIGHT = 0.95
+_AT_A_TIME = 2**12  # draws, whose stakes stay in the cache
 _STEP = 2.0**-34  # a bound is a multiple of this share of the sample mean
 # Covers the rounding of a sum of logarithms, per draw, so that rounding never rejects a mean.
 _LOG_ALLOWANCE = 1e-13
@@ -45,8 +46,9 @@ def refutes(values: NDArray[np.float64], mean: float, delta: float, expected: fl
 def _surplus(mean: float, values: NDArray[np.float64], delta: float, expected: float | None) -> float:
     """The log of the wealth, less the log of what refutes."""
     fractions, weights = bets(len(values), delta, expected)
-    returns = values / mean - 1
-    wealth = np.array([np.log1p(fraction * returns).sum() for fraction in fractions])
+    wealth = np.zeros(len(fractions))
+    for start in range(0, len(values), _AT_A_TIME):
+        wealth += np.log1p(np.outer(fractions, values[start : start + _AT_A_TIME] / mean - 1)).sum(axis=1)
     needed = -math.log(delta) + _LOG_ALLOWANCE * len(values)
     return float(np.logaddexp.reduce(wealth + np.log(weights)) - needed)
 

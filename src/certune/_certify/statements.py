@@ -1,6 +1,7 @@
 """The risk, the gains, the win rates and the tail, from the losses of held-out draws."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
@@ -88,15 +89,17 @@ def win_rate(tuned: Floats, baseline: Floats, delta: float) -> Statement:
 
 
 def tail(losses: Floats, delta: float, share: float = 0.9) -> Tail:
-    from scipy.special import bdtrc
+    from scipy.special import betainc
 
     draws = len(losses)
     # The k-th smallest fails only if more than k − 1 draws fall below the quantile.
-    safe = np.flatnonzero(bdtrc(np.arange(draws), draws, share) <= delta * (1 - 1e-9))
-    if not len(safe):
+    safe = bisect_left(
+        range(draws), True, key=lambda k: betainc(k + 1, draws - k, share) <= delta * (1 - 1e-9)
+    )
+    if safe == draws:
         needed = math.ceil(math.log(delta) / math.log(share))
         return Tail(None, "not_made", f"It takes at least {needed} held-out draws.", delta, draws, share)
-    bound = float(np.partition(losses, safe[0])[safe[0]])
+    bound = float(np.partition(losses, safe)[safe])
     reason = f"At least {share:.0%} of draws have an unclipped loss of at most {at_most(bound)}."
     return Tail(bound, "certified", reason, delta, draws, share)
 

@@ -120,11 +120,11 @@ class _Pool:
         return replace(pool, columns=pool._strongest_columns()) if screens else pool
 
     def fit(self, alpha: Floats) -> Floats:
-        parts = []
+        merged = _Merged(int(self.data.counts.sum()), len(self.columns))
         for chunk, weights in self._chunks():
             rows = self._rows(chunk, chunk.whole())
-            parts.append(self._levelled(rows, rows, weights[:: chunk.split.folds]))
-        rows, coefficients = _merged(parts), np.zeros(self.problem.preprocessing.width + 1)
+            merged.add(self._levelled(rows, rows, weights[:: chunk.split.folds]))
+        rows, coefficients = merged.rows(), np.zeros(self.problem.preprocessing.width + 1)
         batch = Batch(rows, no_rows(rows), self._layout)
         coefficients[[*self.columns, -1]] = self.problem.fit(self.data.take(slice(1)), batch, alpha)[0]
         return coefficients
@@ -132,14 +132,15 @@ class _Pool:
     def first_folds(self) -> Batch:
         """One problem whose validation loss is the one mean over the instances' first folds."""
         shares, folds = draw_shares(self.data.draws()), self.data.split.folds
-        trains, validations, done = [], [], 0
+        trains, validations = (_Merged(int(self.data.counts.sum()), len(self.columns)) for _ in range(2))
+        done = 0
         for chunk, weights in self._chunks():
             train, held = (self._rows(chunk, each) for each in chunk.problems())
             own = np.repeat(shares[done : done + len(chunk)], folds) / held.total(np.ones(len(held.weight)))
-            trains.append(subset(self._levelled(train, train, weights), train.problem % folds == 0))
-            validations.append(subset(self._levelled(held, train, weights * own), held.problem % folds == 0))
+            trains.add(subset(self._levelled(train, train, weights), train.problem % folds == 0))
+            validations.add(subset(self._levelled(held, train, weights * own), held.problem % folds == 0))
             done += len(chunk)
-        return Batch(_merged(trains), _merged(validations), self._layout)
+        return Batch(trains.rows(), validations.rows(), self._layout)
 
     @property
     def _layout(self) -> Layout:
@@ -186,15 +187,28 @@ class _Pool:
         return replace(rows, features=features, target=rows.target - by_row(rows, centres[:, -1]))
 
 
-def _merged(parts: Sequence[Rows]) -> Rows:
-    weight = np.concatenate([part.weight for part in parts])
-    return Rows(
-        np.concatenate([part.features for part in parts]),
-        np.concatenate([part.target for part in parts]),
-        weight,
-        np.concatenate([part.cost_group for part in parts]),
-        np.array([0, len(weight)]),
-    )
+class _Merged:
+    """Rows as one problem. They are copied in as they come, so that they are not held twice."""
+
+    def __init__(self, most: int, width: int) -> None:
+        self._arrays: list[Any] = [
+            np.empty((most, width)),
+            np.empty(most),
+            np.empty(most),
+            np.empty(most, np.int64),
+        ]
+        self._end = 0
+
+    def add(self, rows: Rows) -> None:
+        start, self._end = self._end, self._end + len(rows.target)
+        for array, own in zip(
+            self._arrays, (rows.features, rows.target, rows.weight, rows.cost_group), strict=True
+        ):
+            array[start : self._end] = own
+
+    def rows(self) -> Rows:
+        features, target, weight, cost_group = (array[: self._end] for array in self._arrays)
+        return Rows(features, target, weight, cost_group, np.array([0, self._end]))
 
 
 def _best_offset(problem: LinearProblem, data: Dataset, coefficients: Floats) -> tuple[float, float]:
