@@ -20,7 +20,7 @@ from certune._data.table_source import TableSource
 from certune._errors import InputError, listed
 from certune._io import Stretches, Table, look_alike
 
-CELLS_IN_A_SHARD = 4_000_000
+CELLS_IN_A_SHARD = 6_000_000  # in smaller ones, more of the pages that are decoded belong to their neighbours
 _NO_ID = "\x1f"  # no key is this, since keys escape it
 
 
@@ -55,7 +55,7 @@ class TableShard:
 
 
 def _read(source: TableSource, request: Request) -> Dataset:
-    data = source.read(request)
+    data = source.on(source.table.holding([*request.features, *source.in_roles])).read(request)
     units = None if data.units is None else hashing.afresh(data.units)
     return replace(data, ids=hashing.afresh(data.ids), units=units, fewest_in_a_chunk=2048)
 
@@ -184,13 +184,11 @@ def _dealt(places: list[pl.DataFrame], rows: int) -> tuple[list[list[_Span]], in
         shard, held = int(owner.max(initial=shard)), held + int(sizes.sum())
         owners[at[is_new]] = owner[own[is_new]]
         owner[own] = owners[at]
-        parts = found.with_columns(shard=owner).group_by("shard")
-        ends = pl.col("first").min(), pl.col("last").max(), pl.col("rows").sum(), pl.col("hash")
-        found = parts.agg(*ends)
-        for (place, first, last, own_rows), hashes in zip(
-            found.drop("hash").iter_rows(), found["hash"], strict=True
-        ):
-            spans[place].append(_Span(run, range(first, last + 1), own_rows, hashes.to_numpy()))
+        order = np.argsort(owner, kind="stable")
+        first, last, counts, hashes = (found[name].to_numpy() for name in ("first", "last", "rows", "hash"))
+        for some in np.split(order, np.flatnonzero(np.diff(owner[order])) + 1):
+            extent = range(first[some].min(), last[some].max() + 1)
+            spans[owner[some[0]]].append(_Span(run, extent, int(counts[some].sum()), hashes[some]))
     return [spans[place] for place in sorted(spans)], instances
 
 

@@ -99,17 +99,15 @@ class TableSource:
         others = [name for name in self.table.columns if name != self._target and name not in kept]
         return Schema(features, others, self._target, wanted, self._screen)
 
+    @property
+    def in_roles(self) -> list[str]:
+        """The columns that are read besides the features."""
+        single = self._target, self._weight, self._cost, self._given, self._order
+        return [*self._instance, *self._unit, *(name for name in single if name is not None), *self.baselines]
+
     @cached_property
     def _columns(self) -> Schema:
-        roles = {
-            *self._instance,
-            *self._unit,
-            self._weight,
-            self._cost,
-            self._given,
-            self._order,
-            *self.baselines,
-        }
+        roles = set(self.in_roles)
         others = [name for name in self.table.columns if name != self._target]
         features = [name for name in others if name not in roles]
         return Schema(features, [name for name in others if name in roles], self._target)

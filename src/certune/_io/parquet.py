@@ -70,9 +70,14 @@ class ParquetPart(Part):
             else None
         )
 
+    def holding(self, names: Sequence[str]) -> "ParquetPart":
+        part = copy.copy(self)
+        part._cells = self.read([name for name in names if name in self._stored_names])
+        return part
+
     def read(self, names: Sequence[str]) -> dict[str, Cells]:
-        if not names:
-            return {}
+        if all(name in self._cells for name in names):
+            return super().read(names)
         stored = [self._stored_names[name] for name in names]
         row_bytes = sum(8 if self._schema[name].is_numeric() else TEXT_CELL_BYTES for name in stored)
         check_memory(self.height * row_bytes, f"{len(stored):,} columns of {self.height:,} rows", USE_LESS)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -140,6 +140,15 @@ class Table:
         [part] = self._parts
         assert isinstance(part, ParquetPart)
         return self._of([part.rows(chosen)], self._spellings)
+
+    def holding(self, names: Sequence[str]) -> "Table":
+        """A lazy table with these columns in memory, since one read of many is quicker than several of few."""
+        table, names = copy.copy(self), list(dict.fromkeys(map(self.resolve, names)))
+        table._parts = [
+            cast(ParquetPart, part).holding([spellings[name] for name in names if name in spellings])
+            for part, spellings in zip(self._parts, self._spellings, strict=True)
+        ]
+        return table
 
     @staticmethod
     def end_to_end(runs: Sequence["Table"]) -> "Table":
