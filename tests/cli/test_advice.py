@@ -22,7 +22,7 @@ READING = *LEARNING, "predict", "certify", "monitor"
 # The commands that can print a file's messages, or a function's. The first match counts.
 PRINTED_BY = {
     r"_io/writing": ["predict"],
-    r"_io/features|_io/table.py:load|_tuning/automatic|_linear/hierarchical/learner": LEARNING,
+    r"_io/features|_io/table.py:_flat_columns|_tuning/automatic|_linear/hierarchical/learner": LEARNING,
     r"_data/(classes|alike.py:require_two_classes|table_source.py:require_most_rows)": LEARNING,
     r"_linear/fits": [],  # the commands give the order themselves
     r"_io/|_data/|_linear/|_tuning/(later|ledger)": READING,
