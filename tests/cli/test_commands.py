@@ -131,6 +131,13 @@ def test_a_fault_in_the_input_is_one_line_and_status_2(run, table, flags, messag
     assert message in outcome.err
 
 
+def test_fit_loads_lightgbm_without_its_wrappers_libraries(table):
+    script = "import sys, atexit, certune._cli as c; atexit.register(lambda: print(*sys.modules)); c.main()"
+    command = [sys.executable, "-c", script, "fit", table, *ROLES, "--quiet"]
+    loaded = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+    assert {"lightgbm", "sklearn", "pandas", "dask"} & loaded == {"lightgbm"}
+
+
 def test_help_loads_nothing_heavy():
     script = "import sys; from certune._cli import _application; _application(); print(*sys.modules)"
     loaded = subprocess.run(

@@ -49,6 +49,9 @@ def main(arguments: list[str] | None = None) -> None:
         # Imports make many objects and no garbage, and collecting them took a fifth of a small run.
         gc.set_threshold(20_000, 100)
         atexit.register(gc.freeze)
+        if "configure" not in sys.argv[1:2]:  # whose programs would inherit it
+            # certune uses none of BLAS's threads, and each would spin for a while as it starts.
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # Windows gives a pipe a code page, which has no α
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")

@@ -1,5 +1,7 @@
 """`certune fit`."""
 
+import importlib
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -22,6 +24,17 @@ _ROLES, _MODEL = (
 
 def register(app: typer.Typer) -> None:
     app.command(epilog=_EXAMPLE)(with_flags(fit, config=True))
+
+
+def _import_lightgbm_alone() -> None:
+    """It would also load these for wrappers that the command never uses, which takes half of a small run."""
+    hidden = {"sklearn", "pandas", "dask"} - sys.modules.keys()
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]  # None makes an import fail
+    try:
+        importlib.import_module("lightgbm")
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 def fit(
@@ -52,6 +65,8 @@ def fit(
         if checkpoint and force:
             checkpoint.unlink(missing_ok=True)
         model = Hierarchical(**arguments)
+        if model.shared != "linear":
+            _import_lightgbm_alone()
         result = tune(model, instances, **tuning, threads=threads, client=client, checkpoint=checkpoint)
         _progress.stage("Fitting every instance")
         fitted = None if out is None else result.fit(instances, threads=threads)
