@@ -1,5 +1,7 @@
 """Win rates, tails, bets that are chosen beforehand, and a user's own baselines."""
 
+import math
+
 import numpy as np
 import polars as pl
 import pytest
@@ -43,6 +45,13 @@ def test_the_win_rate_is_clopper_and_pearsons_and_ties_are_no_wins():
 def test_a_tail_needs_enough_draws():
     assert ct.certify(np.arange(28), clip=9).tail.reason == "It takes at least 29 held-out draws."
     assert ct.certify(np.arange(29), clip=9).tail.bound == 28
+
+
+@pytest.mark.parametrize("draws", [30, 100, 1001])
+def test_the_tail_is_the_first_order_statistic_that_the_exact_binomial_allows(draws):
+    place = int(ct.certify(np.arange(draws), clip=9).tail.bound)
+    chances = [math.comb(draws, below) * 9**below for below in range(draws + 1)]  # in 10**draws
+    assert 20 * sum(chances[place + 1 :]) <= 10**draws < 20 * sum(chances[place:])
 
 
 def test_negative_losses_are_positive_ones_moved():

@@ -5,7 +5,7 @@ import pickle
 import polars as pl
 import pytest
 
-from certune._io import ReadOptions
+from certune._io import ReadOptions, open_table
 
 
 def test_ids_stay_as_written(column):
@@ -16,6 +16,27 @@ def test_ids_stay_as_written(column):
 def test_ids_that_a_spreadsheet_rounded(column, refused):
     refused(lambda: column("ids", ["1", "1.23457E+15"]), "line 3", "merge instances", "--categorical x")
     assert column("ids", ["1.23457E+15"], categorical="x") == ["1.23457E+15"]
+
+
+def test_ids_are_read_once_for_each_stretch_of_rows(file, tmp_path, refused):
+    for name, ids in {"a": "7,7,7.0, 7,,,8,8", "b": "8,8,7"}.items():
+        file("id,x\n" + "".join(f"{each},1\n" for each in ids.split(",")), f"parts/{name}.csv")
+    table = open_table(tmp_path / "parts", ReadOptions())
+    found = table.stretches(["id"])
+    assert len(found.ids) < table.height
+    assert found.ids[found.of_rows()].equals(table.load(ids=["id"]))
+    file("id,x\n9,1\n9,1\n1.23457E+15,1\n1.23457E+15,1\n", "parts/c.csv")
+    refused(lambda: open_table(tmp_path / "parts", ReadOptions()).stretches(["id"]), "line 4", "c.csv")
+
+
+@pytest.mark.parametrize("kind", [pl.Int64, pl.String])
+@pytest.mark.parametrize("empty", range(3))
+def test_a_file_without_rows_has_no_stretch(empty, kind, tmp_path):
+    for place in range(3):
+        ids = pl.Series([] if place == empty else [1, 1, 2]).cast(kind)
+        pl.DataFrame({"id": ids}).write_parquet(tmp_path / f"{place}.parquet")
+    found = open_table(tmp_path, ReadOptions()).stretches(["id"])
+    assert (found.ids["id"].to_list(), found.lengths.tolist()) == (["1", "2"] * 2, [2, 1] * 2)
 
 
 def test_labels(column):

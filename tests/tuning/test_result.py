@@ -145,6 +145,15 @@ def test_attributes_mirror_the_json_and_cannot_change_it(result):
     assert pickle.loads(pickle.dumps(result)).to_dict() == result.to_dict()
 
 
+def test_the_table_of_losses_is_the_same_in_pieces(result, tmp_path, monkeypatch):
+    whole = result._repr_html_()
+    monkeypatch.setattr("certune._record.losses.PIECE", 7)
+    result.save(tmp_path)
+    assert result._repr_html_() == whole
+    for again in (ct.load(tmp_path), pickle.loads(pickle.dumps(result))):  # loading checks the digest
+        assert again.losses.equals(result.losses)
+
+
 def test_id_columns_may_have_the_names_of_the_tables_own(tmp_path):
     data = ct.Instances.from_frame(stores(20).rename({"store": "role"}), instance="role", target="sales")
     ct.tune(ct.Ridge(GROUPS), data).save(tmp_path / "named.json")

@@ -5,6 +5,7 @@ from samples import GROUPS, classifier, described, every_model, labelled, plain,
 from sklearn.linear_model import Lasso, RidgeCV
 
 import certune as ct
+from certune._linear.ridge.regulariser import Quadratic
 
 LEARNED = ("alpha", "bounds", "edges", "baselines", "preprocessing", "structure", "tuning", "compared")
 
@@ -144,6 +145,18 @@ def test_ridges_own_baselines_match_scikit_learn():
         assert row["pooled_unclipped"] == pytest.approx(
             np.mean((a_val @ pooled + np.mean(b - a @ pooled) - b_val) ** 2)
         )
+
+
+def test_one_solve_gives_each_instance_the_ridge_that_it_chose_where_columns_repeat(monkeypatch):
+    exact = pl.when(pl.col("store") < "s4").then(pl.col("price") + pl.col("discount")).otherwise("sales")
+    frame = stores(60).select(
+        "store", "price", "discount", again="price", sales=exact
+    )  # these want no penalty
+    model, bounds = ct.Ridge({"a": ["price", "again"], "b": "discount"}), (1e-14, 1e2)
+    together = ct.tune(model, described(frame), bounds=bounds).losses["per_instance"]
+    monkeypatch.delattr(Quadratic, "fit_each")  # which leaves a solve for each value
+    apart = ct.tune(model, described(frame), bounds=bounds).losses["per_instance"]
+    np.testing.assert_allclose(together, apart, rtol=1e-9, atol=1e-20)
 
 
 def test_the_lassos_own_baseline_is_three_folds_over_ten_values():
