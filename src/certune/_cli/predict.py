@@ -72,6 +72,7 @@ def predict(
     from certune._data.instances import Instances, read_options
     from certune._io import check_destination, open_table, write_table
     from certune._threads import thread_count
+    from certune._tuning.fitted import Fitted
     from certune._tuning.loading import load_fitted, load_result
 
     if not on and (out is not None or coefficients is None):
@@ -83,6 +84,7 @@ def predict(
         check_destination(destination, overwrite=force)
     with showing_progress(quiet):
         rows = open_table(on, read_options(reading)) if on else None
+        fitted: Fitted | None
         if train:
             options = {**saved._table_options(split=training_only), **gaps, **reading}
             fitted = saved.fit(
@@ -92,17 +94,18 @@ def predict(
             raise InputError(
                 "--training-only, --missing and --max-dropped are about the rows of --train. Give that too."
             )
-        elif (found := load_fitted(result, saved)) is None:
+        else:
+            fitted = load_fitted(result, saved)
+        if fitted is None:
             raise InputError(
                 f"{result} holds no fitted models. Give the rows to fit with --train, or use certune fit."
             )
-        else:
-            fitted = found
         if rows is not None:
             carry = not train if carry is None else carry
             predictions = fitted._prediction_tables(rows, interval, carry, thread_count(threads), note)
             first = next(predictions)  # so that most faults in the rows are met before anything is written
     if coefficients is not None:
         write_table(fitted.coefficients(errors), coefficients, overwrite=force)
+    del saved, fitted  # so that their memory is free while the file is put together
     if rows is not None:
         write_table(chain([first], predictions), out, overwrite=force)

@@ -23,6 +23,12 @@ class Ids:
         return hashing.keys(self.frame)
 
     @cached_property
+    def index(self) -> pl.DataFrame:
+        """The keys in order, with their rows, since a few at a time are looked up among many."""
+        rows = self.keys.to_frame("key").with_row_index("row").drop_nulls()
+        return rows.sort("key", maintain_order=True).rechunk()
+
+    @cached_property
     def meant(self) -> "Ids":
         """With one text for all that surely mean the same."""
         zones = self.zones or [None] * self.frame.width
@@ -68,7 +74,8 @@ def doubtful_pair(known: Ids, new: Ids, places: Ints) -> tuple[str, str] | None:
 
 
 def _places(known: Ids, new: Ids) -> Ints:
-    rows = known.keys.is_in(new.keys.implode()).arg_true()  # the known ones may be far more
-    rows = rows.filter(known.keys.gather(rows).is_first_distinct())
-    found = new.keys.replace_strict(known.keys.gather(rows), rows, default=-1, return_dtype=pl.Int64)
-    return found.fill_null(-1).to_numpy()
+    if known.index.is_empty():
+        return np.full(len(new.keys), -1)
+    at = known.index["key"].search_sorted(new.keys.fill_null(""), side="left")
+    near = known.index[at.clip(upper_bound=len(known.index) - 1)]
+    return np.where(near["key"].eq_missing(new.keys), near["row"].cast(pl.Int64), -1)

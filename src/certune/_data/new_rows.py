@@ -18,7 +18,7 @@ from certune._io import ReadOptions, Stretches, Table
 from certune._record.settings import DataSettings
 from certune._wording import counted
 
-CELLS_IN_A_RUN = 4_000_000
+CELLS_IN_A_RUN = 3_000_000
 
 
 @dataclass(frozen=True)
