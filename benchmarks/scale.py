@@ -118,7 +118,7 @@ def on_a_cluster(folder):
         len(move["losses"]) for move in result.tuning.moves if move["instances"] == result.instances.tuning
     )
     print(
-        f"{len(result.losses):,} instances, {tasks['of']} shards, {passes} evaluations in {tasks['on_each']} tasks; "
+        f"{result.instances.tuning + result.instances.held_out:,} instances, {tasks['of']} shards, {passes} evaluations in {tasks['on_each']} tasks; "
         f"workers {seconds:.0f} s and {memory * 1024 / 1e9:.2f} GB; driver and scheduler {time.process_time():.0f} s "
         f"and {own * 1024 / 1e9:.2f} GB; {time.perf_counter() - start:.0f} s in all"
     )
@@ -180,7 +180,8 @@ def csv():
 
 
 def cluster():
-    for sizes in (("million", 10**6), ("thin-1m", 10**6, 4, 2), ("thin-10m", 10**7, 4, 2)):
+    """It needs 35 GB of disk and 12 GB of memory. The thin instances show how the driver's costs grow."""
+    for sizes in (("10m", 10**7), ("thin-10m", 10**7, 4, 2), ("thin-30m", 3 * 10**7, 4, 2)):
         print(f"{sizes[0]}: {step(on_a_cluster, made(*sizes))}", flush=True)
 
 
