@@ -1,6 +1,6 @@
 """Whole runs of ridge on many instances of 30 rows, with 10 columns in 5 groups: python benchmarks/scale.py [CASE ...].
 
-The cases are ratio, million, predict, csv and cluster, and hierarchical, which runs `certune fit` instead.
+The cases are ratio, optuna, million, predict, csv and cluster, and hierarchical, which runs `certune fit` instead.
 Files go to the folder DATA, or to a temporary one.
 """
 
@@ -10,10 +10,11 @@ import shutil
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from measuring import in_a_process
+from measuring import in_a_process, timed
 
 IN_A_FILE = 25_000
 GROUPS = {name: f"{name}*" for name in "abcde"}
@@ -66,14 +67,39 @@ def against_reading(file):
 
     few = pl.read_parquet(file, n_rows=30 * 1000)
     tune(ct.Instances.from_frame(few, instance="id", target="y"))
-    reading = min(spent(lambda: pl.read_parquet(file)) for _ in range(3))
-    tuning = min(
-        spent(lambda: tune(ct.Instances.from_files(file, instance="id", target="y"))) for _ in range(3)
-    )
+    reading = tuning = np.inf
+    for _ in range(5):  # in turns, since the machine's speed drifts; reads in a row reuse their memory
+        reading = min(reading, *(spent(lambda: pl.read_parquet(file)) for _ in range(3)))
+        tuning = min(tuning, spent(lambda: tune(ct.Instances.from_files(file, instance="id", target="y"))))
     print(f"tune {tuning:.2f} s, read_parquet {reading:.2f} s: {tuning / reading:.1f} times")
     each, values = few.to_numpy().reshape(-1, 30, 12), np.geomspace(1e-3, 1e3, 30)
     loop = spent(lambda: [RidgeCV(values).fit(own[:, 1:-1], own[:, -1]) for own in each])
     print(f"RidgeCV on each instance: {100 * loop:.0f} s, from the first 1,000")
+
+
+def against_optuna(file):
+    """Ridge's penalties by hand, from the file on. Both answers are judged on instances that Optuna has not seen."""
+    import peers
+    import polars as pl
+
+    import certune as ct
+
+    def objective(instances):
+        cells = pl.read_parquet(file).drop("id").to_numpy().reshape(-1, 30, 11)[instances]
+        cells = cells - cells[:, :21].mean(axis=1, keepdims=True)
+        sides = [(own[..., :-1], own[..., -1]) for own in (cells[:, :21], cells[:, 21:])]
+        return partial(peers.NumpyRidge((*sides[0], *sides[1], np.arange(10) // 2)), gradient=False)
+
+    def tune():
+        return ct.tune(ct.Ridge(GROUPS), ct.Instances.from_files(file, instance="id", target="y"), threads=1)
+
+    seconds, result = timed(tune, 2)
+    judge = objective(slice(70_000, None))
+    ours = judge(np.array(list(result.alpha.values())))
+    for name, (theirs, alpha) in peers.optuna_searches(partial(objective, slice(70_000)), 5, 0).items():
+        print(
+            f"Optuna {name}: {theirs:.1f} s against {seconds:.2f}, loss {judge(np.array(alpha)) / ours - 1:+.2%}"
+        )
 
 
 def copy(folder, out, carry, times):
@@ -114,11 +140,12 @@ def on_a_cluster(folder):
         }
     own = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     seconds, memory = np.sum(list(workers.values()), axis=0)
+    count = result.instances.tuning + result.instances.held_out
     passes = sum(
         len(move["losses"]) for move in result.tuning.moves if move["instances"] == result.instances.tuning
     )
     print(
-        f"{result.instances.tuning + result.instances.held_out:,} instances, {tasks['of']} shards, {passes} evaluations in {tasks['on_each']} tasks; "
+        f"{count:,} instances, {tasks['of']} shards, {passes} evaluations in {tasks['on_each']} tasks; "
         f"workers {seconds:.0f} s and {memory * 1024 / 1e9:.2f} GB; driver and scheduler {time.process_time():.0f} s "
         f"and {own * 1024 / 1e9:.2f} GB; {time.perf_counter() - start:.0f} s in all"
     )
@@ -147,6 +174,12 @@ def command(label, *arguments):
 
 def ratio():
     print(step(against_reading, made("100k.parquet", 100_000), POLARS_MAX_THREADS="1"))
+
+
+def optuna():
+    print(
+        step(against_optuna, made("100k.parquet", 100_000), POLARS_MAX_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    )
 
 
 def million():
@@ -191,5 +224,13 @@ if __name__ == "__main__":
         sys.exit()
     with tempfile.TemporaryDirectory() as scratch:
         DATA = Path(os.environ.get("DATA", scratch))
-        for case in sys.argv[1:] or ("ratio", "million", "hierarchical", "predict", "csv", "cluster"):
+        for case in sys.argv[1:] or (
+            "ratio",
+            "optuna",
+            "million",
+            "hierarchical",
+            "predict",
+            "csv",
+            "cluster",
+        ):
             globals()[case]()
