@@ -168,3 +168,20 @@ def test_periods_that_were_fitted_are_not_watched(tmp_path):
     assert ct.load(tmp_path).monitor(frame).periods["period"][0] == "30"
     updated = ct.load(tmp_path).update(frame.filter(pl.col("week").is_between(30, 33)))
     assert updated.monitor(frame).periods["period"][0] == "34"
+
+
+def test_the_order_may_have_a_name_that_polars_takes_for_a_pattern(run, tmp_path):
+    def outcome(name, model):
+        table, early, files = weeks(60, 20), pl.col("week") < 16, [tmp_path / "old.csv", tmp_path / "new.csv"]
+        for part, file in zip((table.filter(early), table.filter(~early)), files, strict=True):
+            part.rename({"week": name}).write_csv(file)
+        flags = "--instance", "store", "--target", "y", "--order", name
+        steps = [
+            run("fit", files[0], *flags, "--shared", "linear", "--out", model),
+            run("backtest", files[0], *flags),
+            run("monitor", model, "--on", files[1]),
+        ]
+        assert [step.status for step in steps] == [0, 0, 0], steps
+        return [step.out.replace(name, "week").split() for step in steps]
+
+    assert outcome("^wk$", tmp_path / "odd") == outcome("week", tmp_path / "plain")

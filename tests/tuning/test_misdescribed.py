@@ -161,6 +161,19 @@ def test_a_column_may_have_a_name_that_polars_takes_for_a_pattern(column, name, 
     assert outcome({column: name}, "odd") == outcome({}, "plain")
 
 
+def test_such_a_name_may_be_one_of_two_id_columns_and_have_gaps():
+    frame = sales(40).select("store", "price", "sales", "chain")
+    frame = frame.with_columns(chain=pl.when(pl.int_range(pl.len()) > 0).then("chain"))
+    odd, plain = (
+        ct.tune(
+            ct.Ridge(),
+            ct.Instances.from_frame(frame.rename({"chain": name}), instance=["store", name], target="sales"),
+        )
+        for name in ("^c$", "chain")
+    )
+    assert (odd.alpha, odd.dropped.rows) == (plain.alpha, 1)
+
+
 @pytest.mark.parametrize("model", [ct.Ridge, ct.GroupLasso, ct.ElasticNet])
 def test_a_column_that_the_intercept_absorbs_is_named(model):
     store, x = np.arange(600) // 20, np.random.default_rng(0).normal(size=600)

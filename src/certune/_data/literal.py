@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from certune._arrays import Flags
+from certune._arrays import Flags, Ints
 
 
 def select(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
@@ -19,6 +19,10 @@ def numbered(frame: pl.DataFrame) -> pl.DataFrame:
 def unnamed(column: pl.Series) -> pl.Series:
     """Most methods of a Series look it up by its name."""
     return column.alias("")
+
+
+def gather(column: pl.Series, rows: Ints) -> pl.Series:
+    return unnamed(column).gather(rows)
 
 
 def complete(frame: pl.DataFrame) -> Flags:

@@ -275,7 +275,7 @@ class TableSource:
         features, feature_frame = read_features(table, request.features, request.text, fill)
         stretches = table.stretches(list(dict.fromkeys((*self._instance, *self._unit))))
         ids, stretch = stretches.ids, stretches.of_rows()
-        ids_with_gaps = [column.gather(stretch) for column in ids if column.null_count()]
+        ids_with_gaps = [literal.gather(each, stretch).alias(each.name) for each in ids if each.null_count()]
         target = self._target_column(request)
         weight, cost = self._column("numbers", self._weight), self._column("labels", self._cost)
         given, order = self._column("labels", self._given), self._column("order", self._order)
@@ -292,9 +292,8 @@ class TableSource:
         instance, firsts = (np.cumsum(named) - 1)[number][stretch], firsts[named]
         rows = np.flatnonzero(complete if weights is None else complete & (weights > 0))
         if order is not None:
-            rows = (
-                rows if self.window.end is None else rows[order.gather(rows).lt(self.window.end).to_numpy()]
-            )
+            if self.window.end is not None:
+                rows = rows[literal.gather(order, rows).lt(self.window.end).to_numpy()]
             rows = rows[np.argsort(order.to_numpy()[rows], kind="stable")]
         rows = rows[np.argsort(instance[rows], kind="stable")]
         counts = np.bincount(instance[rows], minlength=len(firsts))
@@ -304,7 +303,7 @@ class TableSource:
         if given is not None:
             block = splits.from_labels(given[rows])
         elif order is not None and self.window.origin is not None:
-            block = splits.from_flags(order.gather(rows).ge(self.window.origin).to_numpy())
+            block = splits.from_flags(literal.gather(order, rows).ge(self.window.origin).to_numpy())
         elif order is not None:
             block = self._split.assign(counts, None)
         else:

@@ -8,6 +8,7 @@ import numpy as np
 from certune import _progress
 from certune._arrays import Floats, Ints
 from certune._certify.statements import draw_means
+from certune._data import literal
 from certune._data.dataset import Dataset
 from certune._data.instance_set import InstanceSet
 from certune._data.instances import Instances
@@ -81,7 +82,7 @@ def last_period(record: Record, source: Source, data: InstanceSet) -> str | None
     if not (order and isinstance(source, TableSource) and isinstance(data, Dataset)):
         return None
     try:
-        moments = source.table.load(order=[order]).to_series().gather(rows := data.whole().rows)
+        moments = literal.gather(source.table.load(order=[order]).to_series(), rows := data.whole().rows)
     except InputError:  # most models fit without it
         return None
     last = moments.arg_max()

@@ -9,6 +9,7 @@ import polars as pl
 from certune import _options, _progress
 from certune._atomic import atomic_path
 from certune._certify.monitoring import evidence
+from certune._data import literal
 from certune._data.table_source import TableSource
 from certune._errors import InputError, listed
 from certune._record.record import Record
@@ -114,10 +115,10 @@ def watched(record: Record, later: Later, watch: Watch) -> Watch:
     if not isinstance(source := later.source, TableSource):
         raise InputError("monitor needs a table, with a column of periods.")
     moments, clip = source.table.load(order=[watch.by]).to_series(), record.certificate.clip
-    if moments.gather(later.data.whole().rows).null_count():
+    if literal.gather(moments, later.data.whole().rows).null_count():
         raise InputError(f"Column {watch.by!r} has missing values. Give every row its period.")
     _, first, period = np.unique(moments.to_numpy(), return_index=True, return_inverse=True)
-    names, is_new = source.table.load(ids=[watch.by]).to_series().gather(first), later.instance < 0
+    names, is_new = literal.gather(source.table.load(ids=[watch.by]).to_series(), first), later.instance < 0
     found = [(period[:0], np.empty(0), np.empty(0))]
     if later.models and not is_new.all():
         known, _, losses = later.known(record)

@@ -114,7 +114,10 @@ def _traits(held_out: Forecasts, rows: _Rows) -> Iterator[tuple[str, list[Slice]
     for column in data.ids if data.ids.width > 1 else ():
         level, first = hashing.first_seen(literal.select(data.ids, [column.name]))
         if len(first) <= _MOST_LEVELS:
-            yield column.name, rows.by_level(level[chosen.instance], column.gather(first).to_list())
+            yield (
+                column.name,
+                rows.by_level(level[chosen.instance], literal.gather(column, first).to_list()),
+            )
     every, features = data.whole(), data.features
     for name in () if features.is_sparse else features.names[:_MOST_COLUMNS]:
         labels = features.text.get(name)
