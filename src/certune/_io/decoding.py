@@ -7,6 +7,7 @@ import re
 from charset_normalizer import from_bytes
 
 from certune._errors import InputError
+from certune._memory import check_memory
 
 _LIKELY = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _LIKELY_AMONG_ZEROS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
@@ -16,6 +17,7 @@ _NOT_WESTERN = re.compile(rb"^\xff\xfe|[\xc2-\xd7][\x80-\xbf]|[\xe0-\xef][\x80-\
 
 def to_utf8(content: bytes, name: str, encoding: str | None, above: int = 0) -> tuple[bytes, list[str]]:
     """The text, and a note if its encoding was assumed. `above` counts the file's earlier lines."""
+    check_memory(3 * len(content), name)  # for the copies below
     head = content[:4096]
     likely = _LIKELY_AMONG_ZEROS if head.count(0) > len(head) / 4 else _LIKELY
     # The library's scores are made for prose. On tables they can prefer Windows-1252 to valid UTF-8.

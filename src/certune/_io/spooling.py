@@ -17,6 +17,7 @@ from certune._io.limits import check_file_size
 from certune._io.parquet import ParquetPart
 from certune._io.parts import Part
 from certune._io.unpacking import unpacking
+from certune._memory import check_memory
 
 MOST_BYTES_HELD = 2**27
 PIECE_BYTES = 2**25
@@ -73,6 +74,7 @@ class Spool:
 
 def pieces(stream: IO[bytes], name: str) -> Iterator[tuple[bytes, bool]]:
     """Whole rows, and whether they are the last. The last piece is long enough to hold any notes below them."""
+    check_memory(4 * PIECE_BYTES, name)  # two pieces, and the copies that cut and join them
     with unpacking(name):
         text = stream.read(PIECE_BYTES)
         while len(more := stream.read(PIECE_BYTES)) == PIECE_BYTES:
