@@ -138,10 +138,10 @@ def _on_cluster(
     position = instances.position[[at for _, at in pairs]]
     order, owner = np.argsort(position), np.searchsorted(instances.firsts, position, side="right") - 1
     size = -(-len(pairs) // (_TASKS_FOR_A_SLOT * instances.runner.slots))
+    used, starts = np.unique(owner[order], return_index=True)
     tasks = [
         (instances.shards[shard], position[some] - instances.firsts[shard], [pairs[at][0] for at in some])
-        for shard in np.unique(owner)
-        for own in [order[owner[order] == shard]]
+        for shard, own in zip(used, np.split(order, starts[1:]), strict=True)
         for some in np.split(own, range(size, len(own), size))
     ]
     done = instances.runner.map(partial(_on_shard, objective, gradient), *zip(*tasks, strict=True))

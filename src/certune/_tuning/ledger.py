@@ -23,12 +23,9 @@ def dropped(data: InstanceSet) -> Dropped:
     return Dropped(data.dropped_rows, dict(data.dropped))
 
 
-def _loss_columns(methods: Iterable[str]) -> list[str]:
-    return [f"{name}{suffix}" for name in methods for suffix in ("", "_unclipped")]
-
-
 def own_columns(baselines: Iterable[str]) -> list[str]:
-    return ["role", "train_rows", "validation_rows", "fingerprint", *_loss_columns(["tuned", *baselines])]
+    losses = [f"{name}{suffix}" for name in ("tuned", *baselines) for suffix in ("", "_unclipped")]
+    return ["role", "train_rows", "validation_rows", "fingerprint", *losses]
 
 
 def id_columns(data: InstanceSet, baselines: Iterable[str]) -> LossTable:

@@ -73,13 +73,11 @@ def recertified(
         dropped=ledger.dropped(everything),
         recertified=[*record.recertified, Recertified(now, everything.fingerprint())],
     )
-    scores, is_used = (
-        {name: [(0, each)] for name, each in assessment.scores.items()},
-        pl.col("role") != "skipped",
-    )
+    scores = {name: [(0, each)] for name, each in assessment.scores.items()}
     added = ledger.entries(
         everything, {"held_out": data.position}, scores, list(record.methods), record.losses
     ).whole()
+    is_used = pl.col("role") != "skipped"
     earlier = table.filter(is_used).with_columns(pl.col("role").replace("held_out", "spent"))
     tables = [earlier, added.filter(is_used), added.filter(~is_used)]
     unknown = {key: value for key, value in stored.fields.items() if key not in record.__struct_fields__}
