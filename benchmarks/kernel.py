@@ -4,10 +4,10 @@ import numba
 import numpy as np
 from measuring import drawn, objective, timed
 
-from certune._linear import lanes
-from certune._linear.lane_algebra import triangle
-from certune._linear.lanes import load, splat, total
-from certune._linear.ridge import kernels
+from certune._solvers import lanes
+from certune._solvers.lane_algebra import triangle
+from certune._solvers.lanes import load, splat, total
+from certune._solvers.ridge import kernels
 
 
 @numba.njit

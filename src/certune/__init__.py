@@ -8,54 +8,54 @@ from certune._errors import CertuneError, ConvergenceError, InputError
 from certune._version import __version__
 
 if TYPE_CHECKING:
-    from certune._adapters.convex import Convex
-    from certune._adapters.function import Function
     from certune._certify.standalone import certify
     from certune._data.batch import Batch, Layout, Rows
     from certune._data.instances import Instances
-    from certune._linear.elastic_net.model import ElasticNet
-    from certune._linear.group_lasso.model import GroupLasso
-    from certune._linear.hierarchical.model import Hierarchical
-    from certune._linear.model import Model
-    from certune._linear.ridge.model import Ridge
-    from certune._linear.ridge.penalties import Penalty
-    from certune._linear.svm.model import CostSensitiveSVM
+    from certune._models.custom.convex import Convex
+    from certune._models.custom.function import Function
+    from certune._models.mixed.model import Hierarchical
+    from certune._models.penalised.elastic_net import ElasticNet
+    from certune._models.penalised.group_lasso import GroupLasso
+    from certune._models.penalised.model import Model
+    from certune._models.penalised.ridge import Ridge
+    from certune._models.penalised.svm import CostSensitiveSVM
+    from certune._run.backtest import backtest
+    from certune._run.loading import load
+    from certune._run.lower_bound import lower_bound
+    from certune._run.objective import Objective, minimize
+    from certune._run.result import Result
+    from certune._run.tune import Interrupted, tune
     from certune._search.minorant import Minorant
     from certune._search.parameters import Choice, Range
-    from certune._tuning.backtest import backtest
-    from certune._tuning.loading import load
-    from certune._tuning.lower_bound import lower_bound
-    from certune._tuning.objective import Objective, minimize
-    from certune._tuning.result import Result
-    from certune._tuning.tune import Interrupted, tune
+    from certune._solvers.ridge.penalties import Penalty
 
 # Each name's module is imported on first use, so that `certune --help` does not wait for NumPy and Numba.
 _HOMES = {
     "Batch": "_data.batch",
     "Choice": "_search.parameters",
-    "Convex": "_adapters.convex",
-    "CostSensitiveSVM": "_linear.svm.model",
-    "ElasticNet": "_linear.elastic_net.model",
-    "Function": "_adapters.function",
-    "GroupLasso": "_linear.group_lasso.model",
-    "Hierarchical": "_linear.hierarchical.model",
+    "Convex": "_models.custom.convex",
+    "CostSensitiveSVM": "_models.penalised.svm",
+    "ElasticNet": "_models.penalised.elastic_net",
+    "Function": "_models.custom.function",
+    "GroupLasso": "_models.penalised.group_lasso",
+    "Hierarchical": "_models.mixed.model",
     "Instances": "_data.instances",
-    "Interrupted": "_tuning.tune",
+    "Interrupted": "_run.tune",
     "Layout": "_data.batch",
     "Minorant": "_search.minorant",
-    "Model": "_linear.model",
-    "Objective": "_tuning.objective",
-    "Penalty": "_linear.ridge.penalties",
+    "Model": "_models.penalised.model",
+    "Objective": "_run.objective",
+    "Penalty": "_solvers.ridge.penalties",
     "Range": "_search.parameters",
-    "Result": "_tuning.result",
-    "Ridge": "_linear.ridge.model",
+    "Result": "_run.result",
+    "Ridge": "_models.penalised.ridge",
     "Rows": "_data.batch",
-    "backtest": "_tuning.backtest",
+    "backtest": "_run.backtest",
     "certify": "_certify.standalone",
-    "load": "_tuning.loading",
-    "lower_bound": "_tuning.lower_bound",
-    "minimize": "_tuning.objective",
-    "tune": "_tuning.tune",
+    "load": "_run.loading",
+    "lower_bound": "_run.lower_bound",
+    "minimize": "_run.objective",
+    "tune": "_run.tune",
 }
 _SUBPACKAGES = ("estimators", "exact", "theory")
 

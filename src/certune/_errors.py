@@ -3,9 +3,16 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from certune._notices import worded
+
 
 class CertuneError(Exception):
     """A failure with a known cause, which the message gives."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(worded(message))
+        self.message = message
+        """With its options not yet worded, for the command and for an error that quotes this one."""
 
 
 class InputError(CertuneError, ValueError):

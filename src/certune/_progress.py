@@ -1,6 +1,8 @@
-"""Progress goes to the "certune" logger at level INFO, which the command shows."""
+"""Progress goes to the "certune" logger, which the command shows."""
 
 import logging
+
+from certune._notices import Notice, worded, words
 
 _LOG = logging.getLogger("certune")
 
@@ -14,9 +16,10 @@ def note(text: str) -> None:
     _LOG.info("%s", text, extra={"lasting": True})
 
 
-def warn(text: str) -> None:
+def warn(message: str | Notice) -> None:
     """A line that stays, even in a quiet run."""
-    _LOG.warning("%s", text, extra={"lasting": True})
+    parts = words(message) if isinstance(message, str) else message.words
+    _LOG.warning("%s", worded(parts), extra={"lasting": True, "words": parts})
 
 
 def passing(text: str) -> None:

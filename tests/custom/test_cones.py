@@ -4,7 +4,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
-from certune._adapters.compiled import Compiled
+from certune._models.custom.compiled import Compiled
 
 RNG = np.random.default_rng(0)
 A, HELD = RNG.normal(size=(2, 20, 6))
@@ -70,7 +70,7 @@ BUILDS = {
 @pytest.mark.parametrize(("validated", "dense"), [(True, 400), (True, 0), (False, 0)])
 @pytest.mark.parametrize("name", BUILDS)
 def test_the_loss_and_its_gradient_are_cvxpys(name, validated, dense, monkeypatch):
-    monkeypatch.setattr("certune._adapters.cone_program._LARGEST_DENSE", dense)
+    monkeypatch.setattr("certune._models.custom.cone_program._LARGEST_DENSE", dense)
 
     def build(parameters):
         problem, validation = BUILDS[name](**parameters)

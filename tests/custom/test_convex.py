@@ -84,7 +84,7 @@ def test_an_infeasible_solve_names_its_instance_or_counts_as_told():
 
 
 def test_an_inaccurate_solve_names_its_instance(monkeypatch):
-    monkeypatch.setattr("certune._adapters.cone_program._ATTEMPTS", [{"max_iter": 2}])
+    monkeypatch.setattr("certune._models.custom.cone_program._ATTEMPTS", [{"max_iter": 2}])
     with pytest.raises(ct.ConvergenceError, match=r"instance '\d+' at a=1.5, the solve is inaccurate"):
         ct.tune(ct.Convex(bounded, {"a": ct.Range(0, 3)}), [5] * 5)
 

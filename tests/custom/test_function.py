@@ -222,7 +222,7 @@ def test_a_saved_result_holds_no_code_and_is_certified_again(run, tmp_path):
 
 
 def test_an_interrupted_run_goes_on_to_the_same_result(tmp_path, monkeypatch):
-    monkeypatch.setattr("certune._adapters.processes._SECONDS_TO_START", np.inf)
+    monkeypatch.setattr("certune._models.custom.processes._SECONDS_TO_START", np.inf)
     calls, stop = [], [500]
 
     def loss(values, point):
@@ -259,8 +259,8 @@ def test_a_slow_closure_runs_in_processes_and_a_crash_is_a_failure(tmp_path):
 
 
 def test_what_cannot_be_pickled_runs_on_one_core(caplog, monkeypatch):
-    monkeypatch.setattr("certune._adapters.processes._SECONDS_TO_START", 0)
-    monkeypatch.setattr("certune._adapters.processes._LEAST_SECONDS_TO_SEND", 0)
+    monkeypatch.setattr("certune._models.custom.processes._SECONDS_TO_START", 0)
+    monkeypatch.setattr("certune._models.custom.processes._LEAST_SECONDS_TO_SEND", 0)
     instances = [(each, threading.Lock()) for each in POINTS]
     result = tuned(simple(lambda values, pair: distance(values, pair[0])), instances, threads=2)
     assert "Using one core" in caplog.text

@@ -9,8 +9,8 @@ from samples import GROUPS, described, stores
 
 import certune as ct
 from certune._data import parquet_shards, reading
+from certune._data.outliers import is_outlier, suspects
 from certune._data.source import Request
-from certune._data.wild import is_wild, suspects
 from certune._search.runners import Threads
 from certune.estimators import MultiRidgeCV
 
@@ -134,7 +134,7 @@ SHAPES = {
 
 
 def found(values):
-    return sorted(set(values[is_wild(values)])) if len(suspects(values[:, None])) else []
+    return sorted(set(values[is_outlier(values)])) if len(suspects(values[:, None])) else []
 
 
 @pytest.mark.parametrize("shape", SHAPES)

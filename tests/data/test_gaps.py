@@ -7,7 +7,7 @@ from samples import described, labelled, stores
 
 import certune as ct
 from certune._data import reading
-from certune._linear import batching
+from certune._models.penalised import batching
 
 ROW = pl.int_range(pl.len())
 

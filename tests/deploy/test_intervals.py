@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import certune as ct
-from certune._linear.predictive import Counts
+from certune._design.predictive import Counts
 
 LINEAR = {"shared": "linear"}
 

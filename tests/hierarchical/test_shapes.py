@@ -212,7 +212,7 @@ def test_the_uniform_bound_counts_the_prior_and_takes_nothing_from_counted_insta
 def test_shards_samples_and_a_cluster_give_the_same_answer(stores, tmp_path, monkeypatch):
     table = stores("binomial", 500, extra=lambda a, b: 2 * np.abs(a) - 2).drop("truth")
     table.write_parquet(file := tmp_path / "stores.parquet")
-    monkeypatch.setattr("certune._linear.hierarchical.learner._MOST_ROWS", 3000)
+    monkeypatch.setattr("certune._models.mixed.learner._MOST_ROWS", 3000)
     model, data = (
         ct.Hierarchical(family="binomial"),
         ct.Instances.from_files(file, instance="store", target="y"),

@@ -34,11 +34,11 @@ def test_a_change_to_a_routine_in_another_file_renames_the_cache(tmp_path, monke
         Path(_compile.__file__).parent, tmp_path / "certune", ignore=shutil.ignore_patterns("__pycache__")
     )
     monkeypatch.setattr(_compile, "__file__", str(package / "_compile.py"))
-    before = _compile._stamp.__wrapped__(package / "_linear/ridge")
-    (package / "_linear/dense.py").write_text(
-        (package / "_linear/dense.py").read_text(encoding="utf-8") + "#", encoding="utf-8"
+    before = _compile._stamp.__wrapped__(package / "_solvers/ridge")
+    (package / "_solvers/dense.py").write_text(
+        (package / "_solvers/dense.py").read_text(encoding="utf-8") + "#", encoding="utf-8"
     )
-    assert _compile._stamp.__wrapped__(package / "_linear/ridge") != before
+    assert _compile._stamp.__wrapped__(package / "_solvers/ridge") != before
 
 
 @pytest.fixture

@@ -199,5 +199,7 @@ def test_a_sparse_column_far_from_zero_gets_its_dense_scale():
     dense, stored = (
         ct.Instances.from_arrays(each, b) for each in (a, [sparse.csr_array(each) for each in a])
     )
-    scales = [ct.Objective(ct.Ridge([0] * 70), data)._problem.preprocessing.scale for data in (dense, stored)]
+    scales = [
+        ct.Objective(ct.Ridge([0] * 70), data)._criterion.preprocessing.scale for data in (dense, stored)
+    ]
     np.testing.assert_allclose(*scales, rtol=1e-6)

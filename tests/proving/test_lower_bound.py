@@ -10,9 +10,9 @@ import pytest
 import workloads
 
 import certune as ct
-from certune._linear.ridge.regulariser import Quadratic
+from certune._models.penalised.quadratic import Quadratic
+from certune._proving import branching, frontier, relaxation
 from certune._search.minorant import Minorant, corners
-from certune._search.proving import branching, frontier, terrain
 
 BOX = (1e-2, 1e3)
 PLAIN = {"intercept": False, "scale": False}
@@ -51,8 +51,8 @@ def assert_brackets(objective, gap=0.005, box=BOX):
 @pytest.fixture
 def no_incumbent(monkeypatch):
     """The bound is never reported above the best loss met, which must not be what keeps it valid."""
-    monkeypatch.setattr("certune._tuning.lower_bound._search_locally", lambda *_: None)
-    monkeypatch.setattr("certune._search.proving.least_loss.LeastLoss.visit", lambda *_: None)
+    monkeypatch.setattr("certune._run.lower_bound._search_locally", lambda *_: None)
+    monkeypatch.setattr("certune._proving.least_loss.LeastLoss.visit", lambda *_: None)
 
 
 @pytest.mark.parametrize("p", [1, 2])
@@ -138,14 +138,18 @@ def test_no_time_gives_a_valid_bound():
 
 
 def test_ctrl_c_gives_a_valid_bound(monkeypatch):
-    objective, survey, calls = objective_of(ct.Ridge, threads=2), terrain.Terrain.survey, itertools.count()
+    objective, survey, calls = (
+        objective_of(ct.Ridge, threads=2),
+        relaxation.Relaxation.survey,
+        itertools.count(),
+    )
 
     def interrupting(*arguments):
         if next(calls) == 40:
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         return survey(*arguments)
 
-    monkeypatch.setattr(terrain.Terrain, "survey", interrupting)
+    monkeypatch.setattr(relaxation.Relaxation, "survey", interrupting)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         found = ct.lower_bound(objective, BOX, gap=1e-13)
@@ -166,14 +170,14 @@ def test_a_full_queue_keeps_the_bound_valid(monkeypatch, no_incumbent):
 
 
 def test_minorants_that_do_not_fit_in_memory_count_as_zero(monkeypatch):
-    monkeypatch.setattr(terrain, "_PROBLEMS_IN_A_BATCH", 8)
-    monkeypatch.setattr(terrain, "MOST_BYTES", 8000)
+    monkeypatch.setattr(relaxation, "_PROBLEMS_IN_A_BATCH", 8)
+    monkeypatch.setattr(relaxation, "MOST_BYTES", 8000)
     objective = objective_of(ct.Ridge)
     found = ct.lower_bound(objective, (3, 3))
     assert found.lower == pytest.approx(objective([3, 3]).losses[:16].sum() / 24)
     assert "8 of 24 fits" in found.reason
     assert "GiB" in found.reason
-    monkeypatch.setattr(terrain, "MOST_BYTES", 3000)  # too little for one instance's rows
+    monkeypatch.setattr(relaxation, "MOST_BYTES", 3000)  # too little for one instance's rows
     monkeypatch.setattr(Quadratic, "minorant", lambda *_: pytest.fail("The rows were copied."))
     assert ct.lower_bound(objective, (3, 3)).lower == 0
 

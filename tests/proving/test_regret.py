@@ -11,13 +11,13 @@ import workloads
 from scipy import stats
 
 import certune as ct
+from certune._certify.proof import prove
 from certune._certify.regret import confidence_bounds
 from certune._certify.statements import draw_means
 from certune._confidence import lower_confidence_bound
-from certune._search.proving import terrain
-from certune._search.proving.explore import explore
+from certune._proving import relaxation
+from certune._proving.explore import explore
 from certune._search.space import Box
-from certune._tuning.proof import prove
 
 PLAIN = {"intercept": False, "scale": False}
 
@@ -53,7 +53,7 @@ def proof_on(objective, alpha, box, clip, delta=0.05, eta=True):
     losses = draw_means(objective(alpha).losses, data.draws(), clip)
     counted = data if eta else data.take(slice(0))
     options = {"held_out_losses": losses, "delta": delta, "seconds": 60, "threads": 1}
-    return prove(objective._problem, alpha, box, clip, counted=counted, held_out=data, **options), losses
+    return prove(objective._criterion, alpha, box, clip, counted=counted, held_out=data, **options), losses
 
 
 @pytest.mark.parametrize("family", [ct.Ridge, ct.GroupLasso, ct.CostSensitiveSVM])
@@ -110,7 +110,7 @@ def test_exploring_leaves_a_poor_basin_and_keeps_a_good_point():
     objective = ct.Objective(
         ct.Ridge(**PLAIN), ct.Instances.from_arrays(ones[:, None], ones, ones[:, None], aims)
     )
-    task, box = objective._problem, Box(*np.array([[1e-3], [1e3]]))
+    task, box = objective._criterion, Box(*np.array([[1e-3], [1e3]]))
     for data in (objective._data, objective._data.take(slice(30))):
         found = [explore(task, data, box, 0.05, np.array([0.1]), threads) for threads in (1, 2)]
         assert found[0] == found[1] == pytest.approx(10, rel=0.02)
@@ -145,14 +145,18 @@ def test_tune_makes_the_statement_and_the_clock_only_widens_it(population, caplo
 
 
 def test_ctrl_c_in_the_proof_only_widens_it(population, monkeypatch):
-    full, survey, calls = ct.tune(*population, prove=60).to_dict(), terrain.Terrain.survey, itertools.count()
+    full, survey, calls = (
+        ct.tune(*population, prove=60).to_dict(),
+        relaxation.Relaxation.survey,
+        itertools.count(),
+    )
 
     def interrupting(self, *arguments):
         if self.draw_count > 1 and next(calls) == 8:
             raise KeyboardInterrupt
         return survey(self, *arguments)
 
-    monkeypatch.setattr(terrain.Terrain, "survey", interrupting)
+    monkeypatch.setattr(relaxation.Relaxation, "survey", interrupting)
     stopped = ct.tune(*population, prove=60).to_dict()
     assert stopped["alpha"] == full["alpha"]
     assert not stopped["certificate"]["regret"]["closed"]

@@ -9,8 +9,8 @@ import pytest
 from msgspec import convert
 
 import certune as ct
-from certune._record.record import Record
 from certune._report import html, outlook, panels
+from certune._store.record import Record
 
 SMALL = ct.Ridge({"signal": "a", "noise": "b"})
 
@@ -118,7 +118,9 @@ def test_losses_of_zero_can_be_drawn(make_shops, parse):
     assert not re.search(r"\b(nan|inf)\b", text, re.IGNORECASE)
 
 
-@pytest.mark.parametrize(("module", "step"), [("_tuning.assessment", "score"), ("_linear.pooled", "learn")])
+@pytest.mark.parametrize(
+    ("module", "step"), [("_certify.assessment", "score"), ("_models.penalised.pooled", "learn")]
+)
 def test_an_interrupted_run_reports_what_it_has(module, step, make_shops, monkeypatch, parse):
     def stop(*_):
         raise KeyboardInterrupt

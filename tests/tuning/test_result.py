@@ -147,7 +147,7 @@ def test_attributes_mirror_the_json_and_cannot_change_it(result):
 
 def test_the_table_of_losses_is_the_same_in_pieces(result, tmp_path, monkeypatch):
     whole = result._repr_html_()
-    monkeypatch.setattr("certune._record.losses.PIECE", 7)
+    monkeypatch.setattr("certune._store.losses.PIECE", 7)
     result.save(tmp_path)
     assert result._repr_html_() == whole
     for again in (ct.load(tmp_path), pickle.loads(pickle.dumps(result))):  # loading checks the digest

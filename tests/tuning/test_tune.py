@@ -5,7 +5,7 @@ from samples import GROUPS, classifier, described, every_model, labelled, plain,
 from sklearn.linear_model import Lasso, RidgeCV
 
 import certune as ct
-from certune._linear.ridge.regulariser import Quadratic
+from certune._models.penalised.quadratic import Quadratic
 
 LEARNED = ("alpha", "bounds", "edges", "baselines", "preprocessing", "structure", "tuning", "compared")
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from certune._arrays import Floats, Ints
-from certune._data import hashing, literal
+from certune._data import frames, hashing
 
 CLUSTERED = "Losses cluster by"
 _PERMUTATIONS = 499
@@ -19,7 +19,7 @@ def cluster_warnings(keys: pl.DataFrame, losses: Floats) -> list[str]:
     """`keys` has the columns that name a draw, and like `losses` a row for each draw, in a random order."""
     found = []
     for column in keys if keys.width > 1 else ():
-        level, first = hashing.first_seen(literal.select(keys, [column.name]))
+        level, first = hashing.first_seen(frames.select(keys, [column.name]))
         is_date = bool(_DATE.match(column[0] or ""))
         if (2 if is_date else _MANY_LEVELS) <= len(first) <= len(losses) / 1.5 and _is_clustered(
             level, losses

@@ -11,13 +11,13 @@ from certune._compile import kernel, routine
 from certune._confidence import bets
 from certune._data.instance_set import InMemory
 from certune._errors import ConvergenceError
-from certune._record.certificate import Regret, Status
+from certune._proving.branching import BranchAndBound, Goal
+from certune._proving.clock import Clock
+from certune._proving.relaxation import Relaxation
+from certune._search.criterion import Criterion
 from certune._search.mean_loss import MeanLoss, instance_losses
-from certune._search.problem import Problem
-from certune._search.proving.branching import BranchAndBound, Goal
-from certune._search.proving.clock import Clock
-from certune._search.proving.terrain import Terrain
 from certune._search.space import Box
+from certune._store.certificate import Regret, Status
 from certune._wording import at_most, counted
 
 _LEAST_MEAN = 1e-4  # of Y + H, as a share of H: with it, a product of _RUN factors cannot overflow
@@ -34,7 +34,7 @@ class LeastBound(Goal):
 
     def __init__(
         self,
-        problem: Problem,
+        criterion: Criterion,
         data: InMemory,
         box: Box,
         clip: float,
@@ -43,10 +43,10 @@ class LeastBound(Goal):
         gap: float,
         threads: int,
     ) -> None:
-        self._problem, self._data, self._threads = problem, data, threads
+        self._criterion, self._data, self._threads = criterion, data, threads
         self._mean: MeanLoss | None = None
         self._draws = draws = data.draws()
-        self.terrain = Terrain(problem, data, box, clip, draws, 1 / np.bincount(draws)[draws])
+        self.relaxation = Relaxation(criterion, data, box, clip, draws, 1 / np.bincount(draws)[draws])
         self.losses, self.clip, self.delta = losses, clip, delta
         self._tolerance = gap * float(losses.mean())
         self.trivial = float(self.bounds(np.zeros((1, len(losses), 1)))[0])
@@ -70,7 +70,7 @@ class LeastBound(Goal):
     def visit(self, alpha: Floats, clock: Clock) -> None:
         """A better point only tells the search when to stop. It never replaces the tuned alpha."""
         if self._mean is None:
-            self._mean = MeanLoss.of(self._problem, self._data, self._threads)
+            self._mean = MeanLoss.of(self._criterion, self._data, self._threads)
         with suppress(ConvergenceError):
             folds = np.concatenate(self._mean(alpha).fold_losses)
             losses = draw_means(

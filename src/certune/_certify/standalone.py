@@ -13,7 +13,7 @@ from certune._certify.statements import DrawLosses, draw_means, heavy_clipping, 
 from certune._data.array_source import labels_of, real_numbers
 from certune._data.labelled import paired, require_same_order, row_labels, unmasked
 from certune._errors import InputError
-from certune._record.view import View, plain
+from certune._store.view import View, plain
 from certune._wording import about, confidence
 
 

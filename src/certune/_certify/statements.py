@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from certune._arrays import Floats, Ints
 from certune._confidence import lower_confidence_bound
-from certune._record.certificate import Gain, HeldOutStatements, Statement, Tail
+from certune._store.certificate import Gain, HeldOutStatements, Statement, Tail
 from certune._wording import at_least, at_most, counted
 
 Kind = TypeVar("Kind", bound=Statement)

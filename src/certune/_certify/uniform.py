@@ -7,7 +7,7 @@ from typing import Literal
 from certune import theory
 from certune._arrays import Floats
 from certune._certify.statements import not_made
-from certune._record.certificate import Excess, Uniform, UniformRisk
+from certune._store.certificate import Excess, Uniform, UniformRisk
 from certune._wording import at_most
 
 _ROUNDING = 1e-9  # a share of H that covers the solvers' tolerances and the mean's rounding

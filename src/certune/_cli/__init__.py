@@ -12,6 +12,7 @@ import typer
 
 from certune._atomic import is_disk_full
 from certune._errors import CertuneError, InputError
+from certune._flags.wording import for_command
 from certune._version import __version__
 
 _INTERRUPTED = 130
@@ -59,7 +60,7 @@ def main(arguments: list[str] | None = None) -> None:
         # On Windows, Typer would match a pattern of columns against the names of files.
         _application()(arguments, prog_name="certune", windows_expand_args=False)
     except CertuneError as error:
-        typer.echo(f"Error: {error}", err=True)
+        typer.echo(f"Error: {for_command(error.message)}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except MemoryError:
         typer.echo("Error: The machine ran out of memory. Use fewer rows or columns, or a cluster.", err=True)

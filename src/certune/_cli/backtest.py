@@ -38,10 +38,11 @@ def backtest(
     reading: Annotated[Keywords, table.READING],
 ) -> None:
     """Tune at several moments of the past, and score each next period."""
-    from certune import Instances, _catalogue
-    from certune._record.storage import to_json
-    from certune._tuning import automatic
-    from certune._tuning.backtest import backtest as run
+    from certune import Instances
+    from certune._models import catalogue
+    from certune._run import automatic
+    from certune._run.backtest import backtest as run
+    from certune._store.storage import to_json
 
     (name, arguments), *others = described
     as_fit = name == "hierarchical" and not others
@@ -49,6 +50,6 @@ def backtest(
         instances = Instances.from_files(data, **({"missing": "fill"} if as_fit else {}) | roles, **reading)
         if as_fit:
             instances = automatic.completed(instances, arguments, tuning)
-        models = [_catalogue.model_class(each)._rebuilt(its) for each, its in described]
+        models = [catalogue.model_class(each)._rebuilt(its) for each, its in described]
         found = run(models, instances, **periods, **tuning, threads=threads)
     typer.echo(to_json(found.to_dict()) if as_json else found)

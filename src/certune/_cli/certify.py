@@ -31,8 +31,8 @@ def certify(
 ) -> None:
     """Certify a saved result on fresh instances. Nothing is learned again."""
     from certune._data.instances import Instances
-    from certune._record import storage
-    from certune._tuning.loading import load_fitted, load_result
+    from certune._run.loading import load_fitted, load_result
+    from certune._store import storage
 
     saved = load_result(result)
     fitted = None if out is None else load_fitted(result, saved)

@@ -38,12 +38,12 @@ def configure(
     quiet: Annotated[bool, table.QUIET],
 ) -> None:
     """Tune an outside program's options across instance files, and certify them."""
-    from certune._adapters.program import Program
-    from certune._adapters.specification import Specification
-    from certune._record import storage
+    from certune._models.custom.program import Program
+    from certune._models.custom.specification import Specification
     from certune._report.html import report_file
-    from certune._tuning.loading import load_result
-    from certune._tuning.tune import tune
+    from certune._run.loading import load_result
+    from certune._run.tune import tune
+    from certune._store import storage
 
     if certify is not None and (unused := sorted(tuning.keys() - {"delta"})):
         raise InputError(f"--certify does not tune, so leave out --{unused[0]}.")

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from certune._errors import CertuneError, InputError
+from certune._flags.wording import for_command
+from certune._notices import Words
 
 if TYPE_CHECKING:
-    from certune._tuning.fitted import Fitted
-    from certune._tuning.result import Result
+    from certune._deploy.fitted import Fitted
+    from certune._run.result import Result
 
 
 @contextmanager
@@ -34,10 +36,10 @@ def connected(scheduler: str | None) -> Iterator[Any]:
         yield client
 
 
-def note(text: str) -> None:
+def note(text: str | Words) -> None:
     from certune._report.terminal import plain
 
-    typer.echo(plain(text).plain, err=True)
+    typer.echo(plain(for_command(text)).plain, err=True)
 
 
 @contextmanager
@@ -56,7 +58,8 @@ def showing_progress(quiet: bool) -> Iterator[None]:
                 if status and not hasattr(record, "lasting"):
                     status.update(plain(record.getMessage()))
                 elif not hasattr(record, "passing"):
-                    console.print(plain(record.getMessage()), soft_wrap=True)
+                    text = for_command(getattr(record, "words", [record.getMessage()]))
+                    console.print(plain(text), soft_wrap=True)
 
         stack.callback(logger.setLevel, logger.level)
         stack.callback(logger.removeHandler, handler := Shown())
@@ -68,9 +71,9 @@ def showing_progress(quiet: bool) -> Iterator[None]:
 @contextmanager
 def resumable(out: Path | None, force: bool, as_json: bool) -> Iterator[Path | None]:
     """The checkpoint of a run that will be saved at `out`. After Ctrl-C, show what the run had found."""
-    from certune._record import storage
     from certune._report import sentences
-    from certune._tuning.tune import Interrupted
+    from certune._run.tune import Interrupted
+    from certune._store import storage
 
     if out is not None:
         storage.require_writable(out, force)
@@ -90,8 +93,8 @@ def resumable(out: Path | None, force: bool, as_json: bool) -> Iterator[Path | N
 def show_result(result: "Result", as_json: bool) -> None:
     from rich.console import Console
 
-    from certune._record.storage import to_json
     from certune._report import terminal
+    from certune._store.storage import to_json
 
     record = result._record
     if as_json:

@@ -52,7 +52,7 @@ def fit(
 ) -> None:
     """Learn a hierarchical model, certify it, fit every instance and save it. Start here."""
     from certune import Hierarchical, Instances, _progress, tune
-    from certune._tuning import automatic
+    from certune._run import automatic
 
     with (
         resumable(out, force, as_json) as checkpoint,

@@ -45,11 +45,11 @@ def monitor(
     """Raise an alarm if later losses have left the certified bound."""
     from certune import Instances
     from certune._atomic import check_writable
-    from certune._record import storage
+    from certune._deploy import observations
+    from certune._deploy.monitor import Monitoring, Watch, watched
     from certune._report.terminal import plain
-    from certune._tuning import later
-    from certune._tuning.loading import load_fitted, load_result
-    from certune._tuning.monitor import Monitoring, Watch, watched
+    from certune._run.loading import load_fitted, load_result
+    from certune._store import storage
 
     saved = load_result(result)
     state = state or storage.beside(result, "monitor.json")
@@ -61,7 +61,7 @@ def monitor(
         new = (
             fitted._later(rows, split=True)
             if fitted
-            else later.read(saved, rows, None, saved._record.settings.data)
+            else observations.read(saved, rows, None, saved._record.settings.data)
         )
         watch = watched(saved._record, new, watch)
     watch.write(state)

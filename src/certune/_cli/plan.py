@@ -79,7 +79,7 @@ def plan(
 
 def _read(path: Path) -> tuple["Structure | None", float, float, float | None, float | None]:
     """A result's structure, its least loss, H above that, and any held-out mean and spread as shares of H."""
-    from certune._record.storage import damaged, read_record
+    from certune._store.storage import damaged, read_record
     from certune.theory import Structure
 
     record = read_record(path)[0]

@@ -70,10 +70,10 @@ def predict(
 ) -> None:
     """Predict with a saved model, or fit new instances with a saved result first."""
     from certune._data.instances import Instances, read_options
+    from certune._deploy.fitted import Fitted
     from certune._io import check_destination, open_table, write_table
+    from certune._run.loading import load_fitted, load_result
     from certune._threads import thread_count
-    from certune._tuning.fitted import Fitted
-    from certune._tuning.loading import load_fitted, load_result
 
     if not on and (out is not None or coefficients is None):
         raise InputError("Give the rows to predict with --on, or ask only for --coefficients.")

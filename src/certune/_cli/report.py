@@ -32,8 +32,8 @@ def report(
     """Write a saved result's report: one HTML file that needs no network."""
     from jinja2 import UndefinedError
 
-    from certune._record import storage
     from certune._report import html
+    from certune._store import storage
 
     # The model is not rebuilt, so the result of a user's own has a report too.
     record, _, losses = storage.read(result)

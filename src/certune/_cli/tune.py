@@ -33,11 +33,12 @@ def tune(
     reading: Annotated[Keywords, table.READING],
 ) -> None:
     """Tune a model's hyperparameters across instances, and certify them."""
-    from certune import _catalogue, _progress
+    from certune import _progress
     from certune._data.instances import Instances
-    from certune._tuning.tune import tune as run
+    from certune._models import catalogue
+    from certune._run.tune import tune as run
 
-    models = [_catalogue.model_class(name)._rebuilt(arguments) for name, arguments in described]
+    models = [catalogue.model_class(name)._rebuilt(arguments) for name, arguments in described]
     with (
         resumable(out, force, as_json) as checkpoint,
         showing_progress(quiet),

@@ -13,16 +13,16 @@ from certune._arrays import Floats, Ints
 from certune._data import hashing, splits
 from certune._data.batch import places, starts_of
 from certune._data.classes import Classes, comparison
-from certune._data.copies import copied_rows
 from certune._data.dataset import LARGEST_VALUE, Dataset, Features, require_moderate
+from certune._data.duplicates import duplicate_rows
 from certune._data.labelled import by_ids, column_names, common_names, require_same_order, unmasked
 from certune._data.labels import Labels, label_text
+from certune._data.outliers import outlier_notices
 from certune._data.schema import Schema
 from certune._data.source import Request, classifier_role
-from certune._data.wild import wild_values
 from certune._errors import InputError, listed, unknown_name
 from certune._forks import require_live_threads
-from certune._record.settings import DataSettings
+from certune._store.settings import DataSettings
 
 Array = NDArray[Any]
 
@@ -42,7 +42,7 @@ class ArraySource:
         return len(self.dataset)
 
     def settings(self) -> DataSettings:
-        kind = "targets" if self.dataset.shares_design else "arrays"
+        kind = "targets" if self.dataset.is_multi_target else "arrays"
         roles = {
             **self.dataset.split.options(),
             "weight": self.weighted or None,
@@ -59,7 +59,7 @@ class ArraySource:
 
     def doubts(self, data: Dataset) -> dict[str, str]:
         def place(row: int) -> str:
-            if data.shares_design:
+            if data.is_multi_target:
                 return f"row {row}"
             at = int(np.argmax(data.rows == row))
             instance = np.searchsorted(data.starts, [at], side="right") - 1
@@ -67,7 +67,7 @@ class ArraySource:
 
         target = None if data.classes else "(target)"
         remedy = "If it means missing, leave out its rows."
-        return copied_rows(data, place) | wild_values(data, target, place, lambda _: remedy)
+        return duplicate_rows(data, place) | outlier_notices(data, target, place, lambda _: remedy)
 
     def load(self, request: Request) -> Dataset:
         dataset = self.dataset

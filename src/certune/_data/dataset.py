@@ -86,12 +86,12 @@ class Dataset(InMemory):
     _BY_INSTANCE: ClassVar[tuple[str, ...]] = (*InMemory._BY_INSTANCE, "starts", "hashes")
 
     @property
-    def shares_design(self) -> bool:
+    def is_multi_target(self) -> bool:
         return self.target.ndim == 2
 
     @property
     def width(self) -> int:
-        return 0 if self.shares_design or self.features.is_sparse else len(self.features.names)
+        return 0 if self.is_multi_target or self.features.is_sparse else len(self.features.names)
 
     def sizes(self) -> tuple[Ints, Ints]:
         return self.split.sizes(self.block, self.starts, self.counts)
@@ -101,7 +101,7 @@ class Dataset(InMemory):
             return self.hashes[:, 0], self.hashes[:, 1]
         text, hashes = list(self.features.text.values()), np.zeros((2, len(self)), dtype=np.uint64)
         by_row = fingerprints.of_rows(self.features.numbers, text, self.weight, self.cost_group)
-        owner = self.position if self.shares_design else np.zeros(len(self), dtype=np.int64)
+        owner = self.position if self.is_multi_target else np.zeros(len(self), dtype=np.int64)
         targets = np.atleast_2d(self.target)
         fingerprints.add_instances(
             by_row, targets, owner, self.rows, self.block, self.starts, self.counts, hashes
@@ -170,7 +170,7 @@ class Dataset(InMemory):
         return weight / np.repeat(totals, np.diff(selection.starts))
 
     def targets(self, selection: Selection) -> Floats:
-        if self.shares_design:
+        if self.is_multi_target:
             return self.target[self.position[selection.instance], selection.rows]
         return self.target[selection.rows]
 
@@ -190,7 +190,7 @@ class Dataset(InMemory):
 
     def detached(self) -> Self:
         position = np.arange(len(self))
-        if self.shares_design:
+        if self.is_multi_target:
             return replace(self, target=self.target[self.position], position=position, designs={})
         at = self._places(1)[2]
         rows = self.rows[at]
@@ -224,7 +224,7 @@ class Dataset(InMemory):
             starts=np.zeros_like(counts),
             target=np.concatenate([part.target for part in parts]),
         )
-        if first.shares_design:
+        if first.is_multi_target:
             return merged
         stack = sparse.vstack if first.features.is_sparse else np.concatenate
         text = {

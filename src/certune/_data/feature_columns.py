@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from certune._data import literal
+from certune._data import frames
 from certune._data.dataset import LARGEST_VALUE, Features, largest_size, require_moderate
 from certune._data.labels import MISSING, Labels
 from certune._io import Table
@@ -23,13 +23,13 @@ def read_features(
     else:
         frame = table.load(numbers=[name for name in names if name not in text], labels=text)
     labels = {
-        name: Labels.of_text(literal.unnamed(frame[name]).fill_null(MISSING) if fill else frame[name])
+        name: Labels.of_text(frames.unnamed(frame[name]).fill_null(MISSING) if fill else frame[name])
         for name in names
         if frame[name].dtype == pl.String
     }
     numeric = [name for name in names if name not in labels]
     check_memory(8 * len(frame) * len(numeric), f"{len(frame):,} rows of {len(numeric):,} features", USE_LESS)
-    numbers, columns = np.empty((table.height, len(numeric))), literal.select(frame, numeric)
+    numbers, columns = np.empty((table.height, len(numeric))), frames.select(frame, numeric)
     largest = 0.0
     for start in range(0, len(columns), step := _CELLS_AT_A_TIME // (len(numeric) + 1) + 1024):
         block = numbers[start : start + step]

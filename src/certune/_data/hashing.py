@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from certune._arrays import Hashes, Ints
-from certune._data import literal
+from certune._data import frames
 
 _SEPARATOR = "\x1f"
 _AT_A_TIME = 2**16
@@ -15,7 +15,7 @@ _AT_A_TIME = 2**16
 def keys(ids: pl.DataFrame) -> pl.Series:
     """One text for each row of ids, different for different rows."""
     parts = pl.all().str.replace_all(_SEPARATOR, _SEPARATOR + "+", literal=True)
-    return literal.numbered(ids).select(pl.concat_str(parts, separator=_SEPARATOR + "|")).to_series()
+    return frames.numbered(ids).select(pl.concat_str(parts, separator=_SEPARATOR + "|")).to_series()
 
 
 def columns(keys: pl.Series) -> pl.DataFrame:
@@ -27,7 +27,7 @@ def columns(keys: pl.Series) -> pl.DataFrame:
 
 def afresh(ids: pl.DataFrame) -> pl.DataFrame:
     """Text that was picked from a column keeps all that column's characters alive, and this does not."""
-    return pl.DataFrame([(literal.unnamed(column) + "").alias(column.name) for column in ids])
+    return pl.DataFrame([(frames.unnamed(column) + "").alias(column.name) for column in ids])
 
 
 def readable(key: str) -> str:
@@ -50,7 +50,7 @@ def stable_hashes(texts: pl.Series, seed: int, purpose: str) -> Hashes:
 
 def first_seen(ids: pl.DataFrame) -> tuple[Ints, Ints]:
     """Number the distinct rows as they first appear: each row's number, and each number's first row."""
-    table = literal.numbered(ids)
+    table = frames.numbered(ids)
     first = table.with_row_index("row").select(pl.col("row").min().over(table.columns)).to_series().to_numpy()
     is_first = first == np.arange(len(first))
     return (np.cumsum(is_first) - 1)[first], np.flatnonzero(is_first)

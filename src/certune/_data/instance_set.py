@@ -24,7 +24,7 @@ class InstanceSet(ABC):
     """For each column, the rows left out because it was missing."""
     dropped_rows: int = 0
     warnings: Sequence[str] = ()
-    """On all that was read: its wild values and its copies."""
+    """On all that was read: its outlying values and its copies."""
 
     if TYPE_CHECKING:  # fields or properties, as a subclass keeps them
 

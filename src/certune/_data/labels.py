@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from certune._arrays import Ints
-from certune._data import literal
+from certune._data import frames
 
 MISSING = "(missing)"
 """The level that stands for a gap that is filled."""
@@ -44,7 +44,7 @@ class Labels:
 
     @classmethod
     def of_text(cls, column: pl.Series) -> "Labels":
-        column = literal.unnamed(column)
+        column = frames.unnamed(column)
         levels = natural_order(column.drop_nulls().unique())
         codes = column.cast(pl.Enum(levels)).to_physical().cast(pl.Int32).fill_null(-1)
         return cls(codes.to_numpy(), tuple(levels))

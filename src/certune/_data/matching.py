@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from certune._arrays import Ints
-from certune._data import hashing, literal
+from certune._data import frames, hashing
 from certune._io import look_alike, meanings
 
 
@@ -63,7 +63,7 @@ def doubtful_pair(known: Ids, new: Ids, places: Ints) -> tuple[str, str] | None:
     if (places >= 0).all():
         return None
     first = hashing.first_seen(new.frame)[1]
-    first = first[literal.complete(new.frame[first])]
+    first = first[frames.complete(new.frame[first])]
     own = Ids(new.frame[first], new.zones)
     # An id that was found counts under its known spelling.
     old, found = known.meant.frame, places[first]

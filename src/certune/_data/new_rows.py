@@ -7,15 +7,15 @@ import numpy as np
 import polars as pl
 
 from certune._arrays import Flags, Ints
-from certune._data import hashing, literal
+from certune._data import frames, hashing
 from certune._data.dataset import Features
 from certune._data.feature_columns import read_features
 from certune._data.matching import Ids, doubtful_pair, places_among
+from certune._data.ranges import TO_PREDICT, unlike
 from certune._data.source import Request
-from certune._data.usual import TO_PREDICT, unlike
 from certune._errors import InputError, listed
 from certune._io import ReadOptions, Stretches, Table
-from certune._record.settings import DataSettings
+from certune._store.settings import DataSettings
 from certune._wording import counted
 
 CELLS_IN_A_RUN = 3_000_000
@@ -68,7 +68,7 @@ class RowsToPredict:
             stretches,
             hashing.afresh(unknown[hashing.first_seen(unknown)[1]]),
             np.repeat(places, stretches.lengths),
-            literal.complete(frame) | request.fills,
+            frames.complete(frame) | request.fills,
             [column.name for column in frame if column.null_count()],
             [*run.notes, *unlike(request.ranges, request.levels, features, np.arange(run.height), whose)],
         )

@@ -20,7 +20,7 @@ from certune._data.instance_set import InMemory, InstanceSet
 from certune._data.sharded import Runner, scattered
 from certune._data.splits import Splitter
 from certune._errors import InputError, listed
-from certune._record.settings import DataSettings
+from certune._store.settings import DataSettings
 
 UNPICKLABLE = pickle.PicklingError, TypeError, AttributeError, RecursionError
 

@@ -7,11 +7,11 @@ from typing import NamedTuple, Protocol
 from certune._data.classes import Classes
 from certune._data.dataset import Dataset
 from certune._data.schema import Schema
-from certune._record.settings import DataSettings
+from certune._store.settings import DataSettings
 
 
 class Range(NamedTuple):
-    """Of one column of numbers, without its wild values."""
+    """Of one column of numbers, without its outlying values."""
 
     low: float
     high: float
@@ -52,7 +52,7 @@ class Source(Protocol):
     def load(self, request: Request) -> Dataset: ...
 
     def doubts(self, data: Dataset) -> dict[str, str]:
-        """Warnings on the wild values and copied rows of what `load` gave, each under its topic."""
+        """Warnings on the outlying values and copied rows of what `load` gave, each under its topic."""
 
     def following(self, before: DataSettings) -> "Source":
         """This source, read as an earlier one was wherever its own options leave a choice."""

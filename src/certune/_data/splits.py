@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from certune import _options
 from certune._arrays import Flags, Hashes, Ints
 from certune._compile import kernel
-from certune._data import literal
+from certune._data import frames
 from certune._data.batch import places, starts_of
 from certune._errors import InputError
 
@@ -157,7 +157,7 @@ def from_flags(validates: Flags) -> Blocks:
 
 def from_labels(labels: pl.Series) -> Blocks:
     """The blocks that a column of train and validation labels gives."""
-    name, labels = labels.name, literal.unnamed(labels)
+    name, labels = labels.name, frames.unnamed(labels)
     words = labels.str.strip_chars().str.to_lowercase()
     # True means "validates", which would turn a column such as is_train upside down.
     flags_are_clear = "train" not in name.casefold()

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -11,22 +10,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from certune import _options
+from certune import _options, _progress
 from certune._arrays import Flags, Floats, Ints
-from certune._data import hashing, literal, splits
+from certune._data import frames, hashing, splits
 from certune._data.batch import starts_of
 from certune._data.classes import Classes, comparison
-from certune._data.copies import copied_rows
 from certune._data.dataset import Dataset, require_moderate
+from certune._data.duplicates import duplicate_rows
 from certune._data.feature_columns import read_features
 from certune._data.instance_set import InstanceSet
 from certune._data.labels import Labels, as_number, label_text
+from certune._data.outliers import outlier_notices
 from certune._data.schema import Columns, Schema, as_list
 from certune._data.source import Request, classifier_role
-from certune._data.wild import wild_values
 from certune._errors import InputError, listed
 from certune._io import ReadOptions, Stretches, Table
-from certune._record.settings import DataSettings
+from certune._store.settings import DataSettings
 
 
 @dataclass(frozen=True)
@@ -153,7 +152,7 @@ class TableSource:
             self.announce([f"Left out {listed(empty, most=12)}: every value is missing."])
 
     def count(self) -> int:
-        return literal.numbered(self.stretches().ids).drop_nulls().n_unique()
+        return frames.numbered(self.stretches().ids).drop_nulls().n_unique()
 
     def settings(self) -> DataSettings:
         roles, split = self.roles, self._split
@@ -193,7 +192,9 @@ class TableSource:
             return f"If it means missing, give --na-values={codes} (na_values in Python)."
 
         target = None if data.classes else self._target
-        return copied_rows(data, self.table.place) | wild_values(data, target, self.table.place, remedy)
+        return duplicate_rows(data, self.table.place) | outlier_notices(
+            data, target, self.table.place, remedy
+        )
 
     def classifier_role(self) -> str | None:
         return classifier_role(self._cost, self.roles.positive)
@@ -218,7 +219,7 @@ class TableSource:
         return source
 
     def times(self) -> pl.Series:
-        return literal.unnamed(self.table.load(order=[str(self._order)]).to_series())
+        return frames.unnamed(self.table.load(order=[str(self._order)]).to_series())
 
     def period_names(self, times: Iterable[Any]) -> list[str]:
         """Values of the order, as the table writes them."""
@@ -239,7 +240,7 @@ class TableSource:
         for note in dict.fromkeys([*self.table.notes, *notes]):
             if note not in self._announced:
                 self._announced.add(note)
-                logging.getLogger("certune").warning("%s", note, extra={"lasting": True})
+                _progress.warn(note)
 
     def load(self, request: Request) -> Dataset:
         self.check(request)
@@ -275,7 +276,7 @@ class TableSource:
         features, feature_frame = read_features(table, request.features, request.text, fill)
         stretches = table.stretches(list(dict.fromkeys((*self._instance, *self._unit))))
         ids, stretch = stretches.ids, stretches.of_rows()
-        ids_with_gaps = [literal.gather(each, stretch).alias(each.name) for each in ids if each.null_count()]
+        ids_with_gaps = [frames.gather(each, stretch).alias(each.name) for each in ids if each.null_count()]
         target = self._target_column(request)
         weight, cost = self._column("numbers", self._weight), self._column("labels", self._cost)
         given, order = self._column("labels", self._given), self._column("order", self._order)
@@ -286,14 +287,14 @@ class TableSource:
         weights = None if weight is None else _checked_weights(weight, table)
 
         # An instance that loses all its rows is still numbered, so that it is counted as skipped.
-        own_ids = literal.select(ids, self._instance)
+        own_ids = frames.select(ids, self._instance)
         number, firsts = hashing.first_seen(own_ids)
-        named = literal.complete(own_ids)[firsts]
+        named = frames.complete(own_ids)[firsts]
         instance, firsts = (np.cumsum(named) - 1)[number][stretch], firsts[named]
         rows = np.flatnonzero(complete if weights is None else complete & (weights > 0))
         if order is not None:
             if self.window.end is not None:
-                rows = rows[literal.gather(order, rows).lt(self.window.end).to_numpy()]
+                rows = rows[frames.gather(order, rows).lt(self.window.end).to_numpy()]
             rows = rows[np.argsort(order.to_numpy()[rows], kind="stable")]
         rows = rows[np.argsort(instance[rows], kind="stable")]
         counts = np.bincount(instance[rows], minlength=len(firsts))
@@ -303,7 +304,7 @@ class TableSource:
         if given is not None:
             block = splits.from_labels(given[rows])
         elif order is not None and self.window.origin is not None:
-            block = splits.from_flags(literal.gather(order, rows).ge(self.window.origin).to_numpy())
+            block = splits.from_flags(frames.gather(order, rows).ge(self.window.origin).to_numpy())
         elif order is not None:
             block = self._split.assign(counts, None)
         else:
@@ -343,7 +344,7 @@ class TableSource:
 
     def _target_labels(self) -> list[str]:
         return sorted(
-            literal.unnamed(self.table.load(labels=[self._target]).to_series()).drop_nulls().unique()
+            frames.unnamed(self.table.load(labels=[self._target]).to_series()).drop_nulls().unique()
         )
 
     def _target_column(self, request: Request) -> pl.Series:
@@ -390,7 +391,7 @@ class TableSource:
         for column in present:
             if not column.null_count():
                 continue
-            missing = literal.unnamed(column).is_null().to_numpy()
+            missing = frames.unnamed(column).is_null().to_numpy()
             if self.roles.missing == "error":
                 raise InputError(
                     f"Column {column.name!r} has {column.null_count():,} missing values, the first in "
@@ -406,15 +407,15 @@ class TableSource:
         """`ids` are the stretches', and `firsts` is a stretch of each instance."""
         if not self._unit:
             return None
-        units = literal.select(ids, self._unit)
+        units = frames.select(ids, self._unit)
         number = hashing.first_seen(units)[0]
         if len(astray := rows[number[stretch[rows]] != np.repeat(number[firsts], counts)]):
-            name = hashing.readable(hashing.keys(literal.select(ids, self._instance)[stretch[astray[:1]]])[0])
+            name = hashing.readable(hashing.keys(frames.select(ids, self._instance)[stretch[astray[:1]]])[0])
             raise InputError(
                 f"Instance {name!r} has rows in more than one unit ({self.table.place(int(astray[0]))}). "
                 "A unit is a set of whole instances."
             )
-        return pl.DataFrame({each.name: literal.unnamed(each).fill_null("") for each in units[firsts]})
+        return pl.DataFrame({each.name: frames.unnamed(each).fill_null("") for each in units[firsts]})
 
 
 def _checked_weights(column: pl.Series, table: Table) -> Floats:

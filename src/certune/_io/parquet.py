@@ -24,7 +24,7 @@ from certune._memory import USE_LESS, check_memory
 class ParquetPart(Part):
     """Parquet files of one schema. A file that came through a pipe or an archive is held as bytes."""
 
-    is_shared = True
+    is_reachable = True
     """Whether the files are the user's own, which a cluster's workers may read too."""
 
     def __init__(self, file: Path | bytes, name: str) -> None:

@@ -27,7 +27,7 @@ _MOST_LINES_IN_A_CELL = 1000
 class SpooledPart(ParquetPart):
     """Every cell is still text, and every row keeps its line."""
 
-    is_shared = False
+    is_reachable = False
 
     def __init__(self, part: Part, file: Path, spool: "Spool") -> None:
         [origin], cells = part.origins, part.read(part.columns)

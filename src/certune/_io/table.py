@@ -115,9 +115,9 @@ class Table:
         return all(isinstance(part, ParquetPart) and part.is_lazy for part in self._parts)
 
     @property
-    def is_shared(self) -> bool:
+    def is_reachable(self) -> bool:
         """Whether it is lazy, and in files that a cluster's workers can read too."""
-        return self.is_lazy and all(getattr(part, "is_shared", False) for part in self._parts)
+        return self.is_lazy and all(getattr(part, "is_reachable", False) for part in self._parts)
 
     @property
     def file(self) -> str:

@@ -9,11 +9,11 @@ from markupsafe import Markup
 
 from certune import _wording as wording
 from certune._atomic import atomic_path
-from certune._record import storage
-from certune._record.losses import Losses
-from certune._record.record import Record
 from certune._report import figures, outlook, panels, predictions, recipe, sentences
 from certune._report.terminal import plain
+from certune._store import storage
+from certune._store.losses import Losses
+from certune._store.record import Record
 
 
 def page(record: Record, losses: Losses) -> str:

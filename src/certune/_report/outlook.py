@@ -4,9 +4,9 @@ import polars as pl
 
 from certune import theory
 from certune._certify.statements import FEWEST_DRAWS, draw_means
-from certune._data import hashing, literal
-from certune._record.losses import Losses
-from certune._record.record import Record
+from certune._data import frames, hashing
+from certune._store.losses import Losses
+from certune._store.record import Record
 from certune._wording import about
 
 _MULTIPLES = (2, 4, 10)
@@ -47,7 +47,7 @@ def gains_to_show(record: Record, losses: Losses) -> list[str]:
             continue
         gains = losses.gains(name).to_numpy()
         if units := record.losses.unit:
-            draws = hashing.first_seen(literal.select(pl.concat(losses.held_out(units)), units))[0]
+            draws = hashing.first_seen(frames.select(pl.concat(losses.held_out(units)), units))[0]
             gains = draw_means(gains, draws, None)
         needed = theory.forecast(
             epsilon=gain.estimate / width,

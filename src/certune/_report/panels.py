@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 from msgspec.structs import asdict
 
-from certune._record.losses import Losses
-from certune._record.record import Record
 from certune._report import figures, sentences
+from certune._store.losses import Losses
+from certune._store.record import Record
 from certune._wording import about, at_least, at_most
 
 Row = dict[str, Any]

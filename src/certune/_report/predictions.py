@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from certune._record.overview import Effect, Overview
-from certune._record.record import Record
+from certune._store.overview import Effect, Overview
+from certune._store.record import Record
 from certune._wording import about, counted
 
 

@@ -1,15 +1,15 @@
 """The command and the Python call that make a result again, rebuilt from its settings."""
 
-import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from certune import _catalogue
 from certune._flags.flag import Flags, Keywords, Written
 from certune._flags.models import ANY_MODEL, MODELS
 from certune._flags.table import CONFIGURING, DELTA, READING, ROLES, TUNING
-from certune._record.record import Record
-from certune._record.view import plain
+from certune._flags.wording import spelt
+from certune._models import catalogue
+from certune._store.record import Record
+from certune._store.view import plain
 
 
 def command(record: Record) -> list[str]:
@@ -79,7 +79,7 @@ def _model_lines(record: Record) -> list[str]:
     options = row.flags.unusual(saved)
     penalties = [f"{name!r}: {_penalty(each)}" for name, each in options.pop("penalties", {}).items()]
     arguments = _keywords(options) + [f"penalties={{{', '.join(penalties)}}}"] * bool(penalties)
-    lines = _call(f"model = ct.{_catalogue.MODELS[record.model].model}", arguments)
+    lines = _call(f"model = ct.{catalogue.MODELS[record.model].model}", arguments)
     if len(compared := record.compared) > 1:
         lines.append("model = [  # in this order; a result keeps the arguments of the winner only")
         for place, each in enumerate(compared, 1):
@@ -106,4 +106,4 @@ def _spelt(written: Written) -> Iterator[str]:
                 raise ValueError(
                     "The page shows such characters by their codes, which a shell would not undo."
                 )
-            yield f"--{name}{'=' if text.startswith('-') else ' '}{shlex.quote(text)}"
+            yield spelt(f"--{name}", text)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from certune._record.certificate import Certificate, Gain, Statement
-from certune._record.record import Record
+from certune._store.certificate import Certificate, Gain, Statement
+from certune._store.record import Record
 from certune._wording import about, at_least, at_most, confidence, counted, is_rounding
 
 

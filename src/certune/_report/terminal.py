@@ -11,8 +11,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from certune._record.record import Record
 from certune._report import predictions, sentences
+from certune._store.record import Record
 from certune._wording import about, counted
 
 WIDTH = 100

@@ -8,13 +8,13 @@ import numpy as np
 
 from certune import _progress
 from certune._arrays import Floats
-from certune._record.record import Move
 from certune._search import local
+from certune._search.criterion import Criterion
 from certune._search.mean_loss import Evaluation, MeanLoss, WarmStarts
-from certune._search.problem import Problem
 from certune._search.search import Search
 from certune._search.space import Box
 from certune._search.trials import Candidate, Trials
+from certune._store.record import Move
 
 _SAMPLE = 12  # instances that are enough to find the basin
 _PROBES = 5
@@ -27,7 +27,7 @@ class _BudgetSpentError(Exception):
 
 @dataclass
 class Descent:
-    problem: Problem
+    criterion: Criterion
     trials: Trials
     clip: float
     seed: int
@@ -39,15 +39,15 @@ class Descent:
 
     def run(self, default: Candidate) -> Candidate | None:
         """None if the gradients vanish everywhere, as they do for a loss that is piecewise constant."""
-        box, count = self.problem.space.box, self.trials.instances
+        box, count = self.criterion.space.box, self.trials.instances
         unit = np.where(box.log, 1.0, (box.upper - box.lower) / _LINEAR_STEPS)
         search = Search(Box(box.lower / unit, box.upper / unit, box.log), self.seed)
         self.leader, self.moves = default, search.moves
-        whole = _Mean(self.problem, [], 1, self.clip, descent=self, count=count, unit=unit)
+        whole = _Mean(self.criterion, [], 1, self.clip, descent=self, count=count, unit=unit)
         # Clipped instances have no gradient, so the unclipped loss leads the way.
         sample = replace(whole, count=min(count, _SAMPLE), clip=None)
         low, high = (search.box.coordinates(each) for each in (search.box.lower, search.box.upper))
-        first = self.problem.space.alpha(default.values) / unit
+        first = self.criterion.space.alpha(default.values) / unit
         probes = [search.box.alpha(low + (high - low) * (at + 0.5) / _PROBES) for at in range(_PROBES)]
         self.trials.warm_up(default)
         with suppress(_BudgetSpentError):
@@ -63,7 +63,7 @@ class Descent:
 
     def evaluate(self, alpha: Floats, count: int, clip: float | None) -> Evaluation:
         trials, sample = self.trials, np.arange(count)
-        candidate = trials.enter(self.problem.space.values(alpha))
+        candidate = trials.enter(self.criterion.space.values(alpha))
         if trials.cost([candidate], sample) > max(trials.left, 0):
             raise _BudgetSpentError
         losses, zero = trials.losses([candidate], sample)[0], [0.0] * len(alpha)
@@ -88,7 +88,7 @@ class _Mean(MeanLoss):
 
     def __call__(self, alpha: Floats, warm: WarmStarts | None = None) -> Evaluation:
         # Rounding must not make a second candidate of the same point, or take one out of the box.
-        box = self.problem.space.box
+        box = self.criterion.space.box
         rounded = box.clip(np.array([float(f"{each:.14g}") for each in alpha * self.unit]))
         loss, gradient, sensitivity, _ = self.descent.evaluate(rounded, self.count, self.clip)
         return Evaluation(loss, self.unit * np.asarray(gradient), self.unit * np.asarray(sensitivity), [])

@@ -46,7 +46,7 @@ class Surface:
     def at(self, alpha: Floats) -> Spot:
         found = self._mean(alpha, self._warm)
         slope, felt = (each if each is None else self.box.slope(alpha, each) for each in found[1:3])
-        spot = Spot(alpha, found.loss - self._mean.problem.floor, slope, felt)
+        spot = Spot(alpha, found.loss - self._mean.criterion.floor, slope, felt)
         self._watch(spot)
         return spot
 

@@ -16,7 +16,7 @@ from certune._data import hashing
 from certune._data.instance_set import InMemory, Outcome, draw_shares
 from certune._errors import ConvergenceError, InputError, listed
 from certune._memory import check_memory
-from certune._search.problem import Problem, Warm
+from certune._search.criterion import Criterion, Warm
 from certune._threads import in_parallel
 
 WarmStarts = dict[int, Warm]
@@ -39,33 +39,33 @@ class Prepared:
     state: Any
     shares: Floats  # of the mean, for each fold
 
-    def evaluate(self, problem: Problem, alpha: Floats, clip: float | None, warm: Warm) -> Evaluation:
-        losses, gradient = problem.evaluate(self.state, alpha, warm)
-        require_in_range(problem, losses, self.ids, alpha)
+    def evaluate(self, criterion: Criterion, alpha: Floats, clip: float | None, warm: Warm) -> Evaluation:
+        losses, gradient = criterion.evaluate(self.state, alpha, warm)
+        require_in_range(criterion, losses, self.ids, alpha)
         loss = float(self.shares @ (losses if clip is None else np.minimum(losses, clip)))
         if gradient is None:
             return Evaluation(loss, None, None, [losses])
         total, sensitivity = gradient(self.shares if clip is None else self.shares * (losses < clip))
         if not abs(total.sum()) < np.inf:
             raise ConvergenceError(
-                f"The {problem.name} solver gave a gradient that is not finite, for one of the instances "
+                f"The {criterion.name} solver gave a gradient that is not finite, for one of the instances "
                 f"{listed(hashing.names(self.ids))}. Narrow the bounds, or scale the columns."
             )
         return Evaluation(loss, total, sensitivity, [losses])
 
 
-def require_in_range(problem: Problem, losses: Floats, ids: pl.DataFrame, alpha: Floats) -> None:
-    if not (losses.min() >= problem.floor and losses.max() < np.inf):
-        problem.require_solved(losses, ids, alpha)
+def require_in_range(criterion: Criterion, losses: Floats, ids: pl.DataFrame, alpha: Floats) -> None:
+    if not (losses.min() >= criterion.floor and losses.max() < np.inf):
+        criterion.require_solved(losses, ids, alpha)
         raise InputError(
-            f"{problem.name} gave a{' negative' * (problem.floor == 0)} loss of {losses.min():g}. "
-            f"Losses must be at least {problem.floor:g}."
+            f"{criterion.name} gave a{' negative' * (criterion.floor == 0)} loss of {losses.min():g}. "
+            f"Losses must be at least {criterion.floor:g}."
         )
 
 
 @dataclass(frozen=True)
 class MeanLoss:
-    problem: Problem
+    criterion: Criterion
     batches: list[Prepared]
     threads: int
     clip: float | None = None
@@ -78,31 +78,33 @@ class MeanLoss:
     """The least share of the loss that is worth another descent."""
 
     @classmethod
-    def of(cls, problem: Problem, data: InMemory, threads: int, shares: Floats | None = None) -> "MeanLoss":
+    def of(
+        cls, criterion: Criterion, data: InMemory, threads: int, shares: Floats | None = None
+    ) -> "MeanLoss":
         """`shares` are the instances' weights in the mean, if they are only a part of it."""
-        batches, folds = list(problem.batches(data)), data.split.folds
+        batches, folds = list(criterion.batches(data)), data.split.folds
         shares = draw_shares(data.draws()) if shares is None else shares
         ends = np.cumsum([len(each) for each in batches[:-1]], dtype=int)
         pieces = list(zip(batches, np.split(shares, ends), strict=True))
 
         def prepare(piece: tuple[InMemory, Floats]) -> Prepared:
             batch, own = piece
-            return Prepared(batch.ids, problem.prepare(batch), np.repeat(own / folds, folds))
+            return Prepared(batch.ids, criterion.prepare(batch), np.repeat(own / folds, folds))
 
         if len(pieces) < _FEWEST_BATCHES_TO_ESTIMATE:
-            return cls(problem, in_parallel(prepare, pieces, threads), threads)
+            return cls(criterion, in_parallel(prepare, pieces, threads), threads)
         first = in_parallel(prepare, pieces[:2], threads)
         one, both = _bytes(first[:1]), _bytes(first)  # what the two share is counted once
         remedy = "Use fewer instances, folds or columns, or a cluster."
         check_memory(
-            min(one, both - one) * (len(pieces) - 2), f"{problem.name} on {len(data):,} instances", remedy
+            min(one, both - one) * (len(pieces) - 2), f"{criterion.name} on {len(data):,} instances", remedy
         )
-        return cls(problem, first + in_parallel(prepare, pieces[2:], threads), threads)
+        return cls(criterion, first + in_parallel(prepare, pieces[2:], threads), threads)
 
     def __call__(self, alpha: Floats, warm: WarmStarts | None = None) -> Evaluation:
         def evaluate(place: int) -> Evaluation:
             own = {} if warm is None else warm.setdefault(place, {})
-            return self.batches[place].evaluate(self.problem, alpha, self.clip, own)
+            return self.batches[place].evaluate(self.criterion, alpha, self.clip, own)
 
         # Sums run in the batches' order, so they do not depend on the number of threads.
         return summed(in_parallel(evaluate, range(len(self.batches)), self.threads))
@@ -113,8 +115,8 @@ class MeanLoss:
 
     def fold_losses(self, alpha: Floats) -> Floats:
         """Unclipped, in the data's order, with an instance's folds side by side."""
-        problem = self.problem
-        losses = np.concatenate(self.map(lambda each: _losses(problem, alpha, each)))
+        criterion = self.criterion
+        losses = np.concatenate(self.map(lambda each: _losses(criterion, alpha, each)))
         return losses if self.order is None else losses.reshape(len(self.order), -1)[self.order].ravel()
 
     @property
@@ -140,9 +142,9 @@ class MeanLoss:
         return replace(self, batches=[replace(each, shares=each.shares / mass) for each in some], order=None)
 
 
-def _losses(problem: Problem, alpha: Floats, batch: Prepared) -> Floats:
-    losses = problem.evaluate(batch.state, alpha, {}).values
-    require_in_range(problem, losses, batch.ids, alpha)
+def _losses(criterion: Criterion, alpha: Floats, batch: Prepared) -> Floats:
+    losses = criterion.evaluate(batch.state, alpha, {}).values
+    require_in_range(criterion, losses, batch.ids, alpha)
     return losses
 
 

@@ -60,7 +60,7 @@ class Minorant(ABC):
 
 
 class Minorants(NamedTuple):
-    """A problem's minorants, for the global search."""
+    """A criterion's minorants, for the global search."""
 
     of: Callable[[Any], tuple[Minorant | str, Floats]]
     """From instances in memory: their minorant or why there is none, and what divides each fold's loss."""

@@ -4,9 +4,9 @@ import numpy as np
 
 from certune._arrays import Floats
 from certune._errors import ConvergenceError
-from certune._record.record import Diagnostics, Profile
 from certune._search.mean_loss import MeanLoss, WarmStarts
 from certune._search.space import Space
+from certune._store.record import Diagnostics, Profile
 
 _FACTORS = (3.0, 15.0, 200.0)  # from the tuned value, each way; then comes the box's edge
 _LEVEL, _STEEP = 1e-4, 1.25

@@ -12,9 +12,9 @@ import numpy as np
 
 from certune import _progress
 from certune._arrays import Floats, Ints
-from certune._record.record import Move
 from certune._search.parameters import Declared
 from certune._search.trials import Candidate, Trials
+from certune._store.record import Move
 
 _NEW = 7  # candidates in a round
 _MOST_CANDIDATES = 1000

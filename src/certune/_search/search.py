@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from certune._arrays import Floats
-from certune._record.record import Move
 from certune._search import local
 from certune._search.journal import Journal
 from certune._search.local import Spot, Surface, Watcher
 from certune._search.mean_loss import MeanLoss
 from certune._search.space import Box
+from certune._store.record import Move
 
 SAMPLE = 600  # instances that are enough to find the basin
 _MOST_ESCAPES = 8
@@ -82,7 +82,7 @@ class Search:
             return {"alpha": spot.alpha.tolist(), "loss": spot.loss, "slope": slope, "losses": losses}
 
         done = self._journal.step(compute)
-        met = [loss + mean.problem.floor for loss in done["losses"]]
+        met = [loss + mean.criterion.floor for loss in done["losses"]]
         self.moves.append(Move(mean.instances, mean.clip is not None, met))
         self.latest = Spot(
             np.array(done["alpha"]), done["loss"], None if done["slope"] is None else np.array(done["slope"])

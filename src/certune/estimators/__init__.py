@@ -1,14 +1,14 @@
 """scikit-learn estimators for one data set, on the tuner's solvers. docs/estimators.md describes them."""
 
-from certune.estimators._hierarchical import HierarchicalClassifier, HierarchicalRegressor
-from certune.estimators._regression import (
+from certune._estimators.regression import (
     MultiRidge,
     MultiRidgeCV,
     WeightedElasticNet,
     WeightedGroupLasso,
     WeightedGroupLassoCV,
 )
-from certune.estimators._svm import CostSensitiveSVC, CostSensitiveSVCCV
+from certune._estimators.svm import CostSensitiveSVC, CostSensitiveSVCCV
+from certune.estimators._hierarchical import HierarchicalClassifier, HierarchicalRegressor
 
 __all__ = [
     "CostSensitiveSVC",

@@ -14,11 +14,11 @@ from certune._arrays import Floats
 from certune._data.instances import Instances
 from certune._data.schema import Columns, as_list
 from certune._errors import InputError
-from certune._linear.groups import Groups
-from certune._linear.hierarchical.model import Hierarchical
-from certune._tuning.automatic import without_unusable_columns
-from certune._tuning.tune import tune
-from certune.estimators._linear import warn_if_reordered
+from certune._estimators.linear import warn_if_reordered
+from certune._models.groups import Groups
+from certune._models.mixed.model import Hierarchical
+from certune._run.automatic import without_unusable_columns
+from certune._run.tune import tune
 
 _TARGET, _WEIGHT = "(target)", "(weight)"
 

@@ -1,0 +1,1 @@
+"""Every instance's fitted model: predictions, intervals, updates and monitoring."""

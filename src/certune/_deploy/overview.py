@@ -1,0 +1,205 @@
+"""The report's account of the predictions, from a sample of held-out instances."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtri
+
+from certune._arrays import Flags, Floats, Ints
+from certune._data import frames, hashing
+from certune._data.instance_set import draw_shares
+from certune._deploy import intervals
+from certune._deploy.forecasts import Forecasts
+from certune._models.rows import InstanceModels
+from certune._store.overview import Curve, Effect, Outlier, Overview, Slice
+from certune._store.record import Intervals
+from certune._wording import about
+
+PeriodNames = Callable[[Floats], list[str]]
+
+_MOST_EFFECTS, _MOST_OUTLIERS, _MOST_CURVES, _MOST_SLICINGS = 30, 10, 6, 5
+_MOST_LEVELS, _MOST_COLUMNS, _BINS = 12, 200, 5
+_ROWS_FOR_A_CURVE, _POINTS = 60, 25
+
+
+@dataclass(frozen=True)
+class _Rows:
+    predicted: Floats
+    actual: Floats
+    weight: Floats
+    covered: Flags | None
+    classifies: bool
+
+    def error(self, predicted: Floats, chosen: Flags | slice = slice(None)) -> float:
+        wrong = (predicted > 0.5) != self.actual if self.classifies else np.square(predicted - self.actual)
+        return float(
+            np.average(wrong[chosen], weights=self.weight[chosen]) ** (1 if self.classifies else 0.5)
+        )
+
+    def slice(self, label: str, chosen: Flags) -> Slice:
+        def mean(values: Floats | Flags) -> float:
+            return float(np.average(values[chosen], weights=self.weight[chosen]))
+
+        coverage = None if self.covered is None else mean(self.covered)
+        error = self.error(self.predicted, chosen)
+        return Slice(label, int(chosen.sum()), mean(self.predicted), mean(self.actual), error, coverage)
+
+    def by_level(self, codes: Ints, labels: list[str]) -> list[Slice]:
+        return sorted(
+            (self.slice(labels[code], codes == code) for code in np.unique(codes[codes >= 0])),
+            key=lambda each: each.label,
+        )
+
+    def by_size(self, values: Floats, names: PeriodNames | None = None) -> list[Slice]:
+        known = ~np.isnan(values)
+        cuts = np.quantile(values[known], np.arange(1, _BINS) / _BINS, method="lower")
+        place = np.where(known, np.searchsorted(np.unique(cuts), values), -1)
+        bins = [place == each for each in np.unique(place[known])]
+        ends = np.array([end for chosen in bins for end in (values[chosen].min(), values[chosen].max())])
+        words = names(ends) if names else [about(end, 3) for end in ends]
+        return [
+            self.slice(" to ".join(dict.fromkeys(words[2 * at : 2 * at + 2])), each)
+            for at, each in enumerate(bins)
+        ]
+
+
+def overview(held_out: Forecasts, calibration: Intervals | None, period_names: PeriodNames) -> Overview:
+    data, models, chosen = held_out.data, held_out.models, held_out.rows
+    scores, classifies = models.scores(data.features, chosen.rows, chosen.instance), data.classes is not None
+    means = models.means(scores)
+    weight = held_out.shares * draw_shares(data.draws())[chosen.instance]
+    covered = width = None
+    if held_out.predictive:
+        low, high = intervals.limits(held_out.predictive, calibration, intervals.USUAL_LEVEL).T
+        covered, width = (low <= held_out.target) & (held_out.target <= high), float(weight @ (high - low))
+
+    def as_numbers(targets: Floats) -> Floats:
+        return (targets > 0).astype(np.float64) if classifies else targets
+
+    rows = _Rows(
+        as_numbers(scores) if means is None else means,
+        as_numbers(held_out.target),
+        weight,
+        covered,
+        classifies,
+    )
+    training = data.training()
+    own_means = np.add.reduceat(
+        data.shares(training) * as_numbers(data.targets(training)), training.starts[:-1]
+    )
+    slices = {} if data.order is None else {"period": rows.by_size(data.order[chosen.rows], period_names)}
+    traits = (each for each in _traits(held_out, rows) if len(each[1]) > 1)
+    slices |= dict(trait for _, trait in zip(range(_MOST_SLICINGS), traits, strict=False))
+    effects, outliers = _effects(held_out)
+    return Overview(
+        instances=len(data),
+        classifies=classifies,
+        scale=models.scale,
+        overall=rows.slice("all", np.ones(len(scores), dtype=bool)),
+        naive=rows.error(own_means[chosen.instance]),
+        given={name: rows.error(values[chosen.rows]) for name, values in data.given.items()},
+        width=width,
+        calibration=[] if classifies and means is None else rows.by_size(rows.predicted),
+        slices=slices,
+        effects=effects,
+        curves=_curves(held_out),
+        outliers=outliers,
+    )
+
+
+def _traits(held_out: Forecasts, rows: _Rows) -> Iterator[tuple[str, list[Slice]]]:
+    """By the id columns with few levels, and by the features that are constant within instances."""
+    data, chosen = held_out.data, held_out.rows
+    for column in data.ids if data.ids.width > 1 else ():
+        level, first = hashing.first_seen(frames.select(data.ids, [column.name]))
+        if len(first) <= _MOST_LEVELS:
+            yield (
+                column.name,
+                rows.by_level(level[chosen.instance], frames.gather(column, first).to_list()),
+            )
+    every, features = data.whole(), data.features
+    for name in () if features.is_sparse else features.names[:_MOST_COLUMNS]:
+        labels = features.text.get(name)
+        values = features.column(name, every.rows) if labels is None else labels.codes[every.rows]
+        own = values[every.starts[:-1]]
+        if not np.array_equal(values, own[every.instance], equal_nan=True) or np.isnan(own).all():
+            continue
+        if labels is None:
+            yield name, rows.by_size(own[chosen.instance].astype(np.float64))
+        elif len(np.unique(own)) <= _MOST_LEVELS:
+            yield name, rows.by_level(own[chosen.instance].astype(np.int64), list(labels.levels))
+
+
+def spreads(models: InstanceModels) -> tuple[list[str], Floats, Floats | None, Floats]:
+    """The coefficients' names, values and errors, and each one's spread over instances.
+
+    Shrunk estimates differ less than the true coefficients, by as much as their errors make up.
+    """
+    (names, values), errors = models.coefficients(), models.errors()
+    return (
+        names,
+        values,
+        errors,
+        np.sqrt(
+            values.var(axis=0) + (0 if errors is None else np.nan_to_num(np.square(errors).mean(axis=0)))
+        ),
+    )
+
+
+def _effects(held_out: Forecasts) -> tuple[list[Effect], list[Outlier] | None]:
+    features, rows = held_out.data.features, held_out.rows.rows
+    names, values, errors, spread = spreads(held_out.models)
+    mean, hidden, numeric = values.mean(axis=0), held_out.models.not_effects, set(features.numeric)
+
+    def step(name: str) -> float:
+        if name not in numeric:
+            return 1.0
+        column = features.column(name, rows[:: 1 + len(rows) // 2000])
+        return float(known.std()) if len(known := column[~np.isnan(column)]) else 0.0
+
+    steps = np.array([0.0 if name in hidden else step(name) for name in names[:-1]])
+    sizes = steps * np.hypot(mean, spread)[:-1]
+    shown = [at for at in np.argsort(-sizes, kind="stable")[:_MOST_EFFECTS] if sizes[at] > 0]
+    effects = [Effect(names[at], float(mean[at]), float(spread[at]), float(steps[at])) for at in shown]
+    traits = held_out.models.trait_effects()
+    of_traits = (Effect(name, each, 0.0, step(name)) for name, each in traits.items() if name not in hidden)
+    effects = sorted([*effects, *of_traits], key=lambda each: -each.step * np.hypot(each.mean, each.spread))
+    del effects[_MOST_EFFECTS:]
+    if errors is None or not shown:
+        return effects, None
+    distance = np.abs(values - mean)[:, shown]
+    # Among so many comparisons, chance alone should pass this in one report of twenty.
+    surely = (distance > -ndtri(0.025 / distance.size) * errors[:, shown]) & (errors[:, shown] > 0)
+    far = np.where(surely, distance / np.maximum(spread[shown], 1e-300), 0)
+    worst = [
+        each for each in np.argsort(-far.max(axis=1), kind="stable")[:_MOST_OUTLIERS] if far[each].max() > 2
+    ]
+    return effects, [
+        Outlier(name, names[at], float(values[each, at]), float(errors[each, at]), float(mean[at]))
+        for each, name in zip(worst, held_out.data.names(np.array(worst, dtype=np.int64)), strict=True)
+        for at in [shown[far[each].argmax()]]
+    ]
+
+
+def _curves(held_out: Forecasts) -> list[Curve]:
+    """Those that move the score most."""
+    features, rows = held_out.data.features, held_out.rows.rows
+    names = held_out.models.curves(features)[: 3 * _MOST_CURVES]
+    varied = (name for name in names if len(np.unique(features.column(name, rows))) > 3)
+    return sorted((_curve(held_out, name) for name in varied), key=lambda curve: -np.ptp(curve.y))[
+        :_MOST_CURVES
+    ]
+
+
+def _curve(held_out: Forecasts, name: str) -> Curve:
+    features, chosen = held_out.data.features, held_out.rows
+    some = np.arange(0, len(chosen.rows), 1 + len(chosen.rows) // _ROWS_FOR_A_CURVE)
+    low, high = np.nanquantile(features.column(name, held_out.data.whole().rows), [0.01, 0.99])
+    x = np.linspace(low, high, _POINTS)
+    copies = features.take(np.tile(chosen.rows[some], _POINTS))
+    numbers = copies.numbers.astype(np.float64)
+    numbers[:, copies.numeric.index(name)] = np.repeat(x, len(some))
+    instance = np.tile(chosen.instance[some], _POINTS)
+    scores = held_out.models.scores(replace(copies, numbers=numbers), np.arange(len(instance)), instance)
+    return Curve(name, x.tolist(), scores.reshape(_POINTS, -1).mean(axis=1).tolist())

@@ -1,0 +1,115 @@
+"""What needs single rows and not only instances' losses: the intervals, and the report's overview."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from certune._arrays import Ints
+from certune._certify.partition import HELD_OUT_SAMPLE, draw_hashes
+from certune._data.dataset import Dataset
+from certune._data.instance_set import InstanceSet
+from certune._data.reading import Reader, RowReader
+from certune._data.table_source import TableSource
+from certune._deploy import intervals
+from certune._deploy.forecasts import Forecasts
+from certune._deploy.overview import overview
+from certune._models.learner import Solution
+from certune._models.penalised import pooled
+from certune._models.rows import RowSolution
+from certune._store.certificate import Statement
+from certune._store.overview import Overview
+from certune._store.record import Intervals, Record
+from certune._store.settings import Settings
+
+_MOST_CELLS_IN_AN_INSTANCE = 50_000
+_DRAWS_FOR_THE_SHAPE = 1000
+_MARGIN = 1.1
+
+
+class RowChecks(NamedTuple):
+    intervals: Intervals | None = None
+    coverage: Statement | None = None
+    overview: Overview | None = None
+
+
+def first_draws(data: InstanceSet, count: int) -> InstanceSet:
+    return data.take(data.draws() < count)
+
+
+def samples(reader: Reader, tuning: InstanceSet, held_out: InstanceSet) -> list[InstanceSet]:
+    """The tuning and held-out instances whose rows are looked at, if any. Both sets are in a random order."""
+    if not isinstance(reader, RowReader) or reader.settings.kind == "targets" or not len(held_out):
+        return []
+    count = intervals.sample_size(tuning, len(reader.request.features))
+    return [first_draws(tuning, min(count, _DRAWS_FOR_THE_SHAPE)), first_draws(held_out, count)]
+
+
+def looking_ahead(reader: Reader, settings: Settings) -> Reader:
+    return (
+        replace(reader, ahead=partial(_likely_samples, settings)) if isinstance(reader, RowReader) else reader
+    )
+
+
+def _likely_samples(settings: Settings, data: Dataset, instances: int, rows: int) -> Ints:
+    """Every sample is the first draws of its side, by their hashes. A guess that falls short only costs a pass."""
+    if not data.counts.any():
+        return np.arange(0)
+    width, draws = len(data.features.names), instances * (data.draws().max() + 1) / len(data)
+    tuning = max(pooled.MOST_CELLS / (rows * (width + 1)), max(settings.pilot, _DRAWS_FOR_THE_SHAPE) / draws)
+    held_out = max(intervals.sample_size(data, width), HELD_OUT_SAMPLE) / draws
+    if (tuning + held_out) * rows * (width + 1) > 2 * pooled.MOST_CELLS:  # too much to hold on a guess
+        return np.arange(0)
+    place, border = draw_hashes(data.draw_keys(), settings.seed) / 2.0**64, 1 - settings.holdout
+    return np.flatnonzero(
+        (place < _MARGIN * tuning) | ((place >= border) & (place < border + _MARGIN * held_out))
+    )
+
+
+def after_tuning(
+    solution: Solution, reader: Reader, tuning: InstanceSet, held_out: InstanceSet, delta: float, threads: int
+) -> RowChecks:
+    some = samples(reader, tuning, held_out)
+    if (
+        not (some and isinstance(solution, RowSolution))
+        or solution.width * tuning.counts.mean() > _MOST_CELLS_IN_AN_INSTANCE
+    ):
+        return RowChecks()
+    shape = None
+    if not solution.preprocessing.classes:
+        count = intervals.sample_size(tuning, len(solution.preprocessing.sources))
+        shape = intervals.learned(Forecasts.of(solution, some[0].gather(), threads), count)
+    return _on_held_out(solution, reader, shape, some[1], delta, threads)
+
+
+def afresh(
+    record: Record, solution: Solution, reader: Reader, data: InstanceSet, delta: float, threads: int
+) -> RowChecks:
+    """The saved shape, on fresh draws in any order."""
+    if not (record.overview and isinstance(solution, RowSolution) and reader.settings.kind != "targets"):
+        return RowChecks()
+    shuffled = data.take(np.argsort(draw_hashes(data.draw_keys(), record.settings.seed), kind="stable"))
+    sample = first_draws(shuffled, record.intervals.most_draws if record.intervals else _DRAWS_FOR_THE_SHAPE)
+    return _on_held_out(solution, reader, record.intervals, sample, delta, threads)
+
+
+def _on_held_out(
+    solution: RowSolution,
+    reader: Reader,
+    shape: Intervals | None,
+    sample: InstanceSet,
+    delta: float,
+    threads: int,
+) -> RowChecks:
+    forecasts = Forecasts.of(solution, sample.gather(), threads)
+    calibration = shape and intervals.calibrated(shape, forecasts, delta)
+
+    def period_names(values: np.ndarray) -> list[str]:
+        assert isinstance(reader, RowReader)
+        assert isinstance(reader.source, TableSource)
+        return reader.source.period_names(values)
+
+    draw = "instance" if sample.units is None else "unit"
+    coverage = intervals.coverage_statement(calibration, delta, draw) if calibration else None
+    return RowChecks(calibration, coverage, overview(forecasts, calibration, period_names))

@@ -1,0 +1,1 @@
+"""How columns become features, what a target's family is, and how rows are grouped."""

@@ -1,0 +1,1 @@
+"""The penalised models as scikit-learn estimators for one data set."""

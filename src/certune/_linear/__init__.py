@@ -1,1 +1,0 @@
-"""The models: for each, its solver and its hypergradient."""

@@ -1,0 +1,131 @@
+"""The tuned values of a user's own objective, with the default as their baseline."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from certune import _progress
+from certune._arrays import Floats
+from certune._data.objects import ObjectReader, Objects
+from certune._errors import InputError
+from certune._models.custom.custom import Custom
+from certune._models.learner import Complexity, FoldScores, Saved, Solution
+from certune._search.criterion import Criterion, Losses, Warm
+from certune._search.parameters import Range, Values, checked_default
+from certune._search.space import Space
+from certune._store.record import Description, Record
+from certune._store.settings import DataSettings
+from certune._wording import counted
+
+
+@dataclass(frozen=True)
+class CustomCriterion(Criterion):
+    custom: Custom
+
+    @property
+    def floor(self) -> float:  # type: ignore[override]
+        return self.custom.loss_range[0]
+
+    @property
+    def name(self) -> str:
+        return self.custom._kind
+
+    @cached_property
+    def space(self) -> Space:
+        return Space(self.custom.space)
+
+    def batches(self, instances: Objects) -> Iterable[Objects]:
+        return [instances]
+
+    def prepare(self, batch: Objects) -> Objects:
+        return batch
+
+    def evaluate(self, state: Objects, alpha: Floats, warm: Warm) -> Losses:
+        return Losses(self.losses(state, [self.space.values(alpha)], 1)[0])
+
+    def losses(self, instances: Objects, settings: Sequence[Values], threads: int) -> Floats:
+        """(settings, instances)."""
+        with self.custom._running(threads) as run:
+            outcomes = run([(values, item) for item in instances.items for values in settings])
+        if failures := [each.failure for each in outcomes if each.failure]:
+            _progress.warn(failures_in_words(failures, len(outcomes), "held-out", self.custom))
+        return np.array([each.loss for each in outcomes]).reshape(-1, len(settings)).T
+
+
+def failures_in_words(failures: Sequence[str], made: int, whose: str, custom: Custom) -> str:
+    return (
+        f"{len(failures):,} of {counted(made, f'{whose} evaluation')} failed, and each counts as a loss of "
+        f"{custom.failure:g}. {failures[0]}"
+    )
+
+
+@dataclass(frozen=True)
+class CustomSolution(Solution):
+    criterion: CustomCriterion
+    alpha: Floats
+    default: Values
+    notes: Sequence[str] = ()
+
+    @classmethod
+    def saved_in(cls, custom: Custom, record: Record) -> Self:
+        criterion = CustomCriterion(custom)
+        if record.model != criterion.name or record.learned != _declared(custom):
+            raise InputError(
+                f"The result is of a {record.model} with another space, loss_range or failure. Give the same again: "
+                f"{record.learned}."
+            )
+        alpha, default = (
+            checked_default(custom.space, each) for each in (record.alpha, record.baselines["default"])
+        )
+        return cls(criterion, criterion.space.alpha(alpha), default)
+
+    def describe(self, tuning_instances: int) -> Description:
+        custom = self.criterion.custom
+        return Description(
+            title=f"The {self.criterion.name} {custom.name!r}",
+            baselines={"default": "the default"},
+            linear_scale=[
+                name for name, each in custom.space.items() if isinstance(each, Range) and not each.log
+            ],
+            notes=list(self.notes),
+        )
+
+    def saved(self) -> Saved:
+        return Saved(None, baselines={"default": self.default}, learned=_declared(self.criterion.custom))
+
+    def reader(self, data: Any, before: DataSettings) -> ObjectReader:
+        return self.criterion.custom._reader(data)
+
+    def score(self, batch: Objects, methods: Sequence[str]) -> dict[str, FoldScores]:
+        return self.score_all(methods, (), batch, 1)[0]
+
+    def score_all(
+        self, methods: Sequence[str], given: Sequence[str], instances: Any, threads: int
+    ) -> list[dict[str, FoldScores]]:
+        settings = {"tuned": self.criterion.space.values(self.alpha), "default": self.default}
+        distinct = (
+            [self.default] if settings["tuned"] == self.default else [settings[name] for name in methods]
+        )
+        losses = self.criterion.losses(instances, distinct, threads)
+        return [{name: FoldScores(losses[distinct.index(settings[name])]) for name in methods}]
+
+    def complexity(self, train_rows: int, validation_rows: int) -> Complexity | None:
+        structure = self.criterion.custom.structure
+        scope = "This rests on the stated structure, which certune cannot check."
+        return None if structure is None else Complexity(structure, scope=scope)
+
+
+def _declared(custom: Custom) -> dict[str, Any]:
+    space = {
+        name: asdict(each) if isinstance(each, Range) else {"options": list(each.options)}
+        for name, each in custom.space.items()
+    }
+    low, high = custom.loss_range
+    return {
+        "space": space,
+        "loss_range": [low, high if high < np.inf else None],
+        "failure": custom.failure,
+    }

@@ -1,0 +1,154 @@
+"""Tuning a user's own objective: its budget, where it is evaluated, and which search suits it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from certune import _progress
+from certune._arrays import Ints
+from certune._data.instance_set import InstanceSet
+from certune._data.objects import Objects
+from certune._data.sharded import Shard, ShardedSet
+from certune._errors import CertuneError, InputError
+from certune._models.custom.custom import Custom
+from certune._models.custom.learned import CustomCriterion, CustomSolution, failures_in_words
+from certune._models.learner import Learner, Tunable, Tuned, Tuning
+from certune._search.descent import Descent
+from certune._search.parameters import Values
+from certune._search.racing import Race
+from certune._search.trials import Candidate, Evaluate, Outcome, Trials
+from certune._store.record import Record
+from certune._store.settings import Settings
+from certune._wording import counted
+
+_WATCHED = 8  # instances, to notice a loss that changes them
+_TASKS_FOR_A_SLOT = 4
+
+
+class Adapter(Custom, Tunable):
+    """A user's objective as `tune` takes it."""
+
+    def _learner(self, data: Any) -> Learner:
+        return CustomLearner(self, data)
+
+    def _saved_solution(self, record: Record) -> CustomSolution:
+        return CustomSolution.saved_in(self, record)
+
+
+class CustomLearner(Learner):
+    accepts = ("evaluations", "seconds")
+
+    def __init__(self, custom: Custom, data: Any) -> None:
+        self._custom, self.name = custom, custom._kind
+        self.reader = self._reader = custom._reader(data)
+        low, high = custom.loss_range
+        # A run that a failure stopped can go on once `failure` is given, unless that moves H.
+        failure = custom.failure if high == math.inf else None
+        self.identity = [custom._identity, repr((custom.space, custom.default, low, high, failure))]
+
+    def needs_pilot(self, settings: Settings) -> bool:
+        return settings.clip is None and self._custom.loss_range[1] == math.inf
+
+    def samples(self, tuning: Tuning) -> list[InstanceSet]:
+        return [tuning.instances.take(slice(_WATCHED))]
+
+    def tune(self, tuning: Tuning) -> Tuned:
+        custom, criterion, count = self._custom, CustomCriterion(self._custom), len(tuning.instances)
+        watched: Objects = self.samples(tuning)[0].gather()
+        has_gradients, warnings = custom._inspect(watched.items[0])
+        digests = [self._reader.digest(item.value) for item in watched.items]
+        _progress.stage(f"Tuning {custom.name} on {counted(count, 'instance')}")
+        with _evaluating(custom, tuning.instances, tuning.threads, has_gradients) as (evaluate, slots):
+            trials = Trials(
+                count, evaluate, tuning.journal, slots, count + 2 * tuning.held_out, failure=custom.failure
+            )
+            self._set_budget(trials, tuning)
+            default = trials.enter(custom.default)
+            clip = self._fix_clip(trials, default, tuning)
+            search: Descent | Race = Descent(criterion, trials, clip, tuning.settings.seed)
+            tuning.best_so_far = lambda: search.leader.values if search.leader else None
+            if not (has_gradients and (winner := search.run(default))):
+                if tuning.settings.evaluations is tuning.settings.seconds is None:
+                    trials.evaluations = trials.made + trials.reserved + (20 + 10 * len(custom.space)) * count
+                search = Race(custom.space, trials, clip, tuning.settings.seed)
+                winner = search.run(default)
+            losses = trials.losses([winner], np.arange(count))[0]
+
+        if len(trials.failures) == trials.made:
+            raise CertuneError(f"Every evaluation failed. {trials.failures[0]}")
+        if trials.failures:
+            warnings.append(failures_in_words(trials.failures, trials.made, "tuning", custom))
+        if len(trials.candidates) == 1:
+            warnings.append(
+                "The budget left room for no values but the default. Raise it, or use fewer instances."
+            )
+        warnings += [
+            f"The loss changed the instance {item.name!r}. Unless that only filled a cache, later evaluations saw "
+            "other data, and the certificate is void: work on a copy."
+            for item, before in zip(watched.items, digests, strict=True)
+            if self._reader.digest(item.value) != before
+        ][:1]
+        tried = f"{counted(len(trials.candidates), 'setting')} in {counted(trials.made, 'evaluation')}"
+        note = f"{search.method} tried {tried}."
+        solution = CustomSolution(criterion, criterion.space.alpha(winner.values), custom.default, [note])
+        return Tuned(solution, criterion.space, losses, search.moves, warnings)
+
+    def _set_budget(self, trials: Trials, tuning: Tuning) -> None:
+        settings = tuning.settings
+        trials.evaluations, trials.seconds = settings.evaluations or math.inf, settings.seconds or math.inf
+        if trials.evaluations < (least := trials.reserved + tuning.pilot_size):
+            raise InputError(
+                f"evaluations={settings.evaluations:,} is too few: it takes {least:,} just to score one setting "
+                "and the default on these instances. Allow more, or use fewer instances."
+            )
+
+    def _fix_clip(self, trials: Trials, default: Candidate, tuning: Tuning) -> float:
+        low, high = self._custom.loss_range
+        if tuning.clip is None and high == math.inf:
+            height = tuning.fix_clip(lambda: trials.losses([default], np.arange(tuning.pilot_size))[0] - low)
+            tuning.clip = max(low + height, low if trials.failure is None else trials.failure)
+        tuning.clip = high if tuning.clip is None else min(tuning.clip, high)
+        if tuning.clip <= low:
+            raise InputError(f"clip must be above the least loss, {low:g}, not {tuning.clip:g}.")
+        return tuning.clip
+
+
+@contextmanager
+def _evaluating(
+    custom: Custom, instances: InstanceSet, threads: int, gradient: bool
+) -> Iterator[tuple[Evaluate, int]]:
+    """A way to evaluate the instances where they are kept, and how many it takes at once."""
+    if isinstance(instances, ShardedSet):
+        yield partial(_on_cluster, custom, instances, gradient), instances.runner.slots
+        return
+    items = instances.gather().items
+    with custom._running(threads, gradient) as run:
+        yield (lambda pairs: run([(values, items[at]) for values, at in pairs])), threads
+
+
+def _on_cluster(
+    custom: Custom, instances: ShardedSet, gradient: bool, pairs: Sequence[tuple[Values, int]]
+) -> list[Outcome]:
+    position = instances.position[[at for _, at in pairs]]
+    order, owner = np.argsort(position), np.searchsorted(instances.firsts, position, side="right") - 1
+    size = -(-len(pairs) // (_TASKS_FOR_A_SLOT * instances.runner.slots))
+    used, starts = np.unique(owner[order], return_index=True)
+    tasks = [
+        (instances.shards[shard], position[some] - instances.firsts[shard], [pairs[at][0] for at in some])
+        for shard, own in zip(used, np.split(order, starts[1:]), strict=True)
+        for some in np.split(own, range(size, len(own), size))
+    ]
+    done = instances.runner.map(partial(_on_shard, custom, gradient), *zip(*tasks, strict=True))
+    outcomes = [each for some in done for each in some]
+    return [outcomes[at] for at in np.argsort(order)]
+
+
+def _on_shard(
+    custom: Custom, gradient: bool, shard: Shard, members: Ints, settings: list[Values]
+) -> list[Outcome]:
+    with custom._running(1, gradient) as run:
+        return run(list(zip(settings, shard.load().items[members], strict=True)))

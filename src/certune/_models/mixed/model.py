@@ -1,0 +1,89 @@
+"""The public model: its options, and how they meet the data."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+from certune import _options
+from certune._data.instances import require_instances
+from certune._data.schema import Column, Columns, Schema, as_list
+from certune._errors import InputError, listed
+from certune._models.groups import Groups, checked_groups, resolved
+from certune._models.learner import Tunable
+from certune._models.mixed.options import Options
+from certune._store.record import Record
+
+if TYPE_CHECKING:
+    from certune._models.mixed.learned import HierarchicalSolution
+    from certune._models.mixed.learner import HierarchicalLearner
+
+
+class Hierarchical(Tunable):
+    """Each instance's coefficients are shrunk towards a learned centre, under a learned covariance.
+
+    The centre depends on the instance's traits. Validation is by the family's deviance: see docs/hierarchical.md.
+
+    Args:
+        groups: Names mapped to columns, or an integer for each column. A group's coefficients share one variance.
+            None makes each column a group.
+        family: "gaussian" for numbers, "binomial" for two classes, or "poisson" for counts.
+        traits: Columns that describe an instance. A feature that is constant within instances is one too.
+        splines: Columns of numbers whose effect may be a smooth curve.
+        offset: A column that is added to the score as it stands, such as the logarithm of an exposure.
+        shared: "trees" adds boosted trees that all instances share, "linear" does not, and "auto" chooses.
+        correlated: Whether the covariance is full. "auto" chooses.
+    """
+
+    def __init__(
+        self,
+        groups: Groups = None,
+        *,
+        family: str = "gaussian",
+        traits: Columns | None = None,
+        splines: Columns | None = None,
+        offset: Column | None = None,
+        shared: str = "auto",
+        correlated: bool | Literal["auto"] = "auto",
+    ) -> None:
+        self.groups = checked_groups(groups)
+        self.family = _options.choice("family", family, ("gaussian", "binomial", "poisson"))
+        self.traits, self.splines, self.offset = as_list(traits), as_list(splines), offset
+        self.shared = _options.choice("shared", shared, ("auto", "linear", "trees"))
+        if isinstance(correlated, str) and correlated != "auto":
+            raise InputError(f'correlated must be True, False or "auto", not {correlated!r}.')
+        self.correlated = (
+            correlated if isinstance(correlated, str) else _options.flag("correlated", correlated)
+        )
+
+    def __repr__(self) -> str:
+        return f"Hierarchical({self.groups!r}, family={self.family!r}, shared={self.shared!r})"
+
+    def _learner(self, data: Any) -> "HierarchicalLearner":
+        from certune._models.mixed.learner import HierarchicalLearner
+
+        source = require_instances(data)._source
+        return HierarchicalLearner(self._resolved_on(source.schema()), source)
+
+    def _saved_solution(self, record: Record) -> "HierarchicalSolution":
+        from certune._models.mixed.learned import HierarchicalSolution
+
+        return HierarchicalSolution.of(record)
+
+    def _resolved_on(self, schema: Schema) -> Options:
+        traits, splines, offset = map(schema.match, (self.traits, self.splines, self.offset))
+        if len(offset) > 1:
+            raise InputError(f"The offset is one column, and {self.offset!r} names {listed(offset)}.")
+        named = resolved(self.groups, [] if isinstance(self.groups, Mapping) else offset, schema)
+        owners: dict[str, str] = {}
+        for name, column in ((name, column) for name, columns in named.items() for column in columns):
+            if owners.setdefault(column, name) != name:
+                raise InputError(
+                    f"Column {column!r} is in the groups {owners[column]!r} and {name!r}, "
+                    "but the hierarchical model's groups cannot overlap."
+                )
+        groups: dict[str, list[str]] = {}
+        for column in dict.fromkeys([*owners, *splines]):
+            if column not in traits:
+                groups.setdefault(owners.get(column, column), []).append(column)
+        return Options(
+            groups, self.family, traits, splines, offset[0] if offset else None, self.shared, self.correlated
+        )

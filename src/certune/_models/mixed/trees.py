@@ -1,0 +1,184 @@
+"""The shared non-linear part: boosted trees on the features and traits, whose score becomes one more feature."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from certune._arrays import Flags, Floats, Ints
+from certune._design.old_families import Family
+from certune._solvers.mixed.forest import Forest
+from certune._solvers.mixed.modes import Modes, Prior, Training
+from certune._solvers.mixed.stack import Panel
+from certune._threads import in_parallel
+
+PARTS = 3
+_ROUNDS_IN_A_STAGE, _MOST_STAGES, _PATIENCE = 4, 50, 4
+_FEWEST_ROWS = 40
+# One thread for each booster, so that the number of cores changes no digit.
+_SETTINGS = {
+    "objective": "none",
+    "learning_rate": 0.15,
+    "num_leaves": 31,
+    "lambda_l2": 20,
+    "feature_fraction": 0.8,
+    "num_threads": 1,
+    "deterministic": True,
+    "force_row_wise": True,
+    "verbose": -1,
+}
+
+
+def parts(draws: Ints) -> Ints:
+    return draws % PARTS
+
+
+def inputs(panel: Panel) -> Any:
+    dense = np.hstack([panel.dense[:, 1:], panel.traits[panel.owner, 1:]], dtype=np.float32)
+    if not panel.wide.shape[1]:
+        return dense
+    return sparse.csr_matrix(sparse.hstack([sparse.csr_array(dense), panel.wide], dtype=np.float32))
+
+
+@dataclass(frozen=True)
+class Trees:
+    """The tuning draws are dealt into parts. Each booster is grown on all parts but its own."""
+
+    models: tuple[str, ...]
+    """In LightGBM's text format."""
+    scale: float
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"models": self.models, "scale": self.scale}
+
+    @cached_property
+    def forests(self) -> list[Forest]:
+        return [Forest.parsed(each) for each in self.models]
+
+    def scores(self, panel: Panel, parts: Ints | None = None) -> Floats:
+        """The boosters' mean, or with each instance's part, the score of the one booster that has not seen it."""
+        rows = inputs(panel)
+        if parts is None:
+            return np.asarray(sum(each.scores(rows) for each in self.forests) / (PARTS * self.scale))
+        scores = np.empty(len(panel.owner))
+        for part in np.unique(parts):
+            own = parts[panel.owner] == part
+            scores[own] = self.forests[part].scores(rows[own])
+        return scores / self.scale
+
+
+class Grower:
+    """Boosting on what the linear model leaves. Every few rounds the instances are fitted again around the trees.
+
+    Without that, an instance of a few rows would have absorbed most of what the trees could find.
+    """
+
+    def __init__(self, panel: Panel, rows: list[Training], family: Family, prior: Prior, parts: Ints) -> None:
+        import lightgbm
+
+        self.panel, self.rows, self.family, self.prior = panel, rows, family, prior
+        self.inputs, self.part = inputs(panel), parts[panel.owner]
+        self._binned = lightgbm.Dataset(self.inputs, params=_SETTINGS)
+
+    def grown(self, early: list[Training] | None, threads: int) -> tuple[Trees, Floats] | None:
+        """The trees and their cross-fitted scores, or None if they find nothing.
+
+        With an order, those scores come from the `early` rows alone. Otherwise the trees would learn a week
+        from other instances' rows of that week, and validation would trust them more than a forecast can.
+        """
+        rows = early or self.rows
+        if not self.inputs.shape[1] or any(
+            self._trains(rows, part).sum() < _FEWEST_ROWS for part in range(PARTS)
+        ):
+            return None
+        if not any(
+            self._binned.construct().feature_num_bin(each) > 1 for each in range(self.inputs.shape[1])
+        ):
+            return None
+        first, scores, stages = self._stopped(rows, early is not None)
+        if not stages:
+            return None
+        boosters = [first, *self._boosted(rows, range(1, PARTS), stages, threads)]
+        for part, booster in enumerate(boosters[1:], 1):
+            scores[self.part == part] = Forest.parsed(booster.model_to_string()).scores(
+                self.inputs[self.part == part]
+            )
+        if not (scale := float(scores.std())):
+            return None
+        if early:
+            boosters = self._boosted(self.rows, range(PARTS), stages, threads)
+        models = (each.model_to_string(stages * _ROUNDS_IN_A_STAGE) for each in boosters)
+        return Trees(tuple(models), scale), scores / scale
+
+    def _trains(self, rows: list[Training], part: int) -> Flags:
+        return np.asarray((self._in_order([each.weight[0] for each in rows]) > 0) & (self.part != part))
+
+    def _in_order(self, by_stack: list[Floats]) -> Floats:
+        values = np.empty(len(self.part))
+        for each, own in zip(self.rows, by_stack, strict=True):
+            values[each.stack.rows] = each.stack.gathered(own)
+        return values
+
+    def _stages(
+        self, rows: list[Training], part: int, watched: bool
+    ) -> Iterator[tuple[Any, Floats, list[Modes]]]:
+        """Before each stage: the booster, its scores, and the fits around them. It scores all rows if `watched`."""
+        import lightgbm
+
+        trains, shared = self._trains(rows, part), np.zeros(len(self.part))
+        target, weight = self.panel.target[trains], self.panel.weight[trains]
+        booster = lightgbm.Booster(_SETTINGS, self._binned.subset(np.flatnonzero(trains).tolist()))
+        own: list[Floats | None] = [None] * len(rows)
+
+        def derivatives(scores: Floats, _: Any) -> tuple[Floats, Floats]:
+            slope, bend = self.family.derivatives(linear + scores, target, self.prior.dispersion)
+            return weight * slope, weight * bend
+
+        def keep(scores: Floats, _: Any) -> list[Any]:
+            shared[trains] = scores
+            return []
+
+        others = self.inputs[~trains] if watched else None
+        while True:
+            fits = [
+                Modes(each, self.family, self.prior, start, 1e-3, each.stack.laid_out(shared))
+                for each, start in zip(rows, own, strict=True)
+            ]
+            yield booster, shared, fits
+            own, linear = (
+                [each.own for each in fits],
+                (self._in_order([each.scores[0] for each in fits]) - shared)[trains],
+            )
+            done = booster.current_iteration()
+            for _ in range(_ROUNDS_IN_A_STAGE):
+                booster.update(fobj=derivatives)
+            booster.eval_train(keep)
+            if watched and booster.current_iteration() > done:
+                shared[~trains] += booster.predict(others, done, -1, raw_score=True, num_threads=1)
+
+    def _stopped(self, rows: list[Training], in_time: bool) -> tuple[Any, Floats, int]:
+        """The first part's booster, and its scores and number of stages where the rows that it left out fit best."""
+        later = self._in_order([each.weight[0] for each in rows]) == 0
+        weight, least = self.panel.weight * (later if in_time else self.part == 0), np.inf
+        for stage, (booster, scores, fits) in enumerate(self._stages(rows, 0, True)):
+            total = self._in_order([each.scores[0] for each in fits])
+            loss = weight @ self.family.deviance(total, self.panel.target)
+            if not in_time:  # the instances' fits have seen these rows, so their penalty uᵀΛu counts too
+                own = self._in_order(
+                    [each.residuals[0] * each.rows.stack.scores(each.own)[0] for each in fits]
+                )
+                loss += own[self.part == 0].sum()
+            if loss < least or not stage:
+                least, best = loss, (booster, scores.copy(), stage)
+            if stage >= min(best[2] + _PATIENCE, _MOST_STAGES):
+                break
+        return best
+
+    def _boosted(self, rows: list[Training], parts: range, stages: int, threads: int) -> list[Any]:
+        return in_parallel(
+            lambda part: next(islice(self._stages(rows, part, False), stages, None))[0], parts, threads
+        )

@@ -1,0 +1,120 @@
+"""A linear model as certune drives it: a loss, and a regulariser with its solver."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from certune._arrays import Floats, Ints
+from certune._data.batch import Batch, Layout
+from certune._data.dataset import Dataset
+from certune._design.design import Preprocessing
+from certune._models.learner import Complexity
+from certune._models.penalised.losses import Loss
+from certune._search.criterion import Warm
+from certune._search.minorant import Minorant
+from certune._store.settings import Keywords
+
+
+class Regulariser(ABC):
+    """A family of training problems, one for each positive vector alpha. Only the abstract methods are needed.
+
+    It is frozen and pickles. A problem that could not be solved is reported by NaN.
+    """
+
+    parameter = "group"
+    """What one entry of alpha belongs to."""
+    is_direct = False
+    """Whether it solves in closed form. It then has `leave_one_out`, and a long step in alpha is no dearer."""
+    any_size = False
+    """Whether its complexity is known not to depend on the number of rows."""
+    takes_many_targets = False
+    """Whether it takes many targets on one design as they are: see _design/multi_target.py."""
+    prefers_row_spans = False
+    """Whether wide problems should come in the span of their rows: see _design/narrowing.py."""
+
+    @abstractmethod
+    def names(self, layout: Layout) -> Sequence[str]: ...
+
+    @abstractmethod
+    def prepare(self, batch: Batch) -> Any:
+        """Do the work that does not depend on alpha, and return its state."""
+
+    @abstractmethod
+    def fit(self, state: Any, alpha: Floats) -> Floats:
+        """Each problem's d coefficients and then its intercept: (P, d + 1)."""
+
+    @abstractmethod
+    def evaluate(self, state: Any, alpha: Floats, warm: Warm) -> tuple[Floats, Floats | None]:
+        """Each problem's mean validation loss (P,) and, if known, its gradient in alpha (P, p)."""
+
+    def fit_each(self, state: Any, alphas: Floats, choice: Ints) -> Floats:
+        """As `fit`, with each problem at its own `choice` among the rows of `alphas`."""
+        owners = [np.flatnonzero(choice == place) for place in np.unique(choice)]
+        parts = [np.asarray(self.fit(state, alphas[choice[own[0]]].copy()))[own] for own in owners]
+        return np.concatenate(parts, dtype=np.float64)[np.argsort(np.concatenate(owners))]
+
+    def for_search(self, state: Any) -> Any:
+        """The state without what only `fit` needs."""
+        return state
+
+    def bounds(self, batch: Batch) -> tuple[float, float] | None:
+        """A range of alpha that suits this batch's scale."""
+        return None
+
+    def complexity(self, layout: Layout, train_rows: int, validation_rows: int) -> Complexity | None:
+        return None
+
+    def minorant(self, batch: Batch) -> Minorant | None:
+        return None
+
+    def optimistic(self, batch: Batch, alpha: Floats) -> Floats | None:
+        """Each problem's least validation loss over all of its training minimisers."""
+        return None
+
+    def leave_one_out(self, batch: Batch, state: Any, alphas: Floats) -> Floats:
+        """Each problem's leave-one-out error on its training rows, under each row of `alphas`."""
+        raise NotImplementedError
+
+    def curvature(self, layout: Layout, alpha: Floats) -> Floats | None:
+        """P, if the penalty is θᵀPθ."""
+        return None
+
+    def free_coefficients(self, layout: Layout) -> int:
+        """How many no penalty holds, without the intercept."""
+        return 0
+
+    def doubts(self, pilot: Dataset, preprocessing: Preprocessing) -> list[str]:
+        """Warnings where it does not do to these columns what a user would expect."""
+        return []
+
+    def kinds(self, layout: Layout) -> Ints | None:
+        """A number for each column, equal where the penalties treat them alike: see _design/narrowing.py."""
+        return None
+
+    def switches(self, layout: Layout) -> Mapping[str, Ints]:
+        """The groups of columns that it can set to exactly zero."""
+        return {}
+
+    def edge_meaning(self, upper: bool) -> str | None:
+        """What it says of the data if a value ends on this edge of its range."""
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearModel:
+    name: str
+    title: str
+    loss: Loss
+    regulariser: Regulariser
+    intercept: bool
+    scale: bool
+    shrink_to: str
+    same_scale: Sequence[str] = ()
+    fixed: Mapping[str, float]
+    arguments: Keywords | None
+    """Those that make a built-in model again."""
+    identity: Any
+    """What a checkpoint compares."""

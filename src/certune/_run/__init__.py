@@ -1,0 +1,1 @@
+"""`tune`, `fit` and `backtest`, and the result that they give."""

@@ -1,0 +1,159 @@
+"""The public objective: the mean validation loss of many instances as a function of alpha."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from certune import _options, _progress
+from certune._arrays import Floats
+from certune._data.dataset import Dataset
+from certune._data.instance_set import draw_shares
+from certune._data.instances import Instances
+from certune._data.ranges import shortened
+from certune._errors import InputError
+from certune._models.penalised.criterion import PenalisedCriterion
+from certune._models.penalised.model import Model
+from certune._models.penalised.penalty_values import Alpha, Bounds
+from certune._search.diagonal import best_from_shared
+from certune._search.mean_loss import MeanLoss, instance_losses
+from certune._search.search import Search
+from certune._search.space import Space
+from certune._threads import in_parallel, one_blas_thread, thread_count
+
+
+@dataclass(frozen=True)
+class Point:
+    """The objective at one alpha."""
+
+    loss: float
+    losses: Floats
+    """Each instance's loss, in the order of `Objective.ids`."""
+    gradient: Floats | None
+    """Of `loss`, with respect to the hyperparameters in `Objective.names`. None if the model has none."""
+
+
+class Objective:
+    """The mean validation loss over all instances, with the work that does not depend on alpha done once.
+
+    It takes no hold-out, and learns its scales from all of `data`, so it certifies nothing: `tune` does.
+    Instances too small to split are left out, and counted in `skipped`.
+
+    Args:
+        threads: How many to use; all cores by default. The results do not depend on it.
+        clip: Clip each fold's loss at this value.
+        loss: "absolute", or "relative" to divide a squared error by the training target's variance.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        data: Instances,
+        *,
+        threads: int | None = None,
+        clip: float | None = None,
+        loss: str = "absolute",
+    ) -> None:
+        threads, clip = (
+            thread_count(threads),
+            None if clip is None else _options.positive_number("clip", clip),
+        )
+        if not isinstance(model, Model):
+            raise InputError(f"The model must be a certune.Model, such as certune.Ridge(), not {model!r}.")
+        learner = model._learner(data)
+        everything = learner.reader.source.load(learner.reader.request)
+        for warning in shortened(list(learner.reader.source.doubts(everything).values())):
+            _progress.warn(warning)
+        self._data = everything.require_usable()
+        self._criterion = PenalisedCriterion.learn(learner.model, self._data, loss)
+        self._mean = MeanLoss.of(self._criterion, self._data, threads).clipped(clip)
+        self.skipped = len(everything) - len(self._data)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The hyperparameters that are not fixed, in the order of an array alpha and of the gradient."""
+        return self._criterion.names
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The features, in the order of `coefficients`."""
+        return self._criterion.preprocessing.layout.columns
+
+    @property
+    def ids(self) -> list[str]:
+        """The instances, in the order in which they first appear in the data."""
+        return self._data.names(np.arange(len(self._data)))
+
+    def __call__(self, alpha: Alpha) -> Point:
+        evaluation = self._mean(self._criterion.vector(alpha))
+        return Point(evaluation.loss, self._by_instance(evaluation.fold_losses), evaluation.gradient)
+
+    def optimistic(self, alpha: Alpha) -> Point:
+        """The paper's loss: where training has several minimisers, that of the one which validates best.
+
+        No deployed model can reach it, because it looks at the validation rows. It has no gradient.
+        """
+        criterion, vector = self._criterion, self._criterion.vector(alpha)
+        preprocessing = criterion.preprocessing
+        self._mean(vector)  # names any instance that cannot be solved
+
+        def solve(chunk: Dataset) -> Floats:
+            losses = criterion.model.regulariser.optimistic(
+                preprocessing.batch(chunk), criterion.full(vector)
+            )
+            if losses is None:
+                raise InputError(
+                    f"{criterion.name} does not describe its minimisers, so it has no optimistic loss."
+                )
+            return losses / preprocessing.divisors(chunk)
+
+        losses = self._by_instance(
+            in_parallel(solve, self._data.chunks(preprocessing.width), self._mean.threads)
+        )
+        return Point(float(draw_shares(self._data.draws()) @ losses), losses, None)
+
+    def coefficients(self, alpha: Alpha) -> Floats:
+        """(N, d), in the data's own units, fitted on the training rows; with folds, on all rows."""
+        return self._fitted(alpha)[:, :-1]
+
+    def intercepts(self, alpha: Alpha) -> Floats:
+        """(N,), to go with `coefficients`."""
+        return self._fitted(alpha)[:, -1]
+
+    def _fitted(self, alpha: Alpha) -> Floats:
+        criterion = self._criterion
+        fitted = criterion.fit_all(
+            self._data, criterion.vector(alpha), self._mean.threads, training_only=True
+        )
+        return criterion.preprocessing.in_data_units(fitted)
+
+    def _bounded(self, bounds: Bounds | None) -> Space:
+        return self._criterion.bounded(bounds, lambda: self._criterion.default_bounds(self._data))
+
+    def _by_instance(self, fold_losses: list[Floats]) -> Floats:
+        return instance_losses(np.concatenate(fold_losses), self._data.split.folds, self._mean.clip)
+
+
+@dataclass(frozen=True)
+class Minimum:
+    """The best point that a search found. It is a local minimum: nothing proves that it is the best."""
+
+    alpha: dict[str, float]
+    loss: float
+    edges: dict[str, str]
+    """For each hyperparameter that ended on an edge of the box, which one: "lower" or "upper"."""
+    evaluations: int
+
+
+def minimize(objective: Objective, bounds: Bounds | None = None, *, seed: int = 0) -> Minimum:
+    """Search the box for the alpha with the least loss, in log alpha.
+
+    `bounds` is one (low, high) pair, or pairs by name; by default it suits the data's scale. The answer
+    depends on `seed`, and not on the number of threads.
+    """
+    if not isinstance(objective, Objective):
+        raise InputError(f"minimize takes a certune.Objective(model, data), not {type(objective).__name__}.")
+    space = objective._bounded(bounds)
+    search = Search(space.box, _options.whole_number("seed", seed, 0))
+    with one_blas_thread:
+        best = best_from_shared(search, objective._mean)
+    return Minimum(space.values(best.alpha), best.loss, space.edges(best.alpha), search.evaluations)

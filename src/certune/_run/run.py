@@ -1,0 +1,188 @@
+"""The second half of `tune`: from the models' tuned values to one result."""
+
+import platform
+from functools import cache
+from importlib import metadata
+from typing import TYPE_CHECKING
+
+import numpy as np
+from msgspec.structs import asdict, replace
+
+from certune._certify import ledger
+from certune._certify.assessment import DEPENDENT, Assessment
+from certune._certify.clusters import MOST_DRAWS, cluster_warnings
+from certune._certify.partition import Partition
+from certune._certify.scores import Scores
+from certune._certify.statements import draw_means, not_made
+from certune._certify.uniform import no_uniform_statements
+from certune._certify.uniform_sample import UniformSample
+from certune._data.reading import Reader
+from certune._deploy import row_checks
+from certune._errors import InputError
+from certune._models.learner import Solution, Tuned, Tuning
+from certune._run.result import Result
+from certune._store import record, storage
+from certune._store.certificate import Certificate, Regret, Uniform
+from certune._store.losses import Losses
+from certune._store.settings import SavedSettings
+from certune._version import __version__
+
+if TYPE_CHECKING:
+    from certune._certify.proof import Proof
+
+
+class Run:
+    """`result` may be called at any time, and reports what `assess` has done so far."""
+
+    def __init__(self, found: list[Tuned], tuning: Tuning, partition: Partition, reader: Reader) -> None:
+        assert tuning.clip is not None
+        self._reader, data = reader, reader.settings
+        self._tuning, self._partition, self._data, self._clip = tuning, partition, data, tuning.clip
+        instances = tuning.instances
+        scores = [Scores.of_folds(each.fold_losses, instances.split.folds, self._clip) for each in found]
+        losses = [each.summary(instances, self._clip).loss or 0.0 for each in scores]
+        chosen = int(np.argmin(losses))
+        self._best, self._scores = found[chosen], scores[chosen]
+        described = [each.solution.describe(len(instances)) for each in found]
+        self._compared = [
+            record.Compared(each.solution.criterion.name, words.shrink_to, loss, each is self._best)
+            for each, words, loss in zip(found, described, losses, strict=True)
+        ]
+        solution, self._given = self._best.solution, tuning.settings.baselines or []
+        self._counted = UniformSample.of(solution, tuning)
+        self._assessment = Assessment(
+            solution, self._described(solution).baselines, self._clip, partition.held_out, self._given
+        )
+        self._means = self._scores.summary(instances, self._clip)
+        self._diagnostics: record.Diagnostics | None = None
+        self._proof: Proof | None = None
+        self._rows = row_checks.RowChecks()
+
+    def _described(self, solution: Solution) -> record.Description:
+        own = solution.describe(len(self._tuning.instances))
+        for name in self._given:
+            if name in ledger.own_columns(own.baselines):
+                raise InputError(
+                    f"A result uses the name {name!r} itself, so a baseline cannot. Rename the column."
+                )
+        return replace(own, baselines=own.baselines | {name: f"your {name}" for name in self._given})
+
+    def assess(self) -> None:
+        tuning = self._tuning
+        self._assessment.run(tuning.threads, lambda solution: solution.finished(tuning))
+        self._diagnostics = self._best.diagnose(self._partition.some_held_out)
+        self._rows = row_checks.after_tuning(
+            self._assessment.solution,
+            self._reader,
+            tuning.instances,
+            self._partition.held_out,
+            tuning.settings.delta,
+            tuning.threads,
+        )
+        if tuning.settings.prove is not None and self._data.independent:
+            self._prove(tuning.settings.prove)
+
+    def _prove(self, seconds: float) -> None:
+        from certune._certify.proof import prove
+
+        tuning, solution, counted = self._tuning, self._best.solution, self._counted
+        self._proof = prove(
+            solution.criterion,
+            solution.alpha,
+            self._best.space.box,
+            self._clip,
+            counted=tuning.instances.take(counted.instances & (counted.structure is not None)).gather(),
+            held_out=self._partition.held_out.gather(),
+            held_out_losses=self._assessment.by_draw("tuned").clipped,
+            delta=tuning.settings.delta,
+            seconds=seconds,
+            threads=tuning.threads,
+        )
+
+    def result(self) -> Result:
+        partition, best, assessment = self._partition, self._best, self._assessment
+        solution, columns = assessment.solution, ledger.id_columns(partition.tuning, assessment.baselines)
+        saved = solution.saved()
+        made = record.Record(
+            format=2 if self._given else saved.format,
+            model=solution.criterion.name,
+            description=self._described(solution),
+            alpha=best.space.plain(solution.alpha),
+            instances=partition.counts,
+            held_out=assessment.losses(),
+            certificate=self._certificate(),
+            warnings=[
+                *partition.tuning.warnings,
+                *best.warnings,
+                *self._clusters(),
+                *assessment.warnings(),
+                *solution.warnings(partition.some_held_out, "held-out"),
+            ],
+            dropped=ledger.dropped(partition.tuning),
+            bounds=best.space.ranges,
+            edges={
+                name: record.Edge(side, solution.edge_meaning(side == "upper"))
+                for name, side in best.space.edges(solution.alpha).items()
+            },
+            tuning=record.TuningLosses(**asdict(self._means), moves=best.moves),
+            compared=self._compared,
+            diagnostics=self._diagnostics,
+            overview=self._rows.overview,
+            intervals=self._rows.intervals,
+            baselines=saved.baselines,
+            structure=self._counted.saved_structure(),
+            preprocessing=saved.preprocessing,
+            learned=saved.learned,
+            settings=SavedSettings(**asdict(self._tuning.settings), model=saved.arguments, data=self._data),
+            run=record.Run(partition.fingerprint, _versions()),
+            losses=columns,
+        )
+        return Result(storage.sealed(made, self._table(columns)), solution)
+
+    def _clusters(self) -> list[str]:
+        tuning = row_checks.first_draws(self._tuning.instances, MOST_DRAWS)
+        draws, keys = tuning.draws(), tuning.ids if tuning.units is None else tuning.units
+        first = np.unique(draws, return_index=True)[1]
+        return cluster_warnings(
+            keys[first], draw_means(self._scores.clipped[: len(draws)], draws, self._clip)
+        )
+
+    def _certificate(self) -> Certificate:
+        delta, held_out = self._tuning.settings.delta, self._partition.held_out
+        statements = self._assessment.statements(delta, self._data.independent, self._means)
+        unproved = not_made(Regret, "No global search was run: see prove.", delta, statements.risk.draws)
+        return Certificate(
+            **asdict(statements),
+            draw="instance" if held_out.units is None else "unit",
+            population=f"instances with {held_out.split.rule}",
+            coverage=self._rows.coverage,
+            regret=self._proof.regret if self._proof else unproved,
+            uniform=self._uniform() if self._data.independent else no_uniform_statements(DEPENDENT, delta, 0),
+        )
+
+    def _uniform(self) -> Uniform:
+        proof = self._proof
+        eta, search = (proof.eta, proof.regret.eta_search) if proof else (None, None)
+        uniform = self._counted.statements(self._scores.clipped, self._clip, len(self._compared), eta)
+        if not (search and search.weakness):
+            return uniform
+        reason = f"{uniform.excess.reason} Its bound on the tuning loss is weak: {search.weakness}."
+        return replace(uniform, excess=replace(uniform.excess, reason=reason))
+
+    def _table(self, columns: record.LossTable) -> Losses:
+        partition, methods = self._partition, ["tuned", *self._assessment.baselines]
+        tuning, pilot = partition.tuning, partition.pilot_size
+        roles = {
+            "held_out": partition.held_out.position,
+            "pilot": tuning.position[:pilot],
+            "tuning": tuning.position[pilot:],
+        }
+        scores = {name: [(0, each)] for name, each in self._assessment.scores.items()}
+        scores.setdefault("tuned", []).append((len(partition.held_out), self._scores))
+        return ledger.entries(partition.everything, roles, scores, methods, columns)
+
+
+@cache
+def _versions() -> dict[str, str]:
+    libraries = {name: metadata.version(name) for name in ("numpy", "scipy", "numba", "polars")}
+    return {"certune": __version__, "python": platform.python_version(), **libraries}

@@ -1,0 +1,201 @@
+"""A result on disk: a JSON record, and a Parquet table of losses beside it. docs/results.md gives the format."""
+
+import glob
+import hashlib
+import json
+import math
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from certune._errors import InputError
+from certune._forks import require_live_threads
+from certune._store import format_1
+from certune._store.record import Record
+from certune._store.view import plain
+
+if TYPE_CHECKING:  # `certune plan` reads a record, and must not wait for Polars
+    from certune._store.losses import Losses
+
+NEWEST_FORMAT = 2
+
+
+class Stored(NamedTuple):
+    record: Record
+    fields: dict[str, Any]
+    """The record as its file has it, with any keys that a later release has added."""
+    losses: "Losses"
+
+
+def sealed(record: Record, losses: "Losses", earlier: dict[str, Any] | None = None) -> Stored:
+    """A record tied to its table by a digest. It keeps the keys that only its `earlier` version has."""
+    record = msgspec.convert(plain(record), Record)
+    record = replace(record, losses=replace(record.losses, digest=_digest(record, losses)))
+    return Stored(record, (earlier or {}) | plain(record), losses)
+
+
+def files(path: str | Path) -> tuple[Path, Path]:
+    """The record's and the table's files, for a folder or for the name of a JSON file."""
+    path = Path(path)
+    if path.suffix != ".json" or path.is_dir():
+        return path / "result.json", path / "losses.parquet"
+    return path, path.with_name("losses.parquet" if path.stem == "result" else f"{path.stem}.losses.parquet")
+
+
+def beside(path: str | Path, name: str) -> Path:
+    """Another file of the result at `path`."""
+    record = files(path)[0]
+    return record.with_name(name if record.stem == "result" else f"{record.stem}.{name}")
+
+
+def models_file(path: str | Path, record: Record) -> Path:
+    """It is named after the solution, so models never meet a record that they do not belong to."""
+    solution = [record.model, record.settings.model, record.alpha, record.preprocessing, record.learned]
+    return beside(
+        path, f"models-{hashlib.sha256(json.dumps(solution, sort_keys=True).encode()).hexdigest()[:16]}.npz"
+    )
+
+
+def require_writable(path: str | Path, overwrite: bool) -> None:
+    """Make the folder, and find out before the work whether the result can be saved."""
+    import tempfile
+
+    record = files(path)[0]
+    if not overwrite and (present := [each for each in files(path) if each.exists()]):
+        raise InputError(
+            f"{present[0]} exists. Choose another place, or replace it with --force (overwrite=True)."
+        )
+    try:
+        record.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=record.parent).close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write in {record.parent}: {error.strerror}. Choose another place."
+        ) from None
+
+
+def write(path: str | Path, stored: Stored, overwrite: bool) -> None:
+    from certune._atomic import atomic_path
+    from certune._parquet import write_parquet
+
+    require_writable(path, overwrite)
+    record_file, table_file = files(path)
+    # The record is the last to change. Until it has, its own table can be found under one name or the other.
+    with atomic_path(record_file) as new_record:
+        new_record.write_text(to_json(stored.fields) + "\n", encoding="utf-8")
+        with atomic_path(table_file) as new_table:
+            write_parquet(stored.losses.pieces(), new_table)
+            if table_file.exists() and not _superseded(path):
+                table_file.replace(_previous(table_file))
+    _previous(table_file).unlink(missing_ok=True)
+    own = models_file(path, stored.record)
+    for stale in own.parent.glob(f"{glob.escape(own.name[:-20])}{'[0-9a-f]' * 16}.npz"):
+        if stale != own:
+            stale.unlink()
+
+
+def to_json(record: dict[str, Any]) -> str:
+    return json.dumps(record, indent=2, allow_nan=False)
+
+
+def read(path: str | Path) -> Stored:
+    require_live_threads()
+    (record, fields), file = read_record(path), files(path)[1]
+    for candidate in (file, _previous(file)):
+        if (table := _matching(candidate, record)) is not None:
+            return Stored(record, fields, table)
+    raise damaged(
+        file,
+        "it does not match its record, so one of them has been changed" if file.exists() else "it is missing",
+    )
+
+
+def read_record(path: str | Path) -> tuple[Record, dict[str, Any]]:
+    file = files(path)[0]
+    try:
+        record = json.loads(file.read_bytes(), parse_constant=_refuse, parse_float=_finite)
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"There is no result at {path}: {file} does not exist.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise damaged(file, f"it is not valid JSON ({error})") from None
+    if not isinstance(record, dict) or not isinstance(record.get("format"), int) or record["format"] < 1:
+        raise InputError(f"{file} is not a certune result: it has no format number.")
+    if record["format"] > NEWEST_FORMAT:
+        raise InputError(
+            f"{file} has format {record['format']}, and this certune reads up to {NEWEST_FORMAT}. Upgrade certune."
+        )
+    try:
+        is_first_release = record["format"] == 1 and "description" not in record
+        added = {"description": plain(format_1.description(record))} if is_first_release else {}
+        return msgspec.convert(record | added, Record), record
+    except (msgspec.ValidationError, LookupError, TypeError, AttributeError) as error:
+        fault = re.sub(
+            r"Object missing required field `(\w+)` - at `\$\.(.*)`", r"\2.\1 is missing", str(error)
+        )
+        raise damaged(file, f"its parts do not fit together ({fault})") from None
+
+
+def damaged(file: str | Path, fault: str) -> InputError:
+    return InputError(f"The result {file} is damaged: {fault}. Restore it, or tune again.")
+
+
+def _digest(record: Record, losses: "Losses") -> str:
+    """Of the table, and of all in the record that the certificate is about."""
+    if record.format == 1:
+        return format_1.digest(record, losses)
+    certificate = record.certificate
+    frozen = [
+        certificate.floor,
+        certificate.clip,
+        record.alpha,
+        record.preprocessing,
+        record.baselines,
+        record.learned,
+    ]
+    return format_1.table_digest(json.dumps(frozen, sort_keys=True).encode(), losses, list(record.methods))
+
+
+def _matching(file: Path, record: Record) -> "Losses | None":
+    import polars as pl
+
+    from certune._store.losses import Losses
+
+    try:
+        with file.open("rb") as stream:
+            table = Losses.of(pl.read_parquet(stream))
+        return table if _digest(record, table) == record.losses.digest else None
+    except (
+        OSError,
+        LookupError,
+        TypeError,
+        ValueError,
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+    ):
+        return None
+
+
+def _previous(table_file: Path) -> Path:
+    return table_file.with_name(f".{table_file.name}.previous")
+
+
+def _superseded(path: str | Path) -> bool:
+    """Whether a save was killed halfway, so that the record on disk belongs to the previous table."""
+    previous = _previous(files(path)[1])
+    try:
+        return previous.exists() and _matching(previous, read_record(path)[0]) is not None
+    except InputError:
+        return False
+
+
+def _refuse(constant: str) -> float:
+    raise ValueError(f"it holds {constant}")
+
+
+def _finite(text: str) -> float:
+    return number if math.isfinite(number := float(text)) else _refuse(text)

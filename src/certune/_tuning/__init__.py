@@ -1,1 +1,0 @@
-"""`tune`, its baselines, and its result."""
