@@ -20,7 +20,7 @@ def compare(seed):
         )
 
     seconds, found = timed(lambda: ct.minimize(objective(), workloads.BOX), 3)
-    fold = data._source.dataset.block  # the peer gets the same folds
+    fold = data.source.dataset.block  # the peer gets the same folds
     folds = [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(5)]
     options = {
         "n_iter": 100,

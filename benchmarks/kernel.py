@@ -32,7 +32,7 @@ def read(array):
 def measure(count, peak, bandwidth):
     workload = drawn("ridge", 0, N=count)
     found, alpha, width = objective("ridge", workload), np.ones(8), workload.A.shape[2]
-    states = [batch.state.solver for batch in found._mean.batches]
+    states = [batch.state.solver for batch in found.mean.batches]
     blocks = max(len(state.train) for state in states)
     work = (
         np.ones((1, len(alpha), lanes.WIDTH)),

@@ -9,9 +9,9 @@ from certune._notices import worded
 class CertuneError(Exception):
     """A failure with a known cause, which the message gives."""
 
-    def __init__(self, message: str = "") -> None:
-        super().__init__(worded(message))
-        self.message = message
+    def __init__(self, message: object = "") -> None:
+        super().__init__(worded(str(message)))
+        self.message = str(message)
         """With its options not yet worded, for the command and for an error that quotes this one."""
 
 

@@ -36,6 +36,7 @@ class Option(Struct, frozen=True, omit_defaults=True):
 
 
 Words = Sequence[str | Option]
+Spelling = Callable[[Option], str]
 
 
 def option(name: str, value: object = None) -> str:
@@ -52,7 +53,7 @@ def as_argument(named: Option) -> str:
     return f"`{named.name}`" if named.value is None else f"{named.name}={named.value!r}"
 
 
-def worded(message: str | Words, spell: Callable[[Option], str] = as_argument) -> str:
+def worded(message: str | Words, spell: Spelling = as_argument) -> str:
     parts = words(message) if isinstance(message, str) else message
     return "".join(each if isinstance(each, str) else spell(each) for each in parts)
 

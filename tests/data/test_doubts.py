@@ -19,7 +19,7 @@ ROW = pl.int_range(pl.len())
 
 def doubts(data, **options):
     data = data if isinstance(data, ct.Instances) else described(data, **options)
-    return " ".join(reading.RowReader(data._source, Request(data.columns, False)).read(Threads(1)).warnings)
+    return " ".join(reading.RowReader(data.source, Request(data.columns, False)).read(Threads(1)).warnings)
 
 
 def drawn(kind, count=300, rows=10, seed=0):

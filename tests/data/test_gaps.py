@@ -138,7 +138,7 @@ def test_unusable_columns_are_named_and_left_out(caplog):
         stamp=20240101 + ROW % 28,
         tags=pl.concat_list("price"),
     )
-    schema = described(frame)._source.schema().usable()
+    schema = described(frame).source.schema().usable()
     assert schema.features == described(stores()).columns
     assert schema.match("day") == ["day"]
     for name in ("row", "remark", "day", "stamp", "tags"):

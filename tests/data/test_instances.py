@@ -17,7 +17,7 @@ def losses(data, model=None):
 
 def validating(data):
     """For each instance, the values of `row` in each fold's validation rows."""
-    dataset = data._source.load(Request(["row"], classify=False))
+    dataset = data.source.load(Request(["row"], classify=False))
     held = dataset.problems()[1]
     parts = np.split(dataset.features.numbers[held.rows, 0].astype(int), held.starts[1:-1])
     folds = dataset.split.folds
@@ -137,7 +137,7 @@ def test_a_weight_column_equals_repeated_rows():
 def test_the_mean_is_over_folds_then_units_then_draws():
     frame = stores(5).with_columns(chain=pl.col("store") == "s0")
     objective = ct.Objective(ct.Ridge(GROUPS), described(frame, unit="chain", folds=3), clip=2.0)
-    by_fold = np.concatenate(objective._mean(np.array(ALPHA)).fold_losses).reshape(5, 3)
+    by_fold = np.concatenate(objective.mean(np.array(ALPHA)).fold_losses).reshape(5, 3)
     assert by_fold.min() < 2 < by_fold.max()
     clipped = np.minimum(by_fold, 2).mean(axis=1)
     np.testing.assert_allclose(objective(ALPHA).losses, clipped)

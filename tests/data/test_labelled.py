@@ -109,4 +109,4 @@ def test_rows_and_units_in_another_order_are_not_paired_by_position():
             make()
     assert len(ct.Instances.from_targets(table[:-1], table[1:])) == 4
     data = ct.Instances.from_targets(table, table, unit=pd.Series({"d": 2, "a": 1, "b": 1, "c": 3}))
-    assert data._source.dataset.units["unit"].to_list() == ["1", "1", "3", "2"]
+    assert data.source.dataset.units["unit"].to_list() == ["1", "1", "3", "2"]

@@ -200,6 +200,6 @@ def test_a_sparse_column_far_from_zero_gets_its_dense_scale():
         ct.Instances.from_arrays(each, b) for each in (a, [sparse.csr_array(each) for each in a])
     )
     scales = [
-        ct.Objective(ct.Ridge([0] * 70), data)._criterion.preprocessing.scale for data in (dense, stored)
+        ct.Objective(ct.Ridge([0] * 70), data).criterion.preprocessing.scale for data in (dense, stored)
     ]
     np.testing.assert_allclose(*scales, rtol=1e-6)

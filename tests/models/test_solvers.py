@@ -135,7 +135,7 @@ def test_warm_starts_change_nothing(kind):
         {},
     )
     for alpha in np.exp(np.cumsum(rng.normal(0, 0.3, (40, 3)), axis=0)):
-        assert objective._mean(alpha, memory).loss == pytest.approx(objective(alpha).loss, rel=1e-8)
+        assert objective.mean(alpha, memory).loss == pytest.approx(objective(alpha).loss, rel=1e-8)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -100,7 +100,7 @@ def check(rng, minorant, truth, p, count):
     tight = []
     for number, (lower, upper) in enumerate(boxes(rng, p, count)):
         if number == count // 4:  # as a search does, which changes ridge's coordinates
-            minorant._join([minorant])
+            minorant.meet([minorant])
         for alpha in points_in(rng, lower, upper):
             below, losses = interpolated(minorant, lower, upper, alpha), truth(alpha)
             assert not (below > losses).any(), (lower, upper, alpha, below, losses)

@@ -49,11 +49,11 @@ def test_a_box_is_below_the_betting_bound_between_its_corners():
 
 
 def proof_on(objective, alpha, box, clip, delta=0.05, eta=True):
-    data = objective._data
+    data = objective.data
     losses = draw_means(objective(alpha).losses, data.draws(), clip)
     counted = data if eta else data.take(slice(0))
     options = {"held_out_losses": losses, "delta": delta, "seconds": 60, "threads": 1}
-    return prove(objective._criterion, alpha, box, clip, counted=counted, held_out=data, **options), losses
+    return prove(objective.criterion, alpha, box, clip, counted=counted, held_out=data, **options), losses
 
 
 @pytest.mark.parametrize("family", [ct.Ridge, ct.GroupLasso, ct.CostSensitiveSVM])
@@ -68,7 +68,7 @@ def test_regret_and_eta_match_a_grid_with_folds_and_units(family):
     )
     alpha = np.array([30.0, 0.2])
     proof, own = proof_on(objective, alpha, Box(np.full(2, 0.1), np.full(2, 30.0)), clip)
-    draws = objective._data.draws()
+    draws = objective.data.draws()
     grid = [objective(each) for each in itertools.product(np.geomspace(0.1, 30, 15), repeat=2)]
     regret = -min(
         lower_confidence_bound(draw_means(each.losses, draws, clip) - own, -clip, 0.05) for each in grid
@@ -110,8 +110,8 @@ def test_exploring_leaves_a_poor_basin_and_keeps_a_good_point():
     objective = ct.Objective(
         ct.Ridge(**PLAIN), ct.Instances.from_arrays(ones[:, None], ones, ones[:, None], aims)
     )
-    task, box = objective._criterion, Box(*np.array([[1e-3], [1e3]]))
-    for data in (objective._data, objective._data.take(slice(30))):
+    task, box = objective.criterion, Box(*np.array([[1e-3], [1e3]]))
+    for data in (objective.data, objective.data.take(slice(30))):
         found = [explore(task, data, box, 0.05, np.array([0.1]), threads) for threads in (1, 2)]
         assert found[0] == found[1] == pytest.approx(10, rel=0.02)
         best = np.array([10.0])

@@ -43,7 +43,7 @@ NOTEBOOK = "<h1>Mine</h1><h2>Mine</h2><p class='note'>Mine</p><table><tr><td>1</
 @pytest.fixture(scope="module")
 def seen(ridge, awkward, tmp_path_factory):
     pages = {
-        name: page(each._record, each._stored.losses) for name, each in {"ridge": ridge, **awkward}.items()
+        name: page(each.record, each.stored.losses) for name, each in {"ridge": ridge, **awkward}.items()
     }
     frames = {f"{name} {width}": (source, width) for name, source in pages.items() for width in (320, 1280)}
     frames |= {"bare": (NOTEBOOK, 900), "notebook": (NOTEBOOK + ridge._repr_html_(), 900)}

@@ -16,7 +16,7 @@ SMALL = ct.Ridge({"signal": "a", "noise": "b"})
 
 
 def page_of(result):
-    return html.page(result._record, result._stored.losses)
+    return html.page(result.record, result.stored.losses)
 
 
 def described(frame, **roles):
@@ -50,7 +50,7 @@ def test_bounds_round_outwards_and_only_a_certified_one_is_shown(ridge, parse):
     certificate["risk"] |= {"bound": 1.23401, "status": "certified"}
     certificate["gain"]["pooled"] |= {"bound": 0.56789, "status": "certified"}
     certificate["uniform"]["risk"] |= {"bound": 777.7, "status": "vacuous"}
-    text = parse(html.page(convert(record, Record), ridge._stored.losses)).text
+    text = parse(html.page(convert(record, Record), ridge.stored.losses)).text
     assert "Risk certified: at most 1.235 " in text
     assert "Gain over one pooled model certified: at least 0.5678 " in text
     assert "Uniform bound on the risk vacuous " in text
@@ -144,14 +144,12 @@ def test_a_recertified_result_shows_the_fresh_instances(make_shops, parse):
 
 
 def test_forecasts_agree_with_certificates_on_that_many_draws(ridge):
-    record, held_out = ridge._record, ridge.losses.filter(role="held_out")
+    record, held_out = ridge.record, ridge.losses.filter(role="held_out")
     tuned, clip = held_out["tuned"].to_numpy(), ridge.certificate.clip
     for draws, margin in outlook.margins(record):
         real = ct.certify(np.resize(tuned, draws), clip=clip).risk.bound - tuned.mean()
         assert margin == pytest.approx(real, rel=0.25)
-    [sentence] = [
-        each for each in outlook.gains_to_show(record, ridge._stored.losses) if "one shared" in each
-    ]
+    [sentence] = [each for each in outlook.gains_to_show(record, ridge.stored.losses) if "one shared" in each]
     needed = int(re.search(r"about ([\d,]+)", sentence)[1].replace(",", ""))
     for factor, status in ((0.4, "vacuous"), (1.2, "certified")):
         own, shared = (np.resize(held_out[name], int(factor * needed)) for name in ("tuned", "shared"))

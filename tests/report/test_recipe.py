@@ -73,14 +73,14 @@ def test_the_command_passes_through_a_shell(name, frame, run, tmp_path, monkeypa
 @pytest.mark.parametrize("name", [*RUNS, *PYTHON_ONLY])
 def test_the_python_call_runs(name, frame):
     models, *rest = (RUNS | PYTHON_ONLY)[name]
-    record = tuned(frame, models, *rest)._record
+    record = tuned(frame, models, *rest).record
     others = enumerate(models if isinstance(models, list) else [], 1)
     names = {"DATA": frame, **{f"MODEL_{place}": model for place, model in others}}
     exec("\n".join(recipe.python_call(record)), names)
-    assert names["result"]._record == record
+    assert names["result"].record == record
     assert bool(recipe.command(record)) == (name in RUNS)
 
 
 def test_models_in_another_order_get_no_command(frame):
     """The first model's pilot fixes H, so --compare would give another run."""
-    assert recipe.command(tuned(frame, FOUR[1::-1], {}, {})._record) == []
+    assert recipe.command(tuned(frame, FOUR[1::-1], {}, {}).record) == []

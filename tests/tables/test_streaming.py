@@ -71,7 +71,7 @@ def test_tuning_on_spooled_text_gives_the_frames_answer(files, tmp_path, monkeyp
     for place, part in enumerate(FRAME.iter_slices(len(FRAME) // files + 1)):
         part.write_csv(tmp_path / f"{place}.csv")
     data = ct.Instances.from_files(tmp_path / "*.csv", instance="store", target="sales")
-    assert data._source.table.is_lazy
+    assert data.source.table.is_lazy
     spooled, whole = ct.tune(ct.Ridge(GROUPS), data), ct.tune(ct.Ridge(GROUPS), described(FRAME))
     assert spooled.run.fingerprint == whole.run.fingerprint
     assert spooled.alpha == pytest.approx(whole.alpha, rel=1e-5)

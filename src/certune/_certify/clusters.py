@@ -7,15 +7,15 @@ import polars as pl
 
 from certune._arrays import Floats, Ints
 from certune._data import frames, hashing
+from certune._notices import Notice, option
 
-CLUSTERED = "Losses cluster by"
 _PERMUTATIONS = 499
 MOST_DRAWS = 20_000
 _MANY_LEVELS = 20  # a few fixed strata, such as three airports, differ harmlessly
 _DATE = re.compile(r"\d{4}-\d\d|\d\d?[/.]\d\d?[/.]\d{4}")
 
 
-def cluster_warnings(keys: pl.DataFrame, losses: Floats) -> list[str]:
+def cluster_notices(keys: pl.DataFrame, losses: Floats) -> list[Notice]:
     """`keys` has the columns that name a draw, and like `losses` a row for each draw, in a random order."""
     found = []
     for column in keys if keys.width > 1 else ():
@@ -24,11 +24,11 @@ def cluster_warnings(keys: pl.DataFrame, losses: Floats) -> list[str]:
         if (2 if is_date else _MANY_LEVELS) <= len(first) <= len(losses) / 1.5 and _is_clustered(
             level, losses
         ):
-            found.append(
-                f"{CLUSTERED} {column.name!r}, so the draws are not independent, and the bounds may be too "
-                f"tight for a new {column.name!r}. Count each as one draw: --unit {column.name} "
-                f"(unit={column.name!r})."
+            message = (
+                f"Losses cluster by {column.name!r}, so the draws are not independent, and the bounds may be too "
+                f"tight for a new {column.name!r}. Count each as one draw: {option('unit', column.name)}."
             )
+            found.append(Notice.of("clusters", message, column.name))
     return found
 
 

@@ -14,6 +14,7 @@ from certune._data import frames, hashing
 from certune._data.instance_set import InstanceSet
 from certune._data.matching import Ids, doubtful_pair, places_among
 from certune._errors import InputError, listed
+from certune._notices import Notice, option
 from certune._store.losses import Losses
 from certune._store.record import Dropped, LossTable, Record
 from certune._store.settings import DataSettings
@@ -93,8 +94,8 @@ def _losses(parts: list[tuple[int, Floats]], place: Ints, start: int, length: in
 
 def require_fresh(
     table: pl.DataFrame, record: Record, data: InstanceSet, settings: DataSettings
-) -> list[str]:
-    """Refuse draws that the result has seen: a second look would void the certificate. Returns warnings."""
+) -> list[Notice]:
+    """Refuse draws that the result has seen: a second look would void the certificate."""
     earlier, found = [record.settings.data, *(each.data for each in record.recertified)], []
     numbered = not (settings.has_ids and earlier[0].has_ids)  # so that contents must stand in for ids
     used, named = table.filter(pl.col("role") != "skipped"), id_columns(data, record.description.baselines)
@@ -125,11 +126,13 @@ def require_fresh(
         if pair:
             doubt = f"The result has already used the {role} {pair[0]!r}, which may be the new {pair[1]!r}."
             if not settings.keeps_apart(role):
-                remedy = "give them other ids" + " or name their column under --categorical" * (
+                remedy = "give them other ids" + f" or name their column under {option('categorical')}" * (
                     settings.kind == "table"
                 )
                 raise InputError(f"{doubt} A certificate needs fresh ones. If these are, {remedy}.")
-            found.append(f"{doubt} If so, this certificate is void.")
+            found.append(
+                Notice.of("reused_draws", f"{doubt} If so, this certificate is void.", example=pair[1])
+            )
     same = np.flatnonzero(np.isin(data.fingerprints()[0], used["fingerprint"].to_numpy()))
     if len(same) and numbered:
         raise InputError(
@@ -140,4 +143,4 @@ def require_fresh(
         f"{len(same):,} of these instances, such as {listed(data.names(same[:1]))}, have the very rows of ones that "
         "the result has used. If they are those under new ids, this certificate is void."
     )
-    return found + [copies] * bool(len(same))
+    return found + [Notice.of("reused_draws", copies, share=len(same) / len(data))] * bool(len(same))

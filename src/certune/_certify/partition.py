@@ -9,6 +9,7 @@ import polars as pl
 from certune._arrays import Flags, Hashes
 from certune._data import hashing
 from certune._data.instance_set import InstanceSet
+from certune._data.shards import Shards
 from certune._errors import InputError
 from certune._store.record import Counts
 from certune._store.settings import Settings
@@ -31,9 +32,9 @@ def is_tuning(hashes: Hashes, holdout: float) -> Flags:
 class Partition:
     """Each side is in the order of the hash, so any first part of it is a random sample."""
 
-    everything: InstanceSet  # in the source's order, with those that are skipped
-    tuning: InstanceSet
-    held_out: InstanceSet
+    everything: Shards  # in the source's order, with those that are skipped
+    tuning: Shards
+    held_out: Shards
     pilot_size: int  # the pilot is this many of the first tuning instances
     fingerprint: str
 
@@ -43,12 +44,12 @@ class Partition:
         return Counts(tuning, held_out, len(self.everything) - tuning - held_out, self.pilot_size)
 
     @property
-    def some_held_out(self) -> InstanceSet:
+    def some_held_out(self) -> Shards:
         """A random sample, for what is shown and not certified."""
         return self.held_out.take(slice(HELD_OUT_SAMPLE))
 
     @classmethod
-    def of(cls, everything: InstanceSet, settings: Settings, has_pilot: bool = True) -> "Partition":
+    def of(cls, everything: Shards, settings: Settings, has_pilot: bool = True) -> "Partition":
         holdout, seed = settings.holdout, settings.seed
         if len(everything) == 1:
             raise InputError(

@@ -10,7 +10,9 @@ from msgspec.structs import replace
 from certune._arrays import Flags, Floats
 from certune._certify.statements import draw_means
 from certune._data.instance_set import InstanceSet, draw_shares
-from certune._models.learner import FoldScores, Solution
+from certune._data.shards import Shards
+from certune._design.family import FoldScores
+from certune._models.learned import Learned
 from certune._search.mean_loss import instance_losses
 from certune._store.record import MeanLosses
 
@@ -51,19 +53,23 @@ class Scores:
 
 
 def score(
-    solution: Solution,
-    data: InstanceSet,
+    learned: Learned,
+    data: Shards,
     methods: Sequence[str],
     given: Sequence[str],
     clip: float,
-    threads: int,
 ) -> dict[str, Scores]:
-    outcomes, order = data.each(partial(solution.score_all, methods, given), threads)
+    outcomes, order = data.each(partial(learned.score_all, methods, given))
     batches, folds = [batch for each in outcomes for batch in each], data.split.folds
 
     def joined(parts: list[FoldScores]) -> Scores:
         losses = np.concatenate([part.losses for part in parts]).reshape(-1, folds)[order].ravel()
         tables = [part.by_class for part in parts if part.by_class is not None]
-        return Scores.of_folds(losses, folds, clip, np.concatenate(tables)[order] if tables else None)
+        return Scores.of_folds(
+            losses,
+            folds,
+            clip,
+            np.concatenate(tables).reshape(-1, folds, 2, 2).mean(axis=1)[order] if tables else None,
+        )
 
     return {name: joined([batch[name] for batch in batches]) for name in methods}

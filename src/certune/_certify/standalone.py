@@ -100,7 +100,9 @@ def certify(
     )
     seen = {"loss": own.clipped, "unclipped_loss": own.unclipped, "clipped_share": (tuned > clip).any(axis=1)}
     means = {name: float(each.mean()) if len(tuned) else None for name, each in seen.items()}
-    return Statements(plain(made) | means | {"warnings": heavy_clipping(means["clipped_share"])})
+    return Statements(
+        plain(made) | means | {"warnings": list(map(str, heavy_clipping(means["clipped_share"])))}
+    )
 
 
 def _by_fold(name: str, losses: Any, floor: float) -> Floats:

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from certune._arrays import Floats, Ints
 from certune._confidence import lower_confidence_bound
+from certune._notices import Notice
 from certune._store.certificate import Gain, HeldOutStatements, Statement, Tail
 from certune._wording import at_least, at_most, counted
 
@@ -17,6 +18,7 @@ Kind = TypeVar("Kind", bound=Statement)
 
 FEWEST_DRAWS = 10
 STOPPED = "The run was stopped before this statement was made."
+_FATAL = ("dependent_targets",)
 ASSUMPTIONS = (
     "The draws are independent, and the next one comes from the same population.",
     "This is the only look at the held-out draws. After retuning, certify on fresh ones.",
@@ -42,12 +44,17 @@ def draw_means(losses: Floats, draws: Ints, clip: float | None) -> Floats:
     return means if clip is None else np.minimum(means, clip, out=means)  # a mean of H's may round above H
 
 
-def heavy_clipping(share: float | None) -> list[str]:
-    warning = (
+def heavy_clipping(share: float | None) -> list[Notice]:
+    message = (
         f"{share or 0:.0%} of the held-out instances are clipped, so the certificate says little about the "
         "unclipped loss."
     )
-    return [warning] if (share or 0) > 0.1 else []
+    return [Notice.of("clipping", message, share=share)] if (share or 0) > 0.1 else []
+
+
+def withheld(notices: Iterable[Notice]) -> str | None:
+    """Why no statement may be made, if one of the notices breaks what they all assume."""
+    return next((f"Nothing is certified. {each}" for each in notices if each.code in _FATAL), None)
 
 
 def too_few(draws: int) -> str | None:

@@ -8,7 +8,8 @@ from certune import theory
 from certune._arrays import Flags, Floats
 from certune._certify.statements import draw_means
 from certune._certify.uniform import uniform_statements
-from certune._models.learner import Solution, Tuning
+from certune._models.learned import Learned
+from certune._models.tuning import Tuning
 from certune._store.certificate import Uniform
 from certune._store.record import Plain
 
@@ -22,19 +23,19 @@ class UniformSample:
     scope: str = ""
 
     @classmethod
-    def of(cls, solution: Solution, tuning: Tuning) -> "UniformSample":
+    def of(cls, learned: Learned, tuning: Tuning) -> "UniformSample":
         """Those outside the pilot and, where the count depends on sizes, within the user's or the pilot's."""
         (train, validation), pilot, floor = (
             tuning.instances.sizes(),
             tuning.pilot_size,
-            solution.criterion.floor,
+            learned.floor,
         )
         limits = tuning.settings.size_limits or (
             int(train[:pilot].max(initial=1)),
             int(validation[:pilot].max(initial=1)),
         )
         counted = np.arange(len(train)) >= pilot
-        if (complexity := solution.complexity(*limits)) is None:
+        if (complexity := learned.complexity(*limits)) is None:
             return cls(tuning, floor, None, counted)
         structure, any_size, scope = complexity
         if not any_size:
@@ -57,7 +58,7 @@ class UniformSample:
             eta=eta,
             scope=self.scope,
             floor=self.floor,
-            advice="A smaller pilot (--pilot) leaves more of them." * is_mostly_pilot,
+            advice="A smaller pilot leaves more of them." * is_mostly_pilot,
         )
 
     def saved_structure(self) -> Plain | None:

@@ -38,18 +38,19 @@ def backtest(
     reading: Annotated[Keywords, table.READING],
 ) -> None:
     """Tune at several moments of the past, and score each next period."""
-    from certune import Instances
+    from certune._data.instances import Instances
     from certune._models import catalogue
-    from certune._run import automatic
     from certune._run.backtest import backtest as run
+    from certune._run.fit import chosen
     from certune._store.storage import to_json
 
     (name, arguments), *others = described
-    as_fit = name == "hierarchical" and not others
+    models: object
     with showing_progress(quiet):
-        instances = Instances.from_files(data, **({"missing": "fill"} if as_fit else {}) | roles, **reading)
-        if as_fit:
-            instances = automatic.completed(instances, arguments, tuning)
-        models = [catalogue.model_class(each)._rebuilt(its) for each, its in described]
+        if name == "hierarchical" and not others:
+            models, instances = chosen(data, roles | reading, arguments, tuning)
+        else:
+            models = [catalogue.built_in(*each) for each in described]
+            instances = Instances.from_files(data, **roles, **reading)
         found = run(models, instances, **periods, **tuning, threads=threads)
     typer.echo(to_json(found.to_dict()) if as_json else found)

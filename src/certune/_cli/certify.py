@@ -39,8 +39,8 @@ def certify(
     if out is not None:
         storage.require_writable(out, force)
     with showing_progress(quiet), connected(scheduler) as client:
-        fresh = Instances.from_files(data, **{**saved._table_options(split=True), **gaps, **reading})
+        fresh = Instances.from_files(data, **{**saved.table_options(split=True), **gaps, **reading})
         certified = saved.certify(fresh, delta=delta, threads=threads, client=client)
     if fitted:
         fitted.result = certified
-    deliver(certified, as_json, out, force, quiet, fitted=fitted)
+    deliver(fitted or certified, as_json, out, force, quiet)

@@ -22,7 +22,7 @@ def config_option(flags: Mapping[str, Flag]) -> Any:
             try:
                 context.default_map = _as_written(settings, flags, file.parent)
             except InputError as error:
-                raise InputError(f"In {file}: {error}") from None
+                raise InputError(f"In {file}: {error.message}") from None
 
     meaning = "Take flags from a TOML file. Those on the command line win."
     return Annotated[Path | None, typer.Option(metavar="FILE", is_eager=True, callback=apply, help=meaning)]

@@ -52,7 +52,7 @@ def configure(
         specification = Specification.of(settings)
         program = Program(specification, spec.parent)
     except InputError as error:
-        raise InputError(f"In {spec}: {error}") from None
+        raise InputError(f"In {spec}: {error.message}") from None
     with (
         resumable(out, force, as_json) as checkpoint,
         showing_progress(quiet),
@@ -76,7 +76,5 @@ def configure(
         if certify is not None:
             made = load_result(certify, program).certify(instances, **tuning, threads=threads, client=client)
         else:
-            if checkpoint and force:
-                checkpoint.unlink(missing_ok=True)
             made = tune(program, instances, **tuning, threads=threads, client=client, checkpoint=checkpoint)
     deliver(made, as_json, out, force, quiet, checkpoint)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from certune._errors import CertuneError, InputError
-from certune._flags.wording import for_command
+from certune._flags.wording import as_flag, for_command
 from certune._notices import Words
 
 if TYPE_CHECKING:
@@ -77,8 +77,11 @@ def resumable(out: Path | None, force: bool, as_json: bool) -> Iterator[Path | N
 
     if out is not None:
         storage.require_writable(out, force)
+    checkpoint = None if out is None else storage.files(out)[0].with_suffix(".checkpoint")
+    if checkpoint and force:
+        checkpoint.unlink(missing_ok=True)
     try:
-        yield None if out is None else storage.files(out)[0].with_suffix(".checkpoint")
+        yield checkpoint
     except Interrupted as stop:
         if stop.result is not None:
             show_result(stop.result, as_json)
@@ -90,29 +93,28 @@ def resumable(out: Path | None, force: bool, as_json: bool) -> Iterator[Path | N
         raise
 
 
-def show_result(result: "Result", as_json: bool) -> None:
+def show_result(result: "Result | Fitted", as_json: bool) -> None:
     from rich.console import Console
 
     from certune._report import terminal
     from certune._store.storage import to_json
 
-    record = result._record
+    record = result.record
     if as_json:
         typer.echo(to_json(result.to_dict()))
     elif sys.stdout.isatty():
-        Console(width=min(Console().width, terminal.WIDTH)).print(terminal.screen(record))
+        Console(width=min(Console().width, terminal.WIDTH)).print(terminal.screen(record, as_flag))
     else:
-        typer.echo(terminal.as_text(record))
+        typer.echo(terminal.as_text(record, as_flag))
 
 
 def deliver(
-    result: "Result",
+    result: "Result | Fitted",
     as_json: bool,
     out: Path | None,
     force: bool,
     quiet: bool,
     checkpoint: Path | None = None,
-    fitted: "Fitted | None" = None,
 ) -> None:
     """Show the result and save it with its report. If either fails, the other is still done."""
     try:
@@ -122,16 +124,16 @@ def deliver(
             from certune._atomic import UNCHANGED
             from certune._report.html import report_file, write_report
 
-            (fitted or result).save(out, overwrite=force)
+            result.save(out, overwrite=force)
             if checkpoint is not None:
                 checkpoint.unlink(missing_ok=True)
             report = report_file(out)
             try:
                 with suppress(OSError):
                     report.unlink()  # it is of the earlier result
-                write_report(result._record, result._stored.losses, report)
+                write_report(result.stored.record, result.stored.losses, report)
             except CertuneError as error:
-                cause = str(error).replace(UNCHANGED, "")
+                cause = error.message.replace(UNCHANGED, "")
                 raise CertuneError(
                     f"The result is saved in {out}, but without its report. {cause} Then run: certune report {out}"
                 ) from None

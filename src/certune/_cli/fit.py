@@ -1,7 +1,5 @@
 """`certune fit`."""
 
-import importlib
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -26,17 +24,6 @@ def register(app: typer.Typer) -> None:
     app.command(epilog=_EXAMPLE)(with_flags(fit, config=True))
 
 
-def _import_lightgbm_alone() -> None:
-    """It would also load these for wrappers that the command never uses, which takes half of a small run."""
-    hidden = {"sklearn", "pandas", "dask"} - sys.modules.keys()
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]  # None makes an import fail
-    try:
-        importlib.import_module("lightgbm")
-    finally:
-        for name in hidden:
-            del sys.modules[name]
-
-
 def fit(
     data: Annotated[list[str], table.DATA],
     roles: Annotated[Keywords, _ROLES],
@@ -51,26 +38,16 @@ def fit(
     reading: Annotated[Keywords, table.READING],
 ) -> None:
     """Learn a hierarchical model, certify it, fit every instance and save it. Start here."""
-    from certune import Hierarchical, Instances, _progress, tune
-    from certune._run import automatic
+    from certune._run.fit import fit as run
 
     with (
         resumable(out, force, as_json) as checkpoint,
         showing_progress(quiet),
         connected(scheduler) as client,
     ):
-        _progress.stage("Opening the table")
-        instances = Instances.from_files(data, **{"missing": "fill", **roles}, **reading)
-        instances = automatic.completed(instances, arguments, tuning)
-        if checkpoint and force:
-            checkpoint.unlink(missing_ok=True)
-        model = Hierarchical(**arguments)
-        if model.shared != "linear":
-            _import_lightgbm_alone()
-        result = tune(model, instances, **tuning, threads=threads, client=client, checkpoint=checkpoint)
-        _progress.stage("Fitting every instance")
-        fitted = None if out is None else result.fit(instances, threads=threads)
-    deliver(result, as_json, out, force, quiet, checkpoint, fitted)
+        options = roles | reading | arguments | tuning
+        fitted = run(data, **options, threads=threads, client=client, checkpoint=checkpoint)
+    deliver(fitted, as_json, out, force, quiet, checkpoint)
     if not quiet:
         note(
             f"To use it: certune predict {out} --on DATA"

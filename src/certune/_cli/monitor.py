@@ -55,15 +55,11 @@ def monitor(
     state = state or storage.beside(result, "monitor.json")
     check_writable(state)
     with showing_progress(quiet):
-        watch = Watch.start(saved._record, by, delta, None if restart else Watch.read(state))
-        rows = Instances.from_files(on, **{**saved._table_options(split=True), **gaps, **reading})
+        watch = Watch.start(saved.record, by, delta, None if restart else Watch.read(state))
+        rows = Instances.from_files(on, **{**saved.table_options(split=True), **gaps, **reading})
         fitted = load_fitted(result, saved)
-        new = (
-            fitted._later(rows, split=True)
-            if fitted
-            else observations.read(saved, rows, None, saved._record.settings.data)
-        )
-        watch = watched(saved._record, new, watch)
+        new = fitted.observed(rows, split=True) if fitted else observations.read(saved, rows, None, None)
+        watch = watched(saved.record, new, watch)
     watch.write(state)
     found = Monitoring(watch)
     typer.echo(storage.to_json(found.to_dict()) if as_json else plain(str(found)).plain)

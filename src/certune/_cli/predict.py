@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from certune._cli.console import note, showing_progress
+from certune._cli.console import showing_progress
 from certune._cli.signature import with_flags
 from certune._errors import InputError
 from certune._flags import table
@@ -86,7 +86,7 @@ def predict(
         rows = open_table(on, read_options(reading)) if on else None
         fitted: Fitted | None
         if train:
-            options = {**saved._table_options(split=training_only), **gaps, **reading}
+            options = {**saved.table_options(split=training_only), **gaps, **reading}
             fitted = saved.fit(
                 Instances.from_files(train, **options), training_only=training_only, threads=threads
             )
@@ -102,10 +102,11 @@ def predict(
             )
         if rows is not None:
             carry = not train if carry is None else carry
-            predictions = fitted._prediction_tables(rows, interval, carry, thread_count(threads), note)
+            predictions = fitted.predictor.tables(rows, interval, carry, thread_count(threads))
             first = next(predictions)  # so that most faults in the rows are met before anything is written
     if coefficients is not None:
         write_table(fitted.coefficients(errors), coefficients, overwrite=force)
     del saved, fitted  # so that their memory is free while the file is put together
     if rows is not None:
-        write_table(chain([first], predictions), out, overwrite=force)
+        with showing_progress(quiet=True):
+            write_table(chain([first], predictions), out, overwrite=force)

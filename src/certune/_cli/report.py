@@ -36,7 +36,7 @@ def report(
     from certune._store import storage
 
     # The model is not rebuilt, so the result of a user's own has a report too.
-    record, _, losses = storage.read(result)
+    record, losses = storage.read(result)
     destination = out or html.report_file(result)
     if destination.resolve() in [file.resolve() for file in storage.files(result)]:
         raise InputError(f"{destination} is a part of the result. Give --out another name.")
@@ -50,7 +50,7 @@ def report(
         html.write_report(record, losses, destination)
     except InputError:
         raise
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, UndefinedError) as error:
-        raise storage.damaged(result, f"its parts do not fit together ({error})") from None
+    except (*storage.MISFITS, ArithmeticError, UndefinedError) as error:
+        raise storage.misfit(result, error) from None
     if not quiet:
         note(f"Wrote {destination}.")

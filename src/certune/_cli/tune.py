@@ -38,7 +38,7 @@ def tune(
     from certune._models import catalogue
     from certune._run.tune import tune as run
 
-    models = [catalogue.model_class(name)._rebuilt(arguments) for name, arguments in described]
+    models = [catalogue.built_in(name, arguments) for name, arguments in described]
     with (
         resumable(out, force, as_json) as checkpoint,
         showing_progress(quiet),
@@ -46,8 +46,6 @@ def tune(
     ):
         _progress.stage("Opening the table")
         instances = Instances.from_files(data, **roles, **reading)
-        if checkpoint and force:
-            checkpoint.unlink(missing_ok=True)
         result = run(models, instances, **tuning, threads=threads, client=client, checkpoint=checkpoint)
     deliver(result, as_json, out, force, quiet, checkpoint)
     if not (chose_model or quiet):

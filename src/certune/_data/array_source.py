@@ -22,6 +22,7 @@ from certune._data.schema import Schema
 from certune._data.source import Request, classifier_role
 from certune._errors import InputError, listed, unknown_name
 from certune._forks import require_live_threads
+from certune._notices import Notice
 from certune._store.settings import DataSettings
 
 Array = NDArray[Any]
@@ -57,7 +58,10 @@ class ArraySource:
     def following(self, before: DataSettings) -> "ArraySource":
         return self
 
-    def doubts(self, data: Dataset) -> dict[str, str]:
+    def latest(self, data: Dataset, column: str | None) -> None:
+        return None
+
+    def notices(self, data: Dataset) -> list[Notice]:
         def place(row: int) -> str:
             if data.is_multi_target:
                 return f"row {row}"
@@ -67,7 +71,11 @@ class ArraySource:
 
         target = None if data.classes else "(target)"
         remedy = "If it means missing, leave out its rows."
-        return duplicate_rows(data, place) | outlier_notices(data, target, place, lambda _: remedy)
+        dependent = (
+            "Targets recorded together are not independent. Give from_targets a unit, or independent=True."
+        )
+        found = [Notice.of("dependent_targets", dependent)] * (not self.independent)
+        return found + duplicate_rows(data, place) + outlier_notices(data, target, place, lambda _: remedy)
 
     def load(self, request: Request) -> Dataset:
         dataset = self.dataset

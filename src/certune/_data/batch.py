@@ -66,7 +66,7 @@ class Batch:
     train: Rows
     validation: Rows
     layout: Layout
-    _narrowed: tuple[Any, ...] = field(default=(), repr=False)
+    narrowed: tuple[Any, ...] = field(default=(), repr=False)
 
 
 def starts_of(counts: Ints | Flags) -> Ints:

@@ -9,6 +9,7 @@ import numpy as np
 from certune._arrays import Floats
 from certune._data.labels import Labels, as_number, label_text, natural_order
 from certune._errors import InputError, listed, unknown_name
+from certune._notices import option
 
 _COMPARISONS = {
     ">=": (operator.ge, "<"),
@@ -57,7 +58,7 @@ class Classes:
                 return cls("-1", "1", "pair")
             raise InputError(
                 f"A classifier needs two classes, and the target has {len(distinct):,}: {listed(distinct)}. "
-                "Name the positive class with positive (--positive): a label, or a comparison such as '>=15'."
+                f"Name the positive class with {option('positive')}: a label, or a comparison such as '>=15'."
             )
         wanted = label_text(positive)
         others = [label for label in distinct if not _same(label, wanted)]

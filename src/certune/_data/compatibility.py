@@ -1,18 +1,19 @@
 """Checks that new data is like a result's. Otherwise its losses would mean something else."""
 
+from collections.abc import Sequence
+
 from certune._data.classes import Classes
 from certune._data.dataset import Dataset
-from certune._data.instance_set import InstanceSet
-from certune._data.ranges import shortened, unlike, unseen
+from certune._data.ranges import unlike, unseen
+from certune._data.shards import Shards
 from certune._data.source import Request
-from certune._design.design import Preprocessing
-from certune._design.scales import shifts_and_scales
 from certune._errors import InputError
+from certune._notices import Notice, option
 from certune._store.settings import DataSettings
 from certune._wording import counted
 
 _ROLES = {"target": "target", "weight": "weight", "cost_group": "cost group"}
-_SOME_TARGETS, _OTHER_UNITS = 50, 20
+_SOME_TARGETS = 50
 
 
 def require_same_roles(before: DataSettings, now: DataSettings, classes: Classes | None) -> None:
@@ -49,19 +50,25 @@ def _shown(words: str, value: str | bool | None) -> str:
     return f"the {words} {value!r}" if isinstance(value, str) else f"{words}s" if value else f"no {words}s"
 
 
-def unlike_pilot(request: Request, sample: InstanceSet, whose: str) -> list[str]:
+def unlike_pilot(
+    request: Request, cost_groups: Sequence[str] | None, sample: Shards, whose: str
+) -> list[Notice]:
     """Where the "held-out" or "training" rows have other levels or values than the pilot's, or one class only."""
     if not len(sample):
         return []
-    data = (sample.spaced(_SOME_TARGETS) if getattr(sample, "is_multi_target", False) else sample).gather()
+    data = sample.gather()
+    data = data.spaced(_SOME_TARGETS) if data.is_multi_target else data
     whole = data.whole()
     rows, target = data.rows if data.is_multi_target else whole.rows, data.targets(whole)
     found = unlike(request.ranges, request.levels, data.features, rows, f"{whose} rows", target)
     if (only := data.only_class()) is not None:
-        found.append(
+        message = (
             f"All {whose} rows of {counted(len(data), 'instance')} are of the class {only!r}, so nothing is known "
             "of the other. Check how the target is written."
         )
+        found.append(Notice.of("one_class", message, example=only))
+    if cost_groups and data.cost_group is not None:
+        found += unseen(None, data.cost_group, rows, cost_groups, f"{whose} rows")
     return found
 
 
@@ -69,25 +76,5 @@ def require_two_classes(data: Dataset, whose: str) -> None:
     if (only := data.only_class()) is not None:
         raise InputError(
             f"Every row of {whose} {counted(len(data), 'instance')} is of the class {only!r}, and a "
-            "classifier needs two. Check the target and the positive class (--positive)."
+            f"classifier needs two. Check the target and {option('positive')}."
         )
-
-
-def unlike_preprocessing(learned: Preprocessing, sample: InstanceSet, whose: str) -> list[str]:
-    """Unseen cost groups; and for a result that has scales but no ranges, columns of quite another spread."""
-    has_only_scales = learned.scale is not None and not learned.ranges and sample.counts.sum() >= 100
-    if not sample.usable().any() or not (learned.cost_groups or has_only_scales):
-        return []
-    data, found = sample.take(sample.usable()).gather(), []
-    if data.cost_group is not None:
-        rows, known = data.whole().rows, learned.cost_groups or ()
-        found += unseen("cost groups", data.cost_group, rows, known, f"{whose} rows", "Their cost is 1")
-    if has_only_scales and learned.scale is not None and data.features.numeric:
-        now = shifts_and_scales(data.spaced(1) if data.is_multi_target else data, learned)[1]
-        for name, old, new in zip(data.features.numeric, learned.scale[learned.is_numeric], now, strict=True):
-            if old != 1 and new != 1 and not 1 / _OTHER_UNITS < new / old < _OTHER_UNITS:
-                found.append(
-                    f"Column {name!r} has a spread of {new:.4g} in the {whose} rows, and had {old:.4g} in the "
-                    "pilot. Check its units, its decimal mark and its codes for a missing value."
-                )
-    return shortened(found)

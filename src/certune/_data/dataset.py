@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -12,7 +13,7 @@ from scipy import sparse
 
 from certune._arrays import Flags, Floats, Hashes, Ints
 from certune._data import fingerprints, hashing
-from certune._data.batch import starts_of
+from certune._data.batch import Rows, starts_of
 from certune._data.classes import Classes
 from certune._data.instance_set import InMemory
 from certune._data.labels import Labels
@@ -32,20 +33,32 @@ class Features:
     numbers: Any  # (rows, columns that are not text), in the order of names: an array, or a CSR matrix
     text: Mapping[str, Labels] = field(default_factory=dict)
     has_gaps: bool = False
-    """Whether rows in use may hold NaN, which a Preprocessing fills."""
+    """Whether rows in use may hold NaN, which a Design fills."""
 
-    @property
+    @cached_property
     def numeric(self) -> list[str]:
         return [name for name in self.names if name not in self.text]
 
-    def column(self, name: str, rows: Ints) -> Floats:
-        """Some rows of a column of numbers."""
-        values: Floats = self.numbers[rows, np.full(len(rows), self.numeric.index(name))]
-        return values
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """Of the columns of numbers."""
+        return {name: place for place, name in enumerate(self.numeric)}
+
+    def column(self, name: str, rows: Ints) -> Any:
+        """Some rows of a column: numbers, or `Labels`."""
+        if name in self.text:
+            return self.text[name][rows]
+        if self.is_sparse:
+            return self._by_column[:, [self.places[name]]].toarray()[rows, 0]
+        return self.numbers[:, self.places[name]][rows]
+
+    @cached_property
+    def _by_column(self) -> Any:
+        return self.numbers.tocsc()
 
     def take(self, rows: Ints) -> "Features":
         numbers = self.numbers[rows] if self.is_sparse else self.numbers.take(rows, axis=0)
-        text = {name: replace(labels, codes=labels.codes[rows]) for name, labels in self.text.items()}
+        text = {name: labels[rows] for name, labels in self.text.items()}
         return replace(self, numbers=numbers, text=text)
 
     @property
@@ -63,7 +76,7 @@ class Selection(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset(InMemory):
-    # By source row. Targets that share one design have the shape (targets, rows).
+    # By source row. Many targets on the same rows have the shape (targets, rows).
     features: Features
     target: Floats
     weight: Floats | None
@@ -76,14 +89,12 @@ class Dataset(InMemory):
     starts: Ints
 
     classes: Classes | None = None
-    hashes: Hashes | None = None
-    """(instances, 2): the fingerprints of the rows as they were read, once they are known."""
     fewest_in_a_chunk: int = 100
     """Small chunks let threads share the work. A shard has one thread, and wants large ones."""
     designs: dict[Any, Any] = field(default_factory=dict, compare=False)
-    """What has been derived from a shared design, for all chunks to use."""
+    """What has been derived from the features of many targets, for all chunks to use."""
 
-    _BY_INSTANCE: ClassVar[tuple[str, ...]] = (*InMemory._BY_INSTANCE, "starts", "hashes")
+    _BY_INSTANCE: ClassVar[tuple[str, ...]] = (*InMemory._BY_INSTANCE, "starts")
 
     @property
     def is_multi_target(self) -> bool:
@@ -97,8 +108,6 @@ class Dataset(InMemory):
         return self.split.sizes(self.block, self.starts, self.counts)
 
     def fingerprints(self) -> tuple[Hashes, Hashes]:
-        if self.hashes is not None:
-            return self.hashes[:, 0], self.hashes[:, 1]
         text, hashes = list(self.features.text.values()), np.zeros((2, len(self)), dtype=np.uint64)
         by_row = fingerprints.of_rows(self.features.numbers, text, self.weight, self.cost_group)
         owner = self.position if self.is_multi_target else np.zeros(len(self), dtype=np.int64)
@@ -163,9 +172,18 @@ class Dataset(InMemory):
         """With its last fold as the only one. Every row trains or validates in that."""
         return replace(self, block=from_flags(self.block == self.split.folds - 1), split=Splitter())
 
+    def weights(self, selection: Selection) -> Floats:
+        return np.ones(len(selection.rows)) if self.weight is None else self.weight[selection.rows]
+
+    def target_rows(self, selection: Selection) -> Rows:
+        """Without their features."""
+        count = len(selection.rows)
+        none = np.empty((count, 0)), np.zeros(count, dtype=np.int64)
+        return Rows(none[0], self.targets(selection), self.weights(selection), none[1], selection.starts)
+
     def shares(self, selection: Selection) -> Floats:
         """Each row's share of its problem's weight."""
-        weight = np.ones(len(selection.rows)) if self.weight is None else self.weight[selection.rows]
+        weight = self.weights(selection)
         totals: Floats = np.add.reduceat(weight, selection.starts[:-1])
         return weight / np.repeat(totals, np.diff(selection.starts))
 
@@ -199,7 +217,7 @@ class Dataset(InMemory):
             features=self.features.take(rows),
             target=self.target[rows],
             weight=None if self.weight is None else self.weight[rows],
-            cost_group=self.cost_group and replace(self.cost_group, codes=self.cost_group.codes[rows]),
+            cost_group=self.cost_group and self.cost_group[rows],
             rows=np.arange(len(rows)),
             order=None if self.order is None else self.order[rows],
             given={name: values[rows] for name, values in self.given.items()},
@@ -218,7 +236,6 @@ class Dataset(InMemory):
             if first.units is None
             else pl.concat([part.units for part in parts if part.units is not None]),
             counts=counts,
-            hashes=None,
             fewest_in_a_chunk=cls.fewest_in_a_chunk,
             position=np.arange(len(counts)),
             starts=np.zeros_like(counts),

@@ -10,49 +10,49 @@ from numpy.typing import NDArray
 from certune._arrays import Flags, Floats, Ints
 from certune._data import fingerprints
 from certune._data.dataset import Dataset
-from certune._data.instance_set import InstanceSet
-
-COPIED_ROWS = ""
-"""The topic of that warning, beside those that are a column's name."""
+from certune._data.shards import Shards
+from certune._notices import Notice
 
 _ROWS, _INSTANCES, _COLUMNS = 20_000, 400, 24  # of the sample that is looked at
 _WORTH_SAYING = 0.01  # the share that must be copies
 _UNLIKELY = 0.1
 
 
-def duplicate_rows(data: Dataset, place: Callable[[int], str]) -> dict[str, str]:
-    """A warning if an instance's rows repeat more often than their values' frequencies explain."""
+def duplicate_rows(data: Dataset, place: Callable[[int], str]) -> list[Notice]:
+    """A notice if an instance's rows repeat more often than their values' frequencies explain."""
     if not (data.counts > 1).any():
-        return {}
+        return []
     sample = data.take(data.counts > 1).spaced(1 if data.is_multi_target else _INSTANCES).first(_ROWS)
     targets = sample.targets(sample.whole())
     if len(targets) - len(np.unique(targets)) < _WORTH_SAYING * len(targets):  # a copy repeats its target
-        return {}
+        return []
     instance, rows, columns = _columns(sample)
     number = _numbered(instance, columns[0])
     _, first, repeats = np.unique(number, return_index=True, return_counts=True)
     if len(rows) - len(first) < _WORTH_SAYING * len(rows):
-        return {}
+        return []
     repeated = repeats > 1
     if not _are_multiplied(repeats):
         chance = _chances(instance[first], [column[first] for column in columns[1:]])
         telling = chance < _UNLIKELY
         repeated &= telling
         if repeated.sum() < max(3 * chance[telling].sum() + 5, _WORTH_SAYING * len(first)):
-            return {}
+            return []
     twins = np.sort(rows[number == number[first[repeated].min()]])
-    return {
-        COPIED_ROWS: f"About {1 - len(first) / len(rows):.0%} of the rows are copies of another in their instance, as "
-        f"{place(int(twins[1]))} is of {place(int(twins[0]))}. A row whose copy trains is too easy to predict, so "
+    share, example = 1 - len(first) / len(rows), place(int(twins[1]))
+    message = (
+        f"About {share:.0%} of the rows are copies of another in their instance, as "
+        f"{example} is of {place(int(twins[0]))}. A row whose copy trains is too easy to predict, so "
         "the losses and bounds are too low for fresh rows. Remove the duplicates."
-    }
+    )
+    return [Notice.of("duplicate_rows", message, share=share, example=example)]
 
 
-def duplicate_instances(data: InstanceSet) -> str | None:
-    """A warning if different draws hold the very same rows, and chance does not explain it."""
+def duplicate_instances(data: Shards) -> list[Notice]:
+    """A notice if different draws hold the very same rows, and chance does not explain it."""
     ordered = np.sort(data.fingerprints()[0][usable := data.usable()])
     if not (ordered[1:] == ordered[:-1]).any():
-        return None
+        return []
     data = data.take(usable)
     content = data.fingerprints()[0]
     # Copies within one unit count as one draw already.
@@ -60,7 +60,7 @@ def duplicate_instances(data: InstanceSet) -> str | None:
     _, first, repeats = np.unique(content[own], return_index=True, return_counts=True)
     first, copies = own[first], len(own) - len(first)
     if copies < _WORTH_SAYING * len(own):
-        return None
+        return []
     repeated = first[repeats > 1]
     if not _are_multiplied(repeats):
         # They are in the order of their hashes, so the first are a random sample.
@@ -70,13 +70,14 @@ def duplicate_instances(data: InstanceSet) -> str | None:
         if telling.mean() * (repeats > 1).sum() < _WORTH_SAYING * len(first) or 2 * telling.sum() < len(
             telling
         ):
-            return None
+            return []
     twins = data.names(np.sort(own[content[own] == content[repeated.min()]])[:2])
-    return (
+    message = (
         f"{copies:,} of the {len(own):,} instances are copies of others, as {twins[1]!r} is of {twins[0]!r}. They "
         "count as independent draws, so a certificate on them may not hold. Remove them, or put each with its copies "
         "in one unit."
     )
+    return [Notice.of("duplicate_instances", message, share=copies / len(own), example=twins[1])]
 
 
 def _columns(data: Dataset) -> tuple[Ints, Ints, list[NDArray[Any]]]:

@@ -2,9 +2,9 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -14,8 +14,6 @@ from certune._data import hashing
 from certune._data.splits import Splitter
 from certune._errors import InputError
 
-Outcome = TypeVar("Outcome")
-
 
 @dataclass(frozen=True, kw_only=True)
 class InstanceSet(ABC):
@@ -23,8 +21,6 @@ class InstanceSet(ABC):
     dropped: Mapping[str, int] = field(default_factory=dict)
     """For each column, the rows left out because it was missing."""
     dropped_rows: int = 0
-    warnings: Sequence[str] = ()
-    """On all that was read: its outlying values and its copies."""
 
     if TYPE_CHECKING:  # fields or properties, as a subclass keeps them
 
@@ -53,17 +49,6 @@ class InstanceSet(ABC):
         """Each instance's most training rows and most validation rows in any fold."""
 
     @abstractmethod
-    def gather(self) -> Any:
-        """These instances with their contents, in this process: an `InMemory` of the kind that was read."""
-
-    @abstractmethod
-    def each(self, work: Callable[[Any, int], Outcome], threads: int) -> tuple[list[Outcome], Ints]:
-        """Call `work(some instances, threads)` where their rows are, until all have had their turn.
-
-        Returns the outcomes, and the index that puts their instances, end to end, in this set's order.
-        """
-
-    @abstractmethod
     def fingerprints(self) -> tuple[Hashes, Hashes]:
         """For each instance: one of its features and targets, and one of all that a result depends on."""
 
@@ -82,9 +67,6 @@ class InstanceSet(ABC):
     def spaced(self, most: int) -> Self:
         """A sample from all through the set, whose first instances may be unlike the rest."""
         return self.take(slice(None, None, max(-(-len(self) // most), 1)))
-
-    def prefetch(self, *samples: "InstanceSet") -> None:  # noqa: B027
-        """Announce the parts of this set that will be gathered, so that one pass can bring them all."""
 
     def draw_keys(self) -> pl.Series:
         """The draw that each instance belongs to: its unit, or itself."""
@@ -151,12 +133,6 @@ class InMemory(InstanceSet):
     @abstractmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """Detached sets of one source, end to end."""
-
-    def gather(self) -> Self:
-        return self
-
-    def each(self, work: Callable[[Any, int], Outcome], threads: int) -> tuple[list[Outcome], Ints]:
-        return [work(self, threads)], np.arange(len(self))
 
 
 def draw_shares(draws: Ints) -> Floats:

@@ -22,10 +22,11 @@ class Instances:
     """
 
     def __init__(self, source: Source) -> None:
-        self._source = source
+        self.source = source
+        """For certune's own use."""
 
     def __len__(self) -> int:
-        return self._source.count()
+        return self.source.count()
 
     def __repr__(self) -> str:
         return f"<Instances: {len(self):,} with {len(self.columns):,} feature columns>"
@@ -33,7 +34,7 @@ class Instances:
     @property
     def columns(self) -> list[str]:
         """The columns that are features by default: those without a role."""
-        return list(self._source.schema().features)
+        return list(self.source.schema().features)
 
     @classmethod
     def from_frame(
@@ -168,6 +169,13 @@ class Instances:
         return cls(source)
 
 
+def table_instances(data: Any, options: dict[str, Any]) -> Instances:
+    """From a frame, or from paths."""
+    given = data if isinstance(data, list | tuple) and data else [data]
+    are_paths = all(isinstance(each, str | Path) for each in given)
+    return (Instances.from_files if are_paths else Instances.from_frame)(data, **options)
+
+
 def read_options(options: dict[str, Any]) -> ReadOptions:
     for name in options:
         if name not in ReadOptions.__dataclass_fields__:
@@ -179,11 +187,11 @@ def read_options(options: dict[str, Any]) -> ReadOptions:
 
 def with_baselines(data: object, columns: Sequence[str]) -> tuple[Instances, list[str]]:
     """The data with these columns as the user's own predictions, and their names as the table has them."""
-    if not (isinstance(data, Instances) and isinstance(data._source, TableSource)):
+    if not (isinstance(data, Instances) and isinstance(data.source, TableSource)):
         raise InputError(
             "baselines are columns of a table. For other data, give their losses to certune.certify."
         )
-    source = data._source.with_baselines(columns)
+    source = data.source.with_baselines(columns)
     return Instances(source), source.baselines
 
 

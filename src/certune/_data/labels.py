@@ -57,13 +57,16 @@ class Labels:
     @classmethod
     def joined(cls, parts: Sequence["Labels"]) -> "Labels":
         levels = natural_order({level for part in parts for level in part.levels})
-        codes = [part.recoded(np.arange(len(part.codes)), levels) for part in parts]
+        codes = [part.recoded(levels) for part in parts]
         return cls(np.concatenate(codes).astype(np.int32), tuple(levels))
 
-    def seen(self, rows: Ints) -> list[str]:
-        return natural_order(self.levels[code] for code in np.unique(self.codes[rows]) if code >= 0)
+    def __getitem__(self, rows: Ints) -> "Labels":
+        return Labels(self.codes[rows], self.levels)
 
-    def recoded(self, rows: Ints, levels: Sequence[str]) -> Ints:
+    def seen(self) -> list[str]:
+        return natural_order(self.levels[code] for code in np.unique(self.codes) if code >= 0)
+
+    def recoded(self, levels: Sequence[str]) -> Ints:
         """The place of each row's label among `levels`, or −1."""
         place = {level: index for index, level in enumerate(levels)}
-        return np.array([*(place.get(level, -1) for level in self.levels), -1])[self.codes[rows]]
+        return np.array([*(place.get(level, -1) for level in self.levels), -1])[self.codes]

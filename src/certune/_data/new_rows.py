@@ -1,6 +1,5 @@
 """A table of rows to predict, read as the fitted rows were and compared with them."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +14,7 @@ from certune._data.ranges import TO_PREDICT, unlike
 from certune._data.source import Request
 from certune._errors import InputError, listed
 from certune._io import ReadOptions, Stretches, Table
+from certune._notices import Notice, advice, distinct, option
 from certune._store.settings import DataSettings
 from certune._wording import counted
 
@@ -32,11 +32,11 @@ class NewRows:
     complete: Flags
     """Where no feature is missing, or the gaps are filled."""
     with_gaps: list[str]
-    notes: list[str]
+    notices: list[Notice]
 
 
 class RowsToPredict:
-    """`read` takes the `runs` in any order, and `count` in theirs. The `notes` come last."""
+    """`read` takes the `runs` in any order, and `count` in theirs. The `notices` come last."""
 
     def __init__(self, table: Table, request: Request, fitted: pl.DataFrame, before: DataSettings) -> None:
         """`fitted` are the ids of the instances that were fitted, and `before` describes their table."""
@@ -46,13 +46,15 @@ class RowsToPredict:
                 : fitted.width
             ]
         except InputError as error:
-            raise InputError(f"The rows to predict need every column that the models use. {error}") from None
+            raise InputError(
+                f"The rows to predict need every column that the models use. {error.message}"
+            ) from None
         self._request, self._known = request, Ids(fitted, before.id_zones())
         self._zones = [table.zones.get(name) for name in self._names]
         rows = max(CELLS_IN_A_RUN // (len(table.columns) + 3), 1)
         self.runs = table.runs(rows) if table.is_lazy and table.height > rows else [table]
         self._found, self._unknown = np.zeros(len(fitted), dtype=bool), [fitted.clear()]
-        self._notes = {_topic(note): note for note in table.notes}
+        self._notices = list(map(advice, table.notes))
         self._with_gaps: dict[str, None] = {}
         self._incomplete = self.unknown_rows = 0
 
@@ -70,7 +72,10 @@ class RowsToPredict:
             np.repeat(places, stretches.lengths),
             frames.complete(frame) | request.fills,
             [column.name for column in frame if column.null_count()],
-            [*run.notes, *unlike(request.ranges, request.levels, features, np.arange(run.height), whose)],
+            [
+                *map(advice, run.notes),
+                *unlike(request.ranges, request.levels, features, np.arange(run.height), whose),
+            ],
         )
 
     def count(self, new: NewRows) -> None:
@@ -80,16 +85,11 @@ class RowsToPredict:
         self.unknown_rows += int((~is_known).sum())
         self._incomplete += int((~new.complete).sum())
         self._with_gaps |= dict.fromkeys(new.with_gaps)
-        for note in new.notes:
-            self._notes.setdefault(_topic(note), note)
+        self._notices = distinct([*self._notices, *new.notices])
 
-    def notes(self, predicts_unseen: bool) -> list[str]:
+    def notices(self, predicts_unseen: bool) -> list[Notice]:
         """Raises if an unknown instance may be a fitted one."""
-        notes, unknown, found = (
-            list(self._notes.values()),
-            pl.concat(self._unknown),
-            np.flatnonzero(self._found),
-        )
+        notes, unknown, found = [], pl.concat(self._unknown), np.flatnonzero(self._found)
         if len(unknown):
             new = Ids(pl.concat([self._known.frame[found], unknown]), self._zones)
             if pair := doubtful_pair(self._known, new, np.append(found, np.full(len(unknown), -1))):
@@ -98,8 +98,8 @@ class RowsToPredict:
                 )
                 if set(self._names).isdisjoint(self.table.options.categorical):
                     raise InputError(
-                        f"{doubt}, which may be the same. Spell them alike, or name {listed(self._names)} under "
-                        "--categorical to keep them apart."
+                        f"{doubt}, which may be the same. Spell them alike, or give "
+                        f"{option('categorical', self._names)} to keep them apart."
                     )
                 notes.append(f"{doubt}, which are kept apart.")
         if len(unknown) and not predicts_unseen:
@@ -112,9 +112,4 @@ class RowsToPredict:
         if self._incomplete and not predicts_unseen:
             lacking = counted(self._incomplete, "row")
             notes.append(f"No prediction for {lacking} with a value missing in {listed(self._with_gaps)}.")
-        return notes
-
-
-def _topic(note: str) -> str:
-    """The same for the runs' warnings on one fault of one column."""
-    return re.sub(rf"^.* {TO_PREDICT} in the .* on have (.*?)(?:, such as .*|, and \d+%.*)$", r"\1", note)
+        return [*self._notices, *map(advice, notes)]

@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 
 from certune._arrays import Hashes, Ints
 from certune._data import hashing
-from certune._data.instance_set import InMemory, InstanceSet
-from certune._data.sharded import Runner, scattered
+from certune._data.instance_set import InMemory
+from certune._data.shards import Runner, Shards, held
 from certune._data.splits import Splitter
 from certune._errors import InputError, listed
+from certune._notices import Notice
 from certune._store.settings import DataSettings
 
 UNPICKLABLE = pickle.PicklingError, TypeError, AttributeError, RecursionError
@@ -88,16 +89,17 @@ def digest(value: Any) -> str:
     return ""
 
 
-def _copies(names: Sequence[str], contents: Sequence[str]) -> tuple[str, ...]:
+def _duplicates(names: Sequence[str], contents: Sequence[str]) -> list[Notice]:
     first: dict[str, str] = {}
     pairs = [(name, first.setdefault(each, name)) for name, each in zip(names, contents, strict=True) if each]
     if not (twins := [pair for pair in pairs if pair[0] != pair[1]]):
-        return ()
+        return []
     later, earlier = twins[0]
-    return (
+    message = (
         f"{len(twins):,} of the {len(names):,} instances repeat another, as {later!r} does {earlier!r}. "
-        "Unless that is chance, they are not independent and the certificate is void: remove the copies.",
+        "Unless that is chance, they are not independent and the certificate is void: remove the copies."
     )
+    return [Notice.of("duplicate_instances", message, share=len(twins) / len(names), example=later)]
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ class ObjectReader:
     def settings(self) -> DataSettings:
         return DataSettings(kind="objects", has_ids=isinstance(self.data, Mapping))
 
-    def read(self, runner: Runner) -> InstanceSet:
+    def read(self, runner: Runner) -> Shards:
         pairs = self.data.items() if isinstance(self.data, Mapping) else enumerate(self.data)
         items = [Item(str(name), value) for name, value in pairs]
         if not items:
@@ -144,6 +146,4 @@ class ObjectReader:
             items=np.fromiter(items, dtype=object),
             hashes=np.column_stack([hashing.stable_hashes(pl.Series(each), 0, "objects") for each in texts]),
         )
-        return replace(
-            scattered(whole, runner) if runner.is_remote else whole, warnings=_copies(names, contents)
-        )
+        return held(whole, runner, _duplicates(names, contents))

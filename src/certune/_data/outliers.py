@@ -6,6 +6,7 @@ import numpy as np
 
 from certune._arrays import Flags, Floats, Ints
 from certune._data.dataset import Dataset
+from certune._notices import Notice
 from certune._wording import counted
 
 _NINES = [10.0**digits - less for digits in range(2, 16) for less in (1, 2, 3)]
@@ -87,8 +88,8 @@ def without_outliers(data: Dataset) -> Dataset:
 
 def outlier_notices(
     data: Dataset, target: str | None, place: Callable[[int], str], remedy: Callable[[str], str]
-) -> dict[str, str]:
-    """A warning for each column that has any, among the rows in use. `target` names one that holds numbers."""
+) -> list[Notice]:
+    """One for each column that has any, among the rows in use. `target` names one that holds numbers."""
     columns, features = {}, data.features
     if not features.is_sparse:
         names = features.numeric
@@ -100,9 +101,9 @@ def outlier_notices(
 
 def named(
     columns: Mapping[str, Floats], rows: Ints, place: Callable[[int], str], remedy: Callable[[str], str]
-) -> dict[str, str]:
+) -> list[Notice]:
     """The same, for these rows of any columns."""
-    found = {}
+    found = []
     for name, column in columns.items():
         values = column[rows]
         if (outlying := is_outlier(values)).any():
@@ -110,9 +111,10 @@ def named(
             more = f" and far values in {counted(int(outlying.sum()) - 1, 'more row')}" * int(
                 outlying.sum() > 1
             )
-            found[name] = (
+            message = (
                 f"Column {name!r} has {column[row]:.15g} at {place(row)}{more}, while the rest lie between "
                 f"{np.nanmin(rest):.4g} and {np.nanmax(rest):.4g}. Such values can decide the scales, the fits and "
                 f"H. {remedy(f'{column[row]:.15g}')}"
             )
+            found.append(Notice.of("outliers", message, name, outlying.mean(), f"{column[row]:.15g}"))
     return found

@@ -14,11 +14,12 @@ from certune._data import hashing
 from certune._data.classes import Classes
 from certune._data.dataset import Dataset
 from certune._data.matching import Ids
-from certune._data.sharded import Runner, ShardedSet, ShardSummary
+from certune._data.shards import Runner, Shards, ShardSummary
 from certune._data.source import Request
 from certune._data.table_source import TableSource
 from certune._errors import InputError, listed
 from certune._io import Stretches, Table, look_alike
+from certune._notices import option
 
 CELLS_IN_A_SHARD = 6_000_000  # in smaller ones, more of the pages that are decoded belong to their neighbours
 _NO_ID = "\x1f"  # no key is this, since keys escape it
@@ -99,7 +100,7 @@ def _require_one_spelling(keys: pl.Series, source: TableSource, files: pl.Series
     if pair:
         raise InputError(
             f"The files have both the instance {ids.name(pair[0])!r} and {ids.name(pair[1])!r}, which may be the "
-            "same. Store the ids in one way, or name their columns under --categorical to keep them apart."
+            f"same. Store the ids in one way, or name their columns under {option('categorical')} to keep them apart."
         )
 
 
@@ -109,12 +110,11 @@ def _evenly(data: Dataset, instances: int, rows: int) -> Ints:
     return np.arange(count) * len(data) // max(count, 1)
 
 
-def _count(
-    pick: Callable[[Dataset], Ints], shard: TableShard
-) -> tuple[ShardSummary, list[str], dict[str, str]]:
+def _count(pick: Callable[[Dataset], Ints], shard: TableShard) -> tuple[ShardSummary, list[str]]:
     source = shard.opened()
     data = _read(source, shard.request)
-    return ShardSummary.of(data, pick(data)), source.table.notes, source.doubts(data)
+    summary, latest = ShardSummary.of(data, pick(data)), source.latest(data, shard.request.period)
+    return replace(summary, notices=source.notices(data), latest=latest), source.table.notes
 
 
 def _shards(source: TableSource, request: Request, runner: Runner) -> tuple[list[TableShard], int]:
@@ -192,22 +192,20 @@ def _dealt(places: list[pl.DataFrame], rows: int) -> tuple[list[list[_Span]], in
     return [spans[place] for place in sorted(spans)], instances
 
 
-def sharded(
-    source: TableSource, request: Request, runner: Runner, ahead: Ahead | None
-) -> tuple[ShardedSet, dict[str, str]]:
+def sharded(source: TableSource, request: Request, runner: Runner, ahead: Ahead | None) -> Shards:
     """Two passes: one finds the shards, and then each is checked and counted."""
     source.check(request)
     shards, instances = _shards(source, request, runner)
     handles = runner.keep(replace, shards)
     pick = partial(ahead or _evenly, instances=instances, rows=source.table.height)
-    summaries, notes, doubts = zip(*runner.map(partial(_count, pick), handles), strict=True)
+    summaries, notes = zip(*runner.map(partial(_count, pick), handles), strict=True)
     source.announce(note for each in notes for note in each)
     kinds = [set(summary.example.features.text) for summary in summaries]
     if mixed := set.union(*kinds) - set.intersection(*kinds):
         raise InputError(
             f"Column {listed(sorted(mixed))} holds text in some files and numbers in others. "
-            "Store it in one way, or take it as text with --categorical."
+            f"Store it in one way, or take it as text with {option('categorical')}."
         )
-    spread = ShardedSet.of(handles, summaries, runner)
+    spread = Shards.of(handles, summaries, runner)
     source.require_most_rows(spread, request)
-    return spread, {topic: warning for each in reversed(doubts) for topic, warning in each.items()}
+    return spread

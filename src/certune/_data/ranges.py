@@ -11,6 +11,7 @@ from certune._data.labels import MISSING, Labels
 from certune._data.matching import Ids, doubtful_pair
 from certune._data.outliers import column_ends, is_outlier, suspects
 from certune._data.source import Range, Ranges
+from certune._notices import Notice, advice
 from certune._wording import counted
 
 TO_PREDICT = "rows to predict"
@@ -55,17 +56,13 @@ def unlike(
     rows: Ints,
     whose: str,
     target: Floats | None = None,
-) -> list[str]:
-    """Warnings on these rows, which `whose` names: "held-out rows", say."""
+) -> list[Notice]:
+    """On these rows, which `whose` names: "held-out rows", say. Without a target, each row counts."""
     if not len(rows):
         return []
-    found = [
-        warning
-        for name, known in levels.items()
-        for warning in unseen(
-            f"levels of {name!r}", features.text[name], rows, known, whose, "They have no effect"
-        )
-    ]
+    found, least = [], 0 if target is None else _COMMON
+    for name, known in levels.items():
+        found += unseen(name, features.text[name], rows, known, whose, least) if known else []
     if ranges and not features.is_sparse:
         is_all = len(rows) == len(features.numbers) and (np.diff(rows) == 1).all()
         numbers = features.numbers if is_all else features.numbers.take(rows, axis=0)
@@ -75,14 +72,19 @@ def unlike(
     return shortened(found)
 
 
-def shortened(found: list[str]) -> list[str]:
+def shortened(found: list[Notice]) -> list[Notice]:
     more = len(found) - _MOST_WARNINGS
-    return found[:_MOST_WARNINGS] + [f"The same holds for {counted(more, 'more column')}."] * (more > 0)
+    return found[:_MOST_WARNINGS] + [advice(f"The same holds for {counted(more, 'more column')}.")] * (
+        more > 0
+    )
 
 
-def unseen(what: str, labels: Labels, rows: Ints, known: Sequence[str], whose: str, effect: str) -> list[str]:
+def unseen(
+    column: str | None, labels: Labels, rows: Ints, known: Sequence[str], whose: str, least: float = _COMMON
+) -> list[Notice]:
+    """Of a column's levels, or without one of the cost groups, if they have more than the share `least`."""
     codes = labels.codes[rows]
-    new = codes[(labels.recoded(rows, known) < 0) & (codes >= 0)]
+    new = codes[(labels[rows].recoded(known) < 0) & (codes >= 0)]
     if not len(new):
         return []
     example, remedy = labels.levels[np.bincount(new).argmax()], "check their spelling, or merge rare ones"
@@ -90,17 +92,21 @@ def unseen(what: str, labels: Labels, rows: Ints, known: Sequence[str], whose: s
     old, now = (Ids(pl.DataFrame({"level": each}, {"level": pl.String})) for each in (known, strange))
     if pair := doubtful_pair(old, now, np.full(len(strange), -1)):
         example, remedy = pair[1], f"if that is the pilot's {pair[0]!r}, spell it so"
-    elif len(new) <= _COMMON * len(rows) and not whose.startswith(TO_PREDICT):  # each prediction counts
+    elif len(new) <= least * len(rows):
         return []
     elif example == MISSING:
         remedy = "check that the column was read as before"
-    return [
+    what, effect = (
+        (f"levels of {column!r}", "They have no effect") if column else ("cost groups", "Their cost is 1")
+    )
+    message = (
         f"{_share(len(new), len(rows))} of the {whose} have {what} that the pilot never saw, such as {example!r}. "
         f"{effect}: {remedy}."
-    ]
+    )
+    return [Notice.of("unseen_levels", message, column, len(new) / len(rows), example)]
 
 
-def _outside(ranges: Ranges, names: Sequence[str], matrix: Floats, whose: str) -> Iterator[str]:
+def _outside(ranges: Ranges, names: Sequence[str], matrix: Floats, whose: str) -> Iterator[Notice]:
     unknown = Range(np.nan, np.nan, np.nan, np.nan)
     low, high, small, missing = np.array([ranges.get(name, unknown) for name in names]).reshape(-1, 4).T
     width = np.where(high > low, high - low, np.maximum(np.abs(high), 1))
@@ -129,15 +135,17 @@ def _outside(ranges: Ranges, names: Sequence[str], matrix: Floats, whose: str) -
             count, example = ((sizes > 0) & (sizes < small[at])).sum(), matrix[sizes == middle[at], at][0]
             fault = f"{column} far nearer to 0 than the earlier rows' usual {small[at]:.4g} or more"
         else:
-            yield (
+            message = (
                 f"{_share(gaps[at], len(matrix))} of the {whose} have {column} missing, and {missing[at]:.0%} of "
                 "the earlier rows did. Check that the column was read as before."
             )
+            yield Notice.of("gaps", message, names[at], gaps[at] / len(matrix))
             continue
-        yield (
+        message = (
             f"{_share(count, len(matrix))} of the {whose} have {fault}, such as {example:.10g}. Check its units, its "
             "decimal mark and its codes for a missing value."
         )
+        yield Notice.of("out_of_range", message, names[at], count / len(matrix), f"{example:.10g}")
 
 
 def _share(count: int, total: int) -> str:

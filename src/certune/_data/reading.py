@@ -1,15 +1,12 @@
-"""Reading the instances for a run: whole where they are few, and in shards where they are many."""
+"""Reading the instances for a run: as one shard where they are few, and as several where they are many."""
 
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-import numpy as np
-
 from certune._data import parquet_shards
-from certune._data.duplicates import COPIED_ROWS, duplicate_instances
-from certune._data.instance_set import InstanceSet
+from certune._data.duplicates import duplicate_instances
 from certune._data.ranges import shortened
-from certune._data.sharded import Runner, scattered
+from certune._data.shards import Runner, Shards, held
 from certune._data.source import Request, Source
 from certune._data.table_source import TableSource
 from certune._forks import require_live_threads
@@ -24,7 +21,7 @@ class Reader(Protocol):
     @property
     def settings(self) -> DataSettings: ...
 
-    def read(self, runner: Runner) -> InstanceSet: ...
+    def read(self, runner: Runner) -> Shards: ...
 
 
 @dataclass(frozen=True)
@@ -37,18 +34,20 @@ class RowReader:
     def settings(self) -> DataSettings:
         return self.source.settings()
 
-    def read(self, runner: Runner) -> InstanceSet:
+    def read(self, runner: Runner, *, whole: bool = False) -> Shards:
+        """With `whole`, a table of any size is one shard, whose rows are numbered as the table's."""
         require_live_threads()
-        data, doubts = self._read(runner)
-        copies = filter(None, [duplicate_instances(data), doubts.pop(COPIED_ROWS, None)])
-        return replace(data, warnings=(*copies, *shortened(list(doubts.values()))))
+        source, request = self.source, self.request
+        if isinstance(source, TableSource) and not whole and self._is_read_in_parts(source, runner):
+            data = parquet_shards.sharded(source, request, runner, self.ahead)
+        else:
+            rows = source.load(request)
+            data = held(rows, runner, source.notices(rows), source.latest(rows, request.period))
+        return replace(data, notices=shortened([*duplicate_instances(data), *data.notices]))
 
-    def _read(self, runner: Runner) -> tuple[InstanceSet, dict[str, str]]:
-        source = self.source
-        if isinstance(source, TableSource) and source.table.is_lazy and source.window.end is None:
-            cells = source.table.height * (len(self.request.features) + 3)
-            if source.table.is_reachable if runner.is_remote else cells > _MOST_CELLS_READ_WHOLE:
-                return parquet_shards.sharded(source, self.request, runner, self.ahead)
-        whole = source.load(self.request)
-        whole = replace(whole, hashes=np.column_stack(whole.fingerprints()))
-        return scattered(whole, runner) if runner.is_remote else whole, source.doubts(whole)
+    def _is_read_in_parts(self, source: TableSource, runner: Runner) -> bool:
+        table = source.table
+        if not table.is_lazy or source.window.end is not None:
+            return False
+        cells = table.height * (len(self.request.features) + 3)
+        return table.is_reachable if runner.is_remote else cells > _MOST_CELLS_READ_WHOLE

@@ -7,6 +7,8 @@ from typing import NamedTuple, Protocol
 from certune._data.classes import Classes
 from certune._data.dataset import Dataset
 from certune._data.schema import Schema
+from certune._data.shards import Period
+from certune._notices import Notice
 from certune._store.settings import DataSettings
 
 
@@ -34,6 +36,8 @@ class Request:
     levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     ranges: Ranges = field(default_factory=dict)
     """With `levels`, what it has seen. New rows that are unlike these get a warning."""
+    period: str | None = None
+    """A column whose last value is wanted."""
 
     @property
     def is_saved(self) -> bool:
@@ -51,8 +55,11 @@ class Source(Protocol):
 
     def load(self, request: Request) -> Dataset: ...
 
-    def doubts(self, data: Dataset) -> dict[str, str]:
-        """Warnings on the outlying values and copied rows of what `load` gave, each under its topic."""
+    def notices(self, data: Dataset) -> list[Notice]:
+        """On the outliers and duplicate rows of what `load` gave."""
+
+    def latest(self, data: Dataset, column: str | None) -> Period | None:
+        """The last period of what `load` gave, if it has that column."""
 
     def following(self, before: DataSettings) -> "Source":
         """This source, read as an earlier one was wherever its own options leave a choice."""

@@ -22,9 +22,11 @@ from certune._data.instance_set import InstanceSet
 from certune._data.labels import Labels, as_number, label_text
 from certune._data.outliers import outlier_notices
 from certune._data.schema import Columns, Schema, as_list
+from certune._data.shards import Period
 from certune._data.source import Request, classifier_role
 from certune._errors import InputError, listed
 from certune._io import ReadOptions, Stretches, Table
+from certune._notices import Notice, option
 from certune._store.settings import DataSettings
 
 
@@ -139,7 +141,7 @@ class TableSource:
         if request.is_saved:
             if self.roles.missing == "fill" and not request.fills:
                 raise InputError(
-                    "The result has no values to fill gaps with. Tune again with missing='fill' (--missing fill), "
+                    f"The result has no values to fill gaps with. Tune again with {option('missing', 'fill')}, "
                     "or drop the rows with gaps."
                 )
             return
@@ -186,15 +188,24 @@ class TableSource:
         source._reading = replace(source.table.options, decimal=source.table.usual_mark)
         return source
 
-    def doubts(self, data: Dataset) -> dict[str, str]:
+    def notices(self, data: Dataset) -> list[Notice]:
         def remedy(value: str) -> str:
-            codes = ",".join([*(self.table.options.na_values or ()), value])
-            return f"If it means missing, give --na-values={codes} (na_values in Python)."
+            codes = [*(self.table.options.na_values or ()), value]
+            return f"If it means missing, give {option('na_values', codes)}."
 
-        target = None if data.classes else self._target
-        return duplicate_rows(data, self.table.place) | outlier_notices(
-            data, target, self.table.place, remedy
-        )
+        target, place = None if data.classes else self._target, self.table.place
+        return duplicate_rows(data, place) + outlier_notices(data, target, place, remedy)
+
+    def latest(self, data: Dataset, column: str | None) -> Period | None:
+        if column is None:
+            return None
+        try:
+            times = frames.gather(self.table.load(order=[column]).to_series(), data.rows)
+        except InputError:  # most models fit without it
+            return None
+        if (last := times.arg_max()) is None:
+            return None
+        return Period(times[last], self.table.load(ids=[column]).item(int(data.rows[last]), 0))
 
     def classifier_role(self) -> str | None:
         return classifier_role(self._cost, self.roles.positive)
@@ -233,7 +244,7 @@ class TableSource:
         """The target's distinct labels, if the classes are still to be found from them."""
         if not request.classify or request.classes or self._compares(request):
             return []
-        return self._target_labels()
+        return self.target_labels()
 
     def announce(self, notes: Iterable[str]) -> None:
         """Say once what the reader left out or assumed."""
@@ -263,10 +274,10 @@ class TableSource:
         worst = max(dropped, key=lambda name: dropped[name])
         remedy = "Fill it in"
         if worst in request.features and worst in self._columns.features and not request.is_saved:
-            remedy = "Fill the gaps with missing='fill' (--missing fill), leave the column out (--exclude)"
+            remedy = f"Fill the gaps with {option('missing', 'fill')}, drop the column with {option('exclude', worst)}"
         raise InputError(
             f"{lost:.0%} of the rows have missing values, most in column {worst!r} ({dropped[worst]:,}). "
-            f"{remedy}, or allow the loss with max_dropped (--max-dropped)."
+            f"{remedy}, or allow the loss with {option('max_dropped')}."
         )
 
     def read(self, request: Request) -> Dataset:
@@ -342,7 +353,7 @@ class TableSource:
         require_moderate(f"Column {name!r}", values)
         return values
 
-    def _target_labels(self) -> list[str]:
+    def target_labels(self) -> list[str]:
         return sorted(
             frames.unnamed(self.table.load(labels=[self._target]).to_series()).drop_nulls().unique()
         )
@@ -355,12 +366,12 @@ class TableSource:
         except InputError:
             if request.classify or request.is_saved:
                 raise
-            labels = self._target_labels()
+            labels = self.target_labels()
             if len(labels) != 2 or any(as_number(label) is not None for label in labels):
                 raise
             raise InputError(
                 f"The target {self._target!r} holds the classes {listed(labels)}, not numbers. "
-                "Use a classifier: CostSensitiveSVM (certune tune --model svm), or Hierarchical's binomial family."
+                "Use a classifier: the SVM, or the hierarchical model's binomial family."
             ) from None
 
     def _column(self, role: str, name: str | None) -> pl.Series | None:
@@ -395,7 +406,8 @@ class TableSource:
             if self.roles.missing == "error":
                 raise InputError(
                     f"Column {column.name!r} has {column.null_count():,} missing values, the first in "
-                    f"{self.table.place(int(missing.argmax()))}. Fill them in, or drop such rows with --missing drop."
+                    f"{self.table.place(int(missing.argmax()))}. Fill them in, or drop such rows with "
+                    f"{option('missing', 'drop')}."
                 )
             dropped[column.name] = column.null_count()
             complete &= ~missing

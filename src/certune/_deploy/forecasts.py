@@ -1,4 +1,4 @@
-"""A solution's predictions of single validation rows, from models fitted on the training rows."""
+"""Predictions of single validation rows, from models fitted on the training rows."""
 
 from dataclasses import dataclass
 
@@ -7,8 +7,11 @@ import numpy as np
 from certune._arrays import Flags, Floats
 from certune._certify.statements import draw_means
 from certune._data.dataset import Dataset, Selection
+from certune._data.shards import Shards, held
+from certune._deploy.models import InstanceModels
 from certune._design.predictive import Predictive
-from certune._models.rows import InstanceModels, RowSolution
+from certune._models.rows import RowLearned
+from certune._search.runners import Threads
 
 
 @dataclass(frozen=True)
@@ -21,9 +24,12 @@ class Forecasts:
     shares: Floats  # each row's, of its instance's weight
 
     @classmethod
-    def of(cls, solution: RowSolution, data: Dataset, threads: int) -> "Forecasts":
-        data = data.last_fold()
-        models, rows = solution.fit(data, threads, training_only=True), data.problems()[1]
+    def of(cls, learned: RowLearned, sample: Shards, threads: int) -> "Forecasts":
+        data = sample.gather().last_fold()
+        models, rows = (
+            InstanceModels.of(learned, held(data, Threads(threads)), "training"),
+            data.problems()[1],
+        )
         predictive = models.predictive(data.features, rows.rows, rows.instance)
         return cls(data, models, rows, data.targets(rows), predictive, data.shares(rows))
 

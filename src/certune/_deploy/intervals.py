@@ -1,6 +1,6 @@
 """Prediction intervals: their shape from tuning draws, and their width from held-out ones.
 
-docs/deploy.md has the proof.
+docs/proofs/statements.md has the proof.
 """
 
 import math

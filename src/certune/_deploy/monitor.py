@@ -11,9 +11,12 @@ from certune._atomic import atomic_path
 from certune._certify.monitoring import evidence
 from certune._certify.scores import score
 from certune._data import frames
+from certune._data.shards import held
 from certune._data.table_source import TableSource
 from certune._deploy.observations import Observations
 from certune._errors import InputError, listed
+from certune._notices import option
+from certune._search.runners import Threads
 from certune._store.record import Record
 from certune._threads import thread_count
 from certune._wording import about, at_most, counted
@@ -45,13 +48,13 @@ class Watch(msgspec.Struct, frozen=True, kw_only=True):
         delta = None if delta is None else _options.share("delta", delta)
         earlier = earlier if earlier and earlier.bound == bound else None
         if not (by := by or (earlier and earlier.by) or record.settings.data.roles.get("order")):
-            raise InputError("Name the column of periods with by (--by).")
+            raise InputError(f"Name the column of periods with {option('by')}.")
         if earlier is None:
             return cls(bound=bound, delta=delta or record.certificate.risk.delta, by=by)
         if (earlier.by.casefold(), earlier.delta) != (by.casefold(), delta or earlier.delta):
             raise InputError(
                 f"The earlier periods were watched by {earlier.by!r} with delta {earlier.delta:g}. Keep both, or start "
-                "again with restart=True (--restart)."
+                f"again with {option('restart', True)}."
             )
         return earlier
 
@@ -131,7 +134,7 @@ def watched(record: Record, later: Observations, watch: Watch) -> Watch:
         found.append((period[rows.rows[one]], np.minimum(means, clip), means))
     if len(new := later.data.take(is_new & later.data.usable())):
         last = np.maximum.reduceat(period[(rows := new.whole()).rows], rows.starts[:-1])
-        own = score(later.solution, new, ["tuned"], (), clip, thread_count(None))["tuned"]
+        own = score(later.learned, held(new, Threads(thread_count(None))), ["tuned"], (), clip)["tuned"]
         found.append((last, own.clipped, own.unclipped))
     if small := int(is_new.sum()) - len(new):
         _progress.warn(f"Left out {counted(small, 'new instance')} too small to split.")
@@ -139,9 +142,9 @@ def watched(record: Record, later: Observations, watch: Watch) -> Watch:
     counts, seen = np.bincount(place), {each.name for each in watch.periods}
     sums = np.column_stack([np.bincount(place, each) for each in kinds])
     is_order = watch.by.casefold() == str(record.settings.data.roles.get("order")).casefold()
-    if is_order and later.latest and (fitted := names.index_of(later.latest)) is not None:
+    if is_order and later.fitted_to and (fitted := names.index_of(later.fitted_to)) is not None:
         # Their losses are too small, and would hold the alarm back.
-        _progress.warn(f"Skipped the periods up to {later.latest!r}, on which the models were fitted.")
+        _progress.warn(f"Skipped the periods up to {later.fitted_to!r}, on which the models were fitted.")
         counts[: fitted + 1] = 0
     periods = [
         Period(names[at], int(counts[at]), *(sums[at] / counts[at]).tolist())

@@ -11,7 +11,7 @@ from certune._data import frames, hashing
 from certune._data.instance_set import draw_shares
 from certune._deploy import intervals
 from certune._deploy.forecasts import Forecasts
-from certune._models.rows import InstanceModels
+from certune._deploy.models import InstanceModels
 from certune._store.overview import Curve, Effect, Outlier, Overview, Slice
 from certune._store.record import Intervals
 from certune._wording import about
@@ -67,7 +67,7 @@ class _Rows:
 def overview(held_out: Forecasts, calibration: Intervals | None, period_names: PeriodNames) -> Overview:
     data, models, chosen = held_out.data, held_out.models, held_out.rows
     scores, classifies = models.scores(data.features, chosen.rows, chosen.instance), data.classes is not None
-    means = models.means(scores)
+    family = models.learned.family
     weight = held_out.shares * draw_shares(data.draws())[chosen.instance]
     covered = width = None
     if held_out.predictive:
@@ -78,7 +78,7 @@ def overview(held_out: Forecasts, calibration: Intervals | None, period_names: P
         return (targets > 0).astype(np.float64) if classifies else targets
 
     rows = _Rows(
-        as_numbers(scores) if means is None else means,
+        as_numbers(scores) if family.gives_classes else family.mean(scores),
         as_numbers(held_out.target),
         weight,
         covered,
@@ -95,12 +95,12 @@ def overview(held_out: Forecasts, calibration: Intervals | None, period_names: P
     return Overview(
         instances=len(data),
         classifies=classifies,
-        scale=models.scale,
+        scale=family.scale,
         overall=rows.slice("all", np.ones(len(scores), dtype=bool)),
         naive=rows.error(own_means[chosen.instance]),
         given={name: rows.error(values[chosen.rows]) for name, values in data.given.items()},
         width=width,
-        calibration=[] if classifies and means is None else rows.by_size(rows.predicted),
+        calibration=[] if family.gives_classes else rows.by_size(rows.predicted),
         slices=slices,
         effects=effects,
         curves=_curves(held_out),
@@ -147,10 +147,17 @@ def spreads(models: InstanceModels) -> tuple[list[str], Floats, Floats | None, F
     )
 
 
+def _not_effects(models: InstanceModels) -> set[str]:
+    """Coefficients that mean nothing one by one: those of a bent column, and any that no column gives."""
+    design = models.learned.design
+    bent = {name for term in design.terms if term.bend for name in (term.source, *term.names)}
+    return bent | (set(models.learned.names) - set(design.layout.columns))
+
+
 def _effects(held_out: Forecasts) -> tuple[list[Effect], list[Outlier] | None]:
     features, rows = held_out.data.features, held_out.rows.rows
     names, values, errors, spread = spreads(held_out.models)
-    mean, hidden, numeric = values.mean(axis=0), held_out.models.not_effects, set(features.numeric)
+    mean, hidden, numeric = values.mean(axis=0), _not_effects(held_out.models), set(features.numeric)
 
     def step(name: str) -> float:
         if name not in numeric:
@@ -162,7 +169,7 @@ def _effects(held_out: Forecasts) -> tuple[list[Effect], list[Outlier] | None]:
     sizes = steps * np.hypot(mean, spread)[:-1]
     shown = [at for at in np.argsort(-sizes, kind="stable")[:_MOST_EFFECTS] if sizes[at] > 0]
     effects = [Effect(names[at], float(mean[at]), float(spread[at]), float(steps[at])) for at in shown]
-    traits = held_out.models.trait_effects()
+    traits = held_out.models.learned.trait_effects()
     of_traits = (Effect(name, each, 0.0, step(name)) for name, each in traits.items() if name not in hidden)
     effects = sorted([*effects, *of_traits], key=lambda each: -each.step * np.hypot(each.mean, each.spread))
     del effects[_MOST_EFFECTS:]
@@ -185,7 +192,7 @@ def _effects(held_out: Forecasts) -> tuple[list[Effect], list[Outlier] | None]:
 def _curves(held_out: Forecasts) -> list[Curve]:
     """Those that move the score most."""
     features, rows = held_out.data.features, held_out.rows.rows
-    names = held_out.models.curves(features)[: 3 * _MOST_CURVES]
+    names = held_out.models.learned.curved()[: 3 * _MOST_CURVES]
     varied = (name for name in names if len(np.unique(features.column(name, rows))) > 3)
     return sorted((_curve(held_out, name) for name in varied), key=lambda curve: -np.ptp(curve.y))[
         :_MOST_CURVES

@@ -1,23 +1,34 @@
 """Rows to predict, from a table or from matrices, and the forms in which predictions go back."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from scipy import sparse
 
+from certune import _options, _progress
 from certune._arrays import Floats, Ints
 from certune._data.array_source import listed_entries, real_numbers, stacked
 from certune._data.classes import Classes
 from certune._data.dataset import Features
-from certune._data.labelled import common_names
+from certune._data.instances import Instances
+from certune._data.labelled import column_names, common_names
 from certune._data.labels import as_number
-from certune._data.new_rows import NewRows
+from certune._data.new_rows import NewRows, RowsToPredict
 from certune._data.ranges import TO_PREDICT, unlike
-from certune._data.source import Request
+from certune._data.source import Range, Request
+from certune._deploy import intervals
+from certune._deploy.models import InstanceModels
 from certune._errors import InputError
+from certune._io import Table, frame_table
+from certune._notices import Notice, advice
+from certune._store.record import Intervals
+from certune._store.saved_models import FittedRows
+from certune._threads import in_parallel
 
 
 @dataclass(frozen=True)
@@ -29,10 +40,10 @@ class Wanted:
     instance: Ints
     laid_out: Callable[[Floats], Floats]
     """From a value for each of `rows` to the shape that the caller expects, with NaN for the others."""
-    notes: list[str]
+    notices: list[Notice]
 
     @classmethod
-    def of_table(cls, new: NewRows, predicts_unseen: bool, notes: list[str]) -> "Wanted":
+    def of_table(cls, new: NewRows, predicts_unseen: bool, notices: list[Notice]) -> "Wanted":
         rows = np.flatnonzero(predicts_unseen | (new.complete & (new.instance >= 0)))
 
         def laid_out(values: Floats) -> Floats:
@@ -40,7 +51,7 @@ class Wanted:
             every[rows] = values
             return every
 
-        return cls(new.features, rows, new.instance[rows], laid_out, notes)
+        return cls(new.features, rows, new.instance[rows], laid_out, notices)
 
     @classmethod
     def of_arrays(cls, matrices: Any, request: Request, columns: list[str], count: int) -> "Wanted":
@@ -73,6 +84,89 @@ class Wanted:
             laid_out,
             unlike(request.ranges, {}, features, every, TO_PREDICT),
         )
+
+
+class Predictor(NamedTuple):
+    models: InstanceModels
+    fitted: FittedRows
+    calibration: Intervals | None
+
+    @property
+    def _request(self) -> Request:
+        ranges = {name: Range(*each) for name, each in self.fitted.ranges.items()}
+        return replace(self.models.learned.design.request(), ranges=ranges)
+
+    def _rows(self, table: Table) -> RowsToPredict:
+        return RowsToPredict(table, self._request, self.models.ids, self.fitted.data)
+
+    def wanted(self, frame: Any) -> Wanted:
+        if isinstance(frame, Instances):
+            raise InputError("predict takes the table or the arrays of rows to predict, not Instances.")
+        ids, is_table = self.models.ids, self.fitted.data.kind == "table"
+        one_design = not is_table and ids.columns[0] not in (column_names(frame) or ())
+        if not (one_design or isinstance(frame, np.ndarray | list | tuple) or sparse.issparse(frame)):
+            rows, unseen = self._rows(frame_table(frame)), self.models.learned.predicts_unseen
+            rows.count(new := rows.read(rows.table))
+            return Wanted.of_table(new, unseen, rows.notices(unseen))
+        if is_table:
+            raise InputError(
+                "These models were fitted on a table, so predict needs a table with the same columns."
+            )
+        return Wanted.of_arrays(frame, self._request, self.fitted.columns, len(ids))
+
+    def scores(self, wanted: Wanted) -> Floats:
+        return wanted.laid_out(self.models.scores(wanted.features, wanted.rows, wanted.instance))
+
+    def limits(self, wanted: Wanted, level: float) -> Floats:
+        level = _options.share("level", level)
+        if (predictive := self.models.predictive(wanted.features, wanted.rows, wanted.instance)) is None:
+            raise InputError(
+                "Classes have no prediction intervals. Hierarchical's binomial family gives probabilities."
+            )
+        limits = intervals.limits_by_instance(predictive, self.calibration, level, wanted.instance < 0)
+        return np.stack([wanted.laid_out(each) for each in limits.T], axis=-1)
+
+    def tables(self, table: Table, level: float | None, carry: bool, threads: int) -> Iterator[pl.DataFrame]:
+        """For a few rows at a time: each one's id or all its columns, and what is predicted for it."""
+        rows, unseen = self._rows(table), self.models.learned.predicts_unseen
+
+        def predicted(run: Table) -> tuple[NewRows, pl.DataFrame]:
+            new = rows.read(run)
+            columns = self._columns(Wanted.of_table(new, unseen, []), level)
+            first = run.as_stored() if carry else new.stretches.ids[new.stretches.of_rows()]
+            return new, beside(first, columns)
+
+        # The first run goes alone, for it may work out what the others share.
+        ends = [0, *range(1, len(rows.runs), threads), len(rows.runs)]
+        for start, stop in pairwise(ends):
+            done = in_parallel(predicted, rows.runs[start:stop], threads)
+            for new, _ in done:
+                rows.count(new)
+            if stop == len(rows.runs):
+                labels = (
+                    []
+                    if level is None
+                    else intervals.labels(self.calibration, level, rows.unknown_rows * unseen)
+                )
+                for notice in (*rows.notices(unseen), *map(advice, labels)):
+                    _progress.warn(notice)
+            while done:
+                yield done.pop(0)[1]
+
+    def _columns(self, wanted: Wanted, level: float | None) -> list[tuple[str, Any]]:
+        """The predictions, and their limits or a classifier's score."""
+        scores, learned = self.scores(wanted), self.models.learned
+        columns: list[tuple[str, Any]] = [("prediction", learned.family.mean(scores))]
+        if learned.family.gives_classes and (classes := learned.design.classes):
+            labels = {False: classes.negative, True: classes.positive}
+            is_positive = pl.Series(scores, nan_to_null=True) > 0
+            columns = [
+                ("prediction", is_positive.replace_strict(labels, return_dtype=pl.String)),
+                ("score", scores),
+            ]
+        if level is not None:
+            columns += zip(("lower", "upper"), self.limits(wanted, level).T, strict=True)
+        return columns
 
 
 def as_classes(scores: Floats, classes: Classes) -> NDArray[Any]:

@@ -9,15 +9,15 @@ import numpy as np
 from certune._arrays import Ints
 from certune._certify.partition import HELD_OUT_SAMPLE, draw_hashes
 from certune._data.dataset import Dataset
-from certune._data.instance_set import InstanceSet
 from certune._data.reading import Reader, RowReader
+from certune._data.shards import Shards
 from certune._data.table_source import TableSource
 from certune._deploy import intervals
 from certune._deploy.forecasts import Forecasts
 from certune._deploy.overview import overview
-from certune._models.learner import Solution
-from certune._models.penalised import pooled
-from certune._models.rows import RowSolution
+from certune._models.learned import Learned
+from certune._models.penalised.pooled import MOST_CELLS
+from certune._models.rows import RowLearned
 from certune._store.certificate import Statement
 from certune._store.overview import Overview
 from certune._store.record import Intervals, Record
@@ -34,11 +34,11 @@ class RowChecks(NamedTuple):
     overview: Overview | None = None
 
 
-def first_draws(data: InstanceSet, count: int) -> InstanceSet:
+def first_draws(data: Shards, count: int) -> Shards:
     return data.take(data.draws() < count)
 
 
-def samples(reader: Reader, tuning: InstanceSet, held_out: InstanceSet) -> list[InstanceSet]:
+def samples(reader: Reader, tuning: Shards, held_out: Shards) -> list[Shards]:
     """The tuning and held-out instances whose rows are looked at, if any. Both sets are in a random order."""
     if not isinstance(reader, RowReader) or reader.settings.kind == "targets" or not len(held_out):
         return []
@@ -57,9 +57,9 @@ def _likely_samples(settings: Settings, data: Dataset, instances: int, rows: int
     if not data.counts.any():
         return np.arange(0)
     width, draws = len(data.features.names), instances * (data.draws().max() + 1) / len(data)
-    tuning = max(pooled.MOST_CELLS / (rows * (width + 1)), max(settings.pilot, _DRAWS_FOR_THE_SHAPE) / draws)
+    tuning = max(MOST_CELLS / (rows * (width + 1)), max(settings.pilot, _DRAWS_FOR_THE_SHAPE) / draws)
     held_out = max(intervals.sample_size(data, width), HELD_OUT_SAMPLE) / draws
-    if (tuning + held_out) * rows * (width + 1) > 2 * pooled.MOST_CELLS:  # too much to hold on a guess
+    if (tuning + held_out) * rows * (width + 1) > 2 * MOST_CELLS:  # too much to hold on a guess
         return np.arange(0)
     place, border = draw_hashes(data.draw_keys(), settings.seed) / 2.0**64, 1 - settings.holdout
     return np.flatnonzero(
@@ -68,41 +68,41 @@ def _likely_samples(settings: Settings, data: Dataset, instances: int, rows: int
 
 
 def after_tuning(
-    solution: Solution, reader: Reader, tuning: InstanceSet, held_out: InstanceSet, delta: float, threads: int
+    learned: Learned, reader: Reader, tuning: Shards, held_out: Shards, delta: float, threads: int
 ) -> RowChecks:
     some = samples(reader, tuning, held_out)
     if (
-        not (some and isinstance(solution, RowSolution))
-        or solution.width * tuning.counts.mean() > _MOST_CELLS_IN_AN_INSTANCE
+        not (some and isinstance(learned, RowLearned))
+        or learned.width * tuning.counts.mean() > _MOST_CELLS_IN_AN_INSTANCE
     ):
         return RowChecks()
     shape = None
-    if not solution.preprocessing.classes:
-        count = intervals.sample_size(tuning, len(solution.preprocessing.sources))
-        shape = intervals.learned(Forecasts.of(solution, some[0].gather(), threads), count)
-    return _on_held_out(solution, reader, shape, some[1], delta, threads)
+    if not learned.design.classes:
+        count = intervals.sample_size(tuning, len(learned.design.sources))
+        shape = intervals.learned(Forecasts.of(learned, some[0], threads), count)
+    return _on_held_out(learned, reader, shape, some[1], delta, threads)
 
 
 def afresh(
-    record: Record, solution: Solution, reader: Reader, data: InstanceSet, delta: float, threads: int
+    record: Record, learned: Learned, reader: Reader, data: Shards, delta: float, threads: int
 ) -> RowChecks:
     """The saved shape, on fresh draws in any order."""
-    if not (record.overview and isinstance(solution, RowSolution) and reader.settings.kind != "targets"):
+    if not (record.overview and isinstance(learned, RowLearned) and reader.settings.kind != "targets"):
         return RowChecks()
     shuffled = data.take(np.argsort(draw_hashes(data.draw_keys(), record.settings.seed), kind="stable"))
     sample = first_draws(shuffled, record.intervals.most_draws if record.intervals else _DRAWS_FOR_THE_SHAPE)
-    return _on_held_out(solution, reader, record.intervals, sample, delta, threads)
+    return _on_held_out(learned, reader, record.intervals, sample, delta, threads)
 
 
 def _on_held_out(
-    solution: RowSolution,
+    learned: RowLearned,
     reader: Reader,
     shape: Intervals | None,
-    sample: InstanceSet,
+    sample: Shards,
     delta: float,
     threads: int,
 ) -> RowChecks:
-    forecasts = Forecasts.of(solution, sample.gather(), threads)
+    forecasts = Forecasts.of(learned, sample, threads)
     calibration = shape and intervals.calibrated(shape, forecasts, delta)
 
     def period_names(values: np.ndarray) -> list[str]:

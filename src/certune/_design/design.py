@@ -1,32 +1,37 @@
-"""All that is learned from data besides the hyperparameters, frozen once it is learned."""
+"""How a table's columns become the features that a model sees. It is frozen once it is learned."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property, reduce
+from operator import or_
 from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from scipy import sparse
 
 from certune._arrays import Flags, Floats, Ints
-from certune._data.batch import Batch, Layout, Rows, centred
+from certune._data.batch import Batch, Layout, Rows, centred, places, starts_of
 from certune._data.classes import Classes
 from certune._data.dataset import Dataset, Features, Selection
-from certune._data.labels import MISSING
-from certune._data.source import Range, Ranges, Request
-from certune._design.old_terms import AnyTerm, Indicators, Term
+from certune._data.source import Range, Request
+from certune._design.term import Term
+from certune._design.terms import KINDS
+from certune._design.terms.number import Number
 from certune._errors import InputError
 from certune._memory import check_memory
+from certune._store.record import Plain
+from certune._store.view import restored
 
 
-@dataclass(frozen=True)
-class Preprocessing:
-    """A model sees (x − shift) / scale, and the target less that times `centre`."""
+class Design(msgspec.Struct, frozen=True, kw_only=True, dict=True):
+    """A model sees (x − shift) / scale for each feature x of its terms, and the target less that times `centre`."""
 
     sources: tuple[str, ...]
-    terms: Mapping[str, Term]
-    """For each column that is more than one number, how it becomes features."""
+    """The columns that are read."""
+    terms: tuple[Term, ...]
+    levels: dict[str, tuple[str, ...]] = {}
+    """Those that were seen in each column of text."""
     classes: Classes | None = None
     cost_groups: tuple[str, ...] | None = None
     """None when the classes are the cost groups."""
@@ -35,72 +40,81 @@ class Preprocessing:
     centre: Floats | None = None
     variance_floor: float | None = None
     """Set for the relative loss."""
-    fills: Mapping[str, float] | None = None
-    """With missing="fill", what stands for a gap in each column of numbers."""
-    flagged: tuple[str, ...] = ()
-    """The columns whose features are followed by an indicator of their gaps."""
-    ranges: Ranges = field(default_factory=dict)
-    """Of the pilot's numbers, for warnings only."""
+    fills: dict[str, float] | None = None
+    """None if it takes no gaps. A gap takes its column's value here, or else each of its features' `shift`."""
+    ranges: dict[str, Range] = {}
+    """Of the pilot's numbers, for notices only."""
 
-    @cached_property
-    def levels(self) -> dict[str, tuple[str, ...]]:
-        """For each text column, the levels that get an indicator."""
-        return {name: term.levels for name, term in self.terms.items() if isinstance(term, Indicators)}
+    @classmethod
+    def of_numbers(cls, names: Sequence[str]) -> "Design":
+        return cls(sources=tuple(names), terms=tuple(Number(source=name) for name in names))
 
-    @property
-    def text(self) -> list[str]:
-        """The columns that are read as text."""
-        return [name for name, term in self.terms.items() if term.reads_text]
+    @classmethod
+    def of(cls, saved: Plain) -> "Design":
+        """Parts that do not fit together raise a ValueError or a LookupError."""
+        terms: Any = msgspec.convert(saved["terms"], tuple[reduce(or_, KINDS), ...])  # type: ignore[misc]
+        design = replace(restored({**saved, "terms": ()}, cls), terms=terms)
+        sources = set(design.sources)
+        if any(
+            each.source not in sources or each.reads_text != (each.source in design.levels) for each in terms
+        ):
+            raise ValueError("a term is not of a column that is read")
+        for each in (design.shift, design.scale, design.centre):
+            if each is not None and each.shape != (design.width,):
+                raise ValueError(f"a vector is not of the length {design.width}")
+        return design
 
     @cached_property
     def layout(self) -> Layout:
-        flagged = set(self.flagged)
-        pairs = [
-            (name, source)
-            for source in self.sources
-            for name in (
-                *(self.terms[source].names(source) if source in self.terms else [source]),
-                *([f"{source}={MISSING}"] if source in flagged else []),
-            )
-        ]
         by_class = (self.classes.negative, self.classes.positive) if self.classes else ()
         return Layout(
-            tuple(name for name, _ in pairs),
-            tuple(source for _, source in pairs),
+            tuple(name for term in self.terms for name in term.names),
+            tuple(term.source for term in self.by_feature),
             self.cost_groups or by_class,
         )
 
+    @cached_property
+    def _starts(self) -> Ints:
+        """Of each term's features."""
+        return starts_of(np.array([len(term.names) for term in self.terms], dtype=np.int64))
+
+    @cached_property
+    def by_feature(self) -> list[Term]:
+        return [self.terms[at] for at in np.repeat(np.arange(len(self.terms)), np.diff(self._starts))]
+
     @property
     def width(self) -> int:
-        return len(self.layout.columns)
+        return int(self._starts[-1])
+
+    @cached_property
+    def is_numeric(self) -> Flags:
+        """The features that are no indicators."""
+        return np.array([not term.is_indicator for term in self.by_feature], dtype=bool)
+
+    @cached_property
+    def _copied(self) -> tuple[Ints, Ints]:
+        """The columns that stand as they are: their places among the numbers, and among the features."""
+        place = {name: at for at, name in enumerate(each for each in self.sources if each not in self.levels)}
+        own = [at for at, term in enumerate(self.terms) if term.is_identity]
+        return np.array([place[self.terms[at].source] for at in own], dtype=np.int64), self._starts[own]
+
+    @cached_property
+    def _computed(self) -> list[tuple[Term, int]]:
+        return [(term, int(self._starts[at])) for at, term in enumerate(self.terms) if not term.is_identity]
 
     def request(self) -> Request:
         """How to read new data, so that it fits."""
         classify, fills = self.classes is not None, self.fills is not None
-        return Request(self.sources, classify, self.text, self.classes, fills, self.levels, self.ranges)
-
-    @cached_property
-    def is_numeric(self) -> Flags:
-        """The features that are a column as it stands."""
-        plain = np.array([source not in self.terms for source in self.layout.sources])
-        plain[self._flags] = False
-        return plain
-
-    @cached_property
-    def _flags(self) -> Ints:
-        """Where the indicators of gaps are among the features."""
-        last = {source: place for place, source in enumerate(self.layout.sources)}
-        return np.array([last[source] for source in self.flagged], dtype=np.int64)
-
-    def filled(self, features: Features, rows: Ints) -> Features:
-        """The given rows alone, with a number in every gap."""
-        taken = features.take(rows)
-        if not features.has_gaps or self.fills is None:
-            return taken
-        values = np.array([self.fills[name] for name in features.numeric])
-        return replace(
-            taken, numbers=np.where(np.isnan(taken.numbers), values, taken.numbers), has_gaps=False
+        return Request(
+            self.sources, classify, list(self.levels), self.classes, fills, self.levels, self.ranges
         )
+
+    def part(self, terms: Sequence[int]) -> "Design":
+        """With only these of its terms."""
+        widths = np.diff(self._starts)[list(terms)]
+        own = np.repeat(self._starts[list(terms)], widths) + places(widths)
+        shift, scale = (None if each is None else each[own] for each in (self.shift, self.scale))
+        return replace(self, terms=tuple(self.terms[at] for at in terms), shift=shift, scale=scale)
 
     def is_sparse(self, features: Features) -> bool:
         return features.is_sparse or 4 * len(self.sources) < self.width
@@ -108,22 +122,24 @@ class Preprocessing:
     def entries_in_a_row(self, features: Features) -> int:
         """About how many of a row's features are not zero."""
         if not features.is_sparse:
-            extra = sum(term.entries_in_a_row - 1 for term in self.terms.values())
-            return len(self.sources) + len(self.flagged) + extra
+            return sum(1 if term.is_indicator else len(term.names) for term in self.terms)
         shifted = 0 if self.shift is None else np.count_nonzero(self.shift)
         return int(shifted + features.numbers.nnz // features.numbers.shape[0] + 1)
 
     def expanded(self, features: Features, rows: Ints) -> Floats:
-        """The given rows in the data's own units, with text as indicators."""
+        """The features of the given rows, in the data's own units."""
         remedy = "Use fewer columns or categories, or fewer rows in an instance."
         check_memory(8 * len(rows) * self.width, f"{len(rows):,} rows of {self.width:,} features", remedy)
-        numbers, entries = self._parts(features, rows)
-        matrix: Floats = numbers.toarray() if features.is_sparse else numbers
-        if self.terms or self.flagged:
-            numbers, matrix = matrix, np.zeros((len(rows), self.width))
-            matrix[:, self.is_numeric] = numbers
-            for values, row, column in entries:
-                matrix[row, column] = values
+        numbers = self._numbers(features, rows)
+        matrix: Floats = numbers.toarray() if sparse.issparse(numbers) else numbers
+        if self._computed:
+            numbers, matrix = matrix, np.empty((len(rows), self.width))
+            matrix[:, self._copied[1]] = numbers
+            for term, start, values in self._values(features, rows):
+                own = term.features(values)
+                matrix[:, start : start + own.shape[1]] = own
+        if features.has_gaps:
+            np.copyto(matrix, 0.0 if self.shift is None else self.shift, where=np.isnan(matrix))
         return matrix
 
     def standardised(self, features: Features, rows: Ints) -> Floats:
@@ -135,40 +151,44 @@ class Preprocessing:
             matrix /= self.scale
         return matrix
 
-    def _standardised_sparse(self, features: Features, rows: Ints) -> Any:
-        plain, others = self._parts(features, rows)
-        numbers = sparse.coo_array(plain)
-        entries = [
-            (numbers.data, numbers.row, np.flatnonzero(self.is_numeric)[numbers.col]),
-            *others,
-        ]
-        for column in () if self.shift is None else np.flatnonzero(self.shift):
-            assert self.shift is not None
-            entries.append(
-                (np.full(len(rows), -self.shift[column]), np.arange(len(rows)), np.full(len(rows), column))
-            )
-        values, row, columns = map(np.concatenate, zip(*entries, strict=True))
+    def standardised_sparse(self, features: Features, rows: Ints) -> Any:
+        """The same as a CSR matrix."""
+        numbers = sparse.coo_array(self._numbers(features, rows))
+        entries = [(numbers.data, numbers.row, self._copied[1][numbers.col])]
+        for term, start, values in self._values(features, rows):
+            cells, row, place = term.entries(values)
+            entries.append((cells, row, start + place))
+        if self.shift is not None and len(moved := np.flatnonzero(self.shift)):
+            column = np.tile(moved, len(rows))
+            entries.append((-self.shift[column], np.repeat(np.arange(len(rows)), len(moved)), column))
+        cells, row, column = map(np.concatenate, zip(*entries, strict=True))
         matrix = sparse.csr_array(
-            (values, (row, columns)), shape=(len(rows), self.width)
+            (cells, (row, column)), shape=(len(rows), self.width)
         )  # sums repeated cells
+        matrix.data[np.isnan(matrix.data)] = 0
         if self.scale is not None:
             matrix.data /= self.scale[matrix.indices]
         return matrix
 
-    def _parts(self, features: Features, rows: Ints) -> tuple[Any, list[tuple[Floats, Ints, Ints]]]:
-        """The columns that stand as they are, and the other features' values with their rows and columns."""
-        own, entries = self.filled(features, rows), []
-        for source, term in self.terms.items():
-            row, place, values = term.entries(own, source, np.arange(len(rows)))
-            entries.append((values, row, self.layout.sources.index(source) + place))
-        if self.flagged and features.has_gaps:
-            places = {name: place for place, name in enumerate(features.numeric)}
-            flagged = np.array([places[name] for name in self.flagged])
-            row, flag = np.nonzero(np.isnan(features.numbers[rows[:, None], flagged]))
-            entries.append((np.ones(len(row)), row, self._flags[flag]))
-        if len(self.text) == len(self.terms):
-            return own.numbers, entries
-        return own.numbers[:, np.flatnonzero([name not in self.terms for name in features.numeric])], entries
+    def _numbers(self, features: Features, rows: Ints) -> Any:
+        """A copy of the columns that stand as they are."""
+        if not len(columns := self._copied[0]):
+            return np.empty((len(rows), 0))
+        numbers = features.numbers[rows] if features.is_sparse else features.numbers.take(rows, axis=0)
+        if self.fills and features.has_gaps:
+            fills = [self.fills.get(name, np.nan) for name in features.numeric]
+            np.copyto(numbers, fills, where=np.isnan(numbers))
+        if len(columns) == numbers.shape[1] and (np.diff(columns) > 0).all():
+            return numbers
+        return numbers[:, columns] if features.is_sparse else numbers.take(columns, axis=1)
+
+    def _values(self, features: Features, rows: Ints) -> Iterator[tuple[Term, int, Any]]:
+        """Each other term, with its first feature's place and its column."""
+        for term, start in self._computed:
+            values = features.column(term.source, rows)
+            if self.fills and term.source in self.fills and not term.sees_gaps:
+                values = np.where(np.isnan(values), self.fills[term.source], values)
+            yield term, start, values
 
     def offsets(self, standardised: Any) -> Any:
         """The pooled centre's part of each row's prediction."""
@@ -176,16 +196,17 @@ class Preprocessing:
 
     def rows(self, data: Dataset, selection: Selection, *, as_sparse: bool = False) -> Rows:
         """With `as_sparse` the features are a CSR matrix, which no model takes as it is."""
-        standardised = self._standardised_sparse if as_sparse else self.standardised
+        standardised = self.standardised_sparse if as_sparse else self.standardised
         features, target = standardised(data.features, selection.rows), data.targets(selection)
         if self.cost_groups is not None:
             if data.cost_group is None:
                 raise InputError("The result was tuned with cost groups, so the new data needs them too.")
-            cost_group = data.cost_group.recoded(selection.rows, self.cost_groups)
+            cost_group = data.cost_group[selection.rows].recoded(self.cost_groups)
         else:
             cost_group = ((target > 0) & (self.classes is not None)).astype(np.int64)
-        weight = np.ones(len(target)) if data.weight is None else data.weight[selection.rows]
-        return Rows(features, target - self.offsets(features), weight, cost_group, selection.starts)
+        return Rows(
+            features, target - self.offsets(features), data.weights(selection), cost_group, selection.starts
+        )
 
     def batch(self, data: Dataset, rows: str = "folds", *, as_sparse: bool = False) -> Batch:
         """`rows` is as in `Dataset.selections`."""
@@ -205,57 +226,8 @@ class Preprocessing:
         intercepts = fitted[:, -1] if self.shift is None else fitted[:, -1] - slopes @ self.shift
         return np.column_stack([slopes, intercepts])
 
-    def to_dict(self) -> dict[str, Any]:
-        others = {
-            name: msgspec.to_builtins(term) for name, term in self.terms.items() if name not in self.levels
-        }
-        vectors = {"shift": self.shift, "scale": self.scale, "centre": self.centre}
-        return {
-            "sources": list(self.sources),
-            "levels": {name: list(levels) for name, levels in self.levels.items()},
-            "classes": None if self.classes is None else asdict(self.classes),
-            "cost_groups": None if self.cost_groups is None else list(self.cost_groups),
-            **{name: None if vector is None else vector.tolist() for name, vector in vectors.items()},
-            "variance_floor": self.variance_floor,
-            **({"ranges": {name: list(each) for name, each in self.ranges.items()}} if self.ranges else {}),
-            **({"terms": others} if others else {}),
-            **({} if self.fills is None else {"fills": dict(self.fills), "flagged": list(self.flagged)}),
-        }
-
-    @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> "Preprocessing":
-        def vector(name: str) -> Floats | None:
-            return None if saved[name] is None else np.array(saved[name], dtype=np.float64)
-
-        classes = saved["classes"]
-        terms: dict[str, Term] = {name: Indicators(tuple(levels)) for name, levels in saved["levels"].items()}
-        restored = cls(
-            tuple(saved["sources"]),
-            terms | msgspec.convert(saved.get("terms", {}), dict[str, AnyTerm]),
-            None if classes is None else Classes(classes["negative"], classes["positive"], classes["rule"]),
-            None if saved["cost_groups"] is None else tuple(saved["cost_groups"]),
-            vector("shift"),
-            vector("scale"),
-            vector("centre"),
-            saved["variance_floor"],
-            msgspec.convert(saved.get("fills"), dict[str, float] | None),
-            tuple(saved.get("flagged", ())),
-            msgspec.convert(saved.get("ranges", {}), dict[str, Range]),
-        )
-        numeric = set(restored.sources) - set(restored.text)
-        if not set(restored.flagged) <= set(restored.fills or ()) or (
-            restored.fills is not None and set(restored.fills) != numeric
-        ):
-            raise ValueError("the values for gaps are not those of the columns")
-        for each in (restored.shift, restored.scale, restored.centre):
-            if each is not None and each.shape != (restored.width,):
-                raise ValueError(f"a vector is not of the length {restored.width}")
-        return restored
-
 
 def target_variances(data: Dataset, rows: str) -> Floats:
     """Of each problem's training rows."""
-    train = data.selections(rows)[0]
-    weight = np.ones(len(train.rows)) if data.weight is None else data.weight[train.rows]
-    targets = Rows(np.empty((len(weight), 0)), data.targets(train), weight, train.instance, train.starts)
+    targets = data.target_rows(data.selections(rows)[0])
     return targets.mean(centred(targets, targets.target) ** 2)

@@ -1,4 +1,4 @@
-"""Batches of targets on one design, in which the design is stored once."""
+"""Batches of many targets on the same features, which are stored once."""
 
 import threading
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import numpy as np
 from certune._arrays import Floats, Ints
 from certune._data.batch import Batch, Rows, starts_of
 from certune._data.dataset import Dataset, Selection
-from certune._design.design import Preprocessing
+from certune._design.design import Design
 
 _DERIVING = threading.RLock()
 
@@ -56,26 +56,26 @@ class MultiTargetBatch(Batch):
         return _once(self.derived, name, derive)
 
 
-def multi_target_batch(preprocessing: Preprocessing, data: Dataset, rows: str) -> MultiTargetBatch:
+def multi_target_batch(design: Design, data: Dataset, rows: str) -> MultiTargetBatch:
     def designs() -> dict[str, Any]:
         pairs = [
-            (each, preprocessing.standardised(data.features, each.rows))
+            (each, design.standardised(data.features, each.rows))
             for each in data.take(slice(1)).selections(rows)
         ]
-        return {"designs": pairs, "owner": preprocessing}  # held, so that its id is not given to another
+        return {"designs": pairs, "owner": design}  # held, so that its id is not given to another
 
-    derived = _once(data.designs, (id(preprocessing), rows), designs)
+    derived = _once(data.designs, (id(design), rows), designs)
     targets = data.target[data.position]
 
-    def part(selection: Selection, design: Floats) -> MultiTargetRows:
+    def part(selection: Selection, features: Floats) -> MultiTargetRows:
         target = targets.take(selection.rows, axis=1)
-        target -= preprocessing.offsets(design)
+        target -= design.offsets(features)
         ones, zeros = np.broadcast_to(1.0, target.size), np.broadcast_to(0, target.size)
         starts = starts_of(np.tile(np.diff(selection.starts), len(data)))
-        return MultiTargetRows(design, target.ravel(), ones, zeros, starts, selection.starts)
+        return MultiTargetRows(features, target.ravel(), ones, zeros, starts, selection.starts)
 
     train, validation = (part(*pair) for pair in derived["designs"])
-    return MultiTargetBatch(train, validation, preprocessing.layout, derived=derived)
+    return MultiTargetBatch(train, validation, design.layout, derived=derived)
 
 
 def _once(cache: dict[Any, Any], key: Any, derive: Callable[[], Any]) -> Any:

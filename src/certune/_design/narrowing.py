@@ -134,18 +134,18 @@ def row_spans(batch: Batch, kinds: Ints) -> Batch:
         for rows, at in zip((batch.train, batch.validation), rotation.places(), strict=True)
     )
     examples = np.concatenate([rotation.plain, *(block[:depth] for block in rotation.blocks)])
-    return Batch(train, held, restricted(batch.layout, examples), (*batch._narrowed, rotation))
+    return Batch(train, held, restricted(batch.layout, examples), (*batch.narrowed, rotation))
 
 
 def outward(batch: Batch, coefficients: Floats) -> Floats:
     """A batch's coefficients, on the data's own columns."""
-    for step in reversed(batch._narrowed):
+    for step in reversed(batch.narrowed):
         coefficients = step.outward(coefficients)
     return coefficients
 
 
 def inward(batch: Batch, coefficients: Floats) -> Floats:
     """The batch's coefficients that predict its rows as these, on the data's own columns, do."""
-    for step in batch._narrowed:
+    for step in batch.narrowed:
         coefficients = step.inward(coefficients)
     return coefficients

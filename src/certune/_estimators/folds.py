@@ -12,13 +12,14 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from certune._arrays import Floats, Ints
 from certune._data.dataset import Dataset
-from certune._data.duplicates import COPIED_ROWS, duplicate_rows
+from certune._data.duplicates import duplicate_rows
 from certune._data.instances import Instances
 from certune._data.source import Request
 from certune._errors import InputError
 from certune._estimators.linear import Matrix
 from certune._models.penalised.criterion import PenalisedCriterion
 from certune._models.penalised.penalty_values import Bounds
+from certune._notices import Notice
 from certune._search.diagonal import best_shared
 from certune._search.mean_loss import MeanLoss
 from certune._search.search import Search
@@ -56,15 +57,15 @@ def splits(
             found.append((train, validation))
     if not found:
         raise InputError("cv gave no fold that has both training and validation rows of positive weight.")
-    if groups is None and (copies := _copies(X, y, weight)):
-        warnings.warn(copies, stacklevel=3)
+    for notice in _duplicates(X, y, weight) if groups is None else ():
+        warnings.warn(str(notice), stacklevel=3)
     return found
 
 
-def _copies(X: Matrix, y: Any, weight: Floats) -> str | None:
-    source = Instances.from_arrays([X], [np.reshape(y, (len(y), -1))[:, 0]], weights=[weight])._source
+def _duplicates(X: Matrix, y: Any, weight: Floats) -> list[Notice]:
+    source = Instances.from_arrays([X], [np.reshape(y, (len(y), -1))[:, 0]], weights=[weight]).source
     data = source.load(Request(source.schema().features, classify=False))
-    return duplicate_rows(data, "row {}".format).get(COPIED_ROWS)
+    return duplicate_rows(data, "row {}".format)
 
 
 def _consumed(splitter: Any) -> set[str]:
@@ -75,7 +76,7 @@ def _consumed(splitter: Any) -> set[str]:
 
 
 def dataset(criterion: PenalisedCriterion, instances: Instances) -> Dataset:
-    return instances._source.load(criterion.preprocessing.request())
+    return instances.source.load(criterion.design.request())
 
 
 def search(

@@ -9,7 +9,7 @@ import numpy as np
 from certune._arrays import Floats, Ints
 from certune._data.instances import Instances
 from certune._data.schema import Schema
-from certune._design.design import Preprocessing
+from certune._design.design import Design
 from certune._errors import InputError
 from certune._estimators.folds import dataset
 from certune._estimators.linear import Matrix
@@ -20,7 +20,7 @@ from certune._models.penalised.regression import Regression
 
 
 @dataclass(frozen=True)
-class Design:
+class LeastSquares:
     criterion: PenalisedCriterion
     """On reduced rows, which are already centred, weighted and scaled. Its columns are x0, x1, …"""
     used: Ints  # the features that the model names
@@ -33,12 +33,12 @@ class Design:
 
     @classmethod
     def of(
-        cls, model: Regression, meaning: Preprocessing, X: Matrix, y: Any, weight: Floats, intercept: bool
-    ) -> "Design":
+        cls, model: Regression, meaning: Design, X: Matrix, y: Any, weight: Floats, intercept: bool
+    ) -> "LeastSquares":
         if meaning.classes is not None:
             raise InputError("This preprocessing is a classifier's. Use CostSensitiveSVC.")
-        bound = model._resolved_on(schema := Schema(meaning.sources))
-        sources = schema.in_order(bound._used_columns(schema))
+        bound = model.resolved_on(schema := Schema(meaning.sources))
+        sources = schema.in_order(bound.columns())
         places = source_places(meaning.layout)
         used = np.array([place for source in sources for place in places[source]], dtype=np.int64)
         names = {place: f"x{number}" for number, place in enumerate(used)}
@@ -52,7 +52,7 @@ class Design:
         for penalty in getattr(bound, "penalties", {}).values():
             penalty.columns = renamed(penalty.columns)
         return cls(
-            PenalisedCriterion(bound._linear_model(), Preprocessing(tuple(names.values()), {})),
+            PenalisedCriterion(bound, Design.of_numbers(list(names.values()))),
             used,
             np.ones(len(used)) if meaning.scale is None else meaning.scale[used],
             np.zeros(len(used)) if meaning.centre is None else meaning.centre[used],
@@ -66,7 +66,7 @@ class Design:
         """Each target's coefficients for the used features, and its intercept, in the data's own units."""
         A, B, centre = self._reduced(np.flatnonzero(self.weight))
         data = dataset(self.criterion, Instances.from_targets(A, B))
-        fitted = self.criterion.fit_all(data, alpha, threads, training_only=False)
+        fitted = self.criterion.fit_all(data, alpha, threads, rows="whole")
         slopes = (fitted[:, :-1] + self.pooled) / self.scale
         return slopes, centre.targets - slopes @ centre.features
 

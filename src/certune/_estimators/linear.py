@@ -21,11 +21,12 @@ from certune._data.labelled import require_same_order
 from certune._data.outliers import named, suspects
 from certune._data.ranges import TO_PREDICT, column_ranges, shortened, unlike
 from certune._data.source import Ranges
-from certune._design.design import Preprocessing
+from certune._design.design import Design
 from certune._errors import InputError, listed
 from certune._io import ReadOptions, frame_table
 from certune._memory import check_memory
 from certune._models.penalised.criterion import PenalisedCriterion
+from certune._notices import Notice, advice
 
 Matrix = Any  # a NumPy array or a SciPy CSR matrix, of float64
 FEWER = "Use fewer columns."
@@ -44,14 +45,14 @@ class Linear(BaseEstimator):  # type: ignore[misc]
 
     def _read(
         self, X: Any, y: Any, weight: Any, saved: Any, **target: bool
-    ) -> tuple[Matrix, Any, Floats, Preprocessing]:
+    ) -> tuple[Matrix, Any, Floats, Design]:
         """X with its text as indicators, y, the weights, and the meaning of X's columns."""
         self._saved = _restored(saved)
         warn_if_reordered(X, y=y, sample_weight=weight)
         if self._saved is None:
             X, y = validate_data(self, X, y, **_AS_MATRIX, **target)
             names = getattr(self, "feature_names_in_", [f"x{place}" for place in range(X.shape[1])])
-            preprocessing = Preprocessing(tuple(names), {})
+            preprocessing = Design.of_numbers(list(names))
             self._ranges = {} if sparse.issparse(X) else column_ranges(list(names), X)
         else:
             preprocessing, self._ranges = self._saved, self._saved.ranges
@@ -64,11 +65,7 @@ class Linear(BaseEstimator):  # type: ignore[misc]
         if target.get("y_numeric") and y.ndim == 1 and y.dtype.kind in "fiu":
             columns["y"] = y.astype(np.float64)
         remedy = "If it means missing, leave out its rows."
-        _warn(
-            shortened(
-                list(named(columns, np.flatnonzero(weight), "row {}".format, lambda _: remedy).values())
-            )
-        )
+        _warn(shortened(named(columns, np.flatnonzero(weight), "row {}".format, lambda _: remedy)))
         return X, y, weight, preprocessing
 
     def _scores(self, X: Any) -> Floats:
@@ -86,17 +83,15 @@ def alpha_vector(criterion: PenalisedCriterion, alpha: Any) -> Floats:
     return criterion.vector(criterion.shared(float(alpha)) if isinstance(alpha, Real) else alpha)
 
 
-def _restored(saved: Any) -> Preprocessing | None:
+def _restored(saved: Any) -> Design | None:
     if saved is None:
         return None
     try:
-        restored = Preprocessing.from_dict(saved if isinstance(saved, Mapping) else {})
-        vectors = restored.shift, restored.scale, restored.centre
-        if all(vector is None or vector.shape == (restored.width,) for vector in vectors):
-            return restored
+        return Design.of(dict(saved))
     except (LookupError, TypeError, ValueError, AttributeError):
-        pass
-    raise InputError("preprocessing must be None, or a result's own: result.to_dict()['preprocessing'].")
+        raise InputError(
+            "preprocessing must be None, or a result's own: result.to_dict()['preprocessing']."
+        ) from None
 
 
 def _compare(ranges: Ranges, levels: Mapping[str, Sequence[str]], features: Features, whose: str) -> None:
@@ -109,18 +104,18 @@ def warn_if_reordered(X: Any, **by_row: Any) -> None:
         try:
             require_same_order(name, values, X)
         except InputError as error:
-            _warn([str(error)])
+            _warn([advice(error.message)])
 
 
-def _warn(found: list[str]) -> None:
+def _warn(found: list[Notice]) -> None:
     for each in found:
-        warnings.warn(each, stacklevel=2)
+        warnings.warn(str(each), stacklevel=2)
 
 
-def _expanded(X: Any, saved: Preprocessing, whose: str) -> Matrix:
+def _expanded(X: Any, saved: Design, whose: str) -> Matrix:
     """A table is read by name, exactly as `Result.fit` reads it. A matrix is read by position."""
     if not nw.dependencies.is_into_dataframe(X):
-        is_plain = not saved.terms and saved.fills is None
+        is_plain = all(term.is_identity for term in saved.terms) and saved.fills is None
         kind = {"dtype": object if saved.levels else np.float64, "ensure_all_finite": saved.fills is None}
         X = check_array(X, **(_AS_MATRIX if is_plain else kind))
         if X.shape[1] != len(saved.sources):
@@ -135,7 +130,7 @@ def _expanded(X: Any, saved: Preprocessing, whose: str) -> Matrix:
             {name: pl.Series(list(X[:, place]), dtype=pl.Object) for place, name in enumerate(saved.sources)}
         )
     features, frame = read_features(
-        frame_table(X, ReadOptions()), saved.sources, saved.text, saved.fills is not None
+        frame_table(X, ReadOptions()), saved.sources, list(saved.levels), saved.fills is not None
     )
     if not features.has_gaps and (gaps := [column.name for column in frame if column.null_count()]):
         raise InputError(f"X has missing values in {listed(gaps)}. Drop those rows, or fill them in.")

@@ -10,7 +10,7 @@ from sklearn.base import RegressorMixin
 from certune._arrays import Floats
 from certune._data.schema import Columns
 from certune._estimators import folds
-from certune._estimators.least_squares import Design
+from certune._estimators.least_squares import LeastSquares
 from certune._estimators.linear import Linear, alpha_vector, dense
 from certune._models.groups import Groups
 from certune._models.penalised.elastic_net import ElasticNet
@@ -35,17 +35,17 @@ class _Regressor(RegressorMixin, Linear):  # type: ignore[misc]
     def _model(self) -> Regression:
         raise NotImplementedError
 
-    def _design(self, X: Any, y: Any, weight: Any, saved: Any) -> tuple[Design, Any]:
+    def _squares(self, X: Any, y: Any, weight: Any, saved: Any) -> tuple[LeastSquares, Any]:
         X, y, weight, meaning = self._read(
             X, dense(y), weight, saved, multi_output=self._many_targets, y_numeric=True
         )
-        return Design.of(self._model(), meaning, X, y, weight, self.fit_intercept), y
+        return LeastSquares.of(self._model(), meaning, X, y, weight, self.fit_intercept), y
 
-    def _finish(self, design: Design, y: Any, alpha: Floats, threads: int) -> Self:
-        slopes, intercepts = design.fit(alpha, threads)
+    def _finish(self, squares: LeastSquares, y: Any, alpha: Floats, threads: int) -> Self:
+        slopes, intercepts = squares.fit(alpha, threads)
         coefficients = np.zeros((len(slopes), len(self.coef_names_)))
-        coefficients[:, design.used] = slopes
-        self.alpha_ = design.criterion.space.values(alpha)
+        coefficients[:, squares.used] = slopes
+        self.alpha_ = squares.criterion.space.values(alpha)
         self.coef_ = coefficients[0] if y.ndim == 1 else coefficients
         self.intercept_ = float(intercepts[0]) if y.ndim == 1 else intercepts
         return self
@@ -53,19 +53,19 @@ class _Regressor(RegressorMixin, Linear):  # type: ignore[misc]
 
 class _Fixed(_Regressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        design, y = self._design(X, y, sample_weight, self.preprocessing)
-        return self._finish(design, y, alpha_vector(design.criterion, self.alpha), threads=1)
+        squares, y = self._squares(X, y, sample_weight, self.preprocessing)
+        return self._finish(squares, y, alpha_vector(squares.criterion, self.alpha), threads=1)
 
 
 class _SelfTuning(_Regressor, folds.Splitting):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Tune alpha on the folds, then fit all rows. Here `groups` labels the rows, for the splitter."""
-        design, y = self._design(X, y, sample_weight, None)
-        splits = folds.splits(self.cv, design.X, y, design.weight, groups, classifier=False)
+        squares, y = self._squares(X, y, sample_weight, None)
+        splits = folds.splits(self.cv, squares.X, y, squares.weight, groups, classifier=False)
         alpha, self.cv_loss_ = folds.search(
-            design.criterion, design.instances(splits), self.bounds, self.threads
+            squares.criterion, squares.instances(splits), self.bounds, self.threads
         )
-        return self._finish(design, y, alpha, thread_count(self.threads))
+        return self._finish(squares, y, alpha, thread_count(self.threads))
 
 
 class MultiRidge(_Fixed):

@@ -1,10 +1,11 @@
 """The cost-sensitive SVM as a scikit-learn classifier."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
@@ -15,7 +16,7 @@ from certune._data.array_source import labels_of
 from certune._data.classes import Classes
 from certune._data.instances import Instances
 from certune._data.labels import label_text
-from certune._design.design import Preprocessing
+from certune._design.design import Design
 from certune._errors import InputError
 from certune._estimators import folds
 from certune._estimators.classes import coded
@@ -33,7 +34,7 @@ class _Table:
     signs: Floats
     weight: Floats
     cost_group: NDArray[Any]
-    preprocessing: Preprocessing
+    design: Design
     labels: NDArray[Any]
 
     def instances(self, folds: list[tuple[Ints, Ints]]) -> Instances:
@@ -94,12 +95,12 @@ class _Classifier(ClassifierMixin, Linear):  # type: ignore[misc]
                 raise InputError(f"cost_group must have the shape {y.shape}, not {given.shape}.")
             groups = labels_of("cost_group", given)
             cost_group = np.array(groups.levels)[groups.codes]
-            seen = groups.seen(np.flatnonzero(weight))
+            seen = groups[np.flatnonzero(weight)].seen()
             names = list(dict.fromkeys([*seen, *(_by_label(named) if isinstance(named, Mapping) else ())]))
         numeric = replace(
-            meaning,
-            sources=tuple(f"x{place}" for place in range(meaning.width)),
-            terms={},
+            Design.of_numbers([f"x{place}" for place in range(meaning.width)]),
+            shift=meaning.shift,
+            scale=meaning.scale,
             classes=Classes("-1", "1", "pair"),
             cost_groups=meaning.cost_groups or tuple(names),
         )
@@ -107,16 +108,16 @@ class _Classifier(ClassifierMixin, Linear):  # type: ignore[misc]
 
     def _criterion(self, table: _Table, fixed: Any = None) -> PenalisedCriterion:
         model = CostSensitiveSVM(lam=self.lam, fixed=_by_label(fixed), intercept=self.fit_intercept)
-        return PenalisedCriterion(model._linear_model(), table.preprocessing)
+        return PenalisedCriterion(model, table.design)
 
     def _finish(self, criterion: PenalisedCriterion, table: _Table, alpha: Floats) -> Self:
         whole = Instances.from_arrays(
             table.X[None], table.signs[None], cost_groups=table.cost_group[None], weights=table.weight[None]
         )
-        fitted = criterion.fit_all(folds.dataset(criterion, whole), alpha, 1, training_only=False)
+        fitted = criterion.fit_all(folds.dataset(criterion, whole), alpha, 1, rows="whole")
         # scikit-learn's metrics take the greater label for the one that a positive score stands for.
         self._reversed = bool(table.labels[0] > table.labels[1])
-        fitted = criterion.preprocessing.in_data_units(fitted) * (-1 if self._reversed else 1)
+        fitted = criterion.design.in_data_units(fitted) * (-1 if self._reversed else 1)
         self.classes_, self.alpha_ = np.sort(table.labels), criterion.space.values(alpha)
         self.coef_, self.intercept_ = fitted[:, :-1], fitted[:, -1]
         return self

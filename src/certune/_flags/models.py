@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from certune import _options
+from certune._design import families
 from certune._errors import InputError
 from certune._flags.flag import Flag, Flags, Keywords, Section, Written
 from certune._flags.forms import Columns, Form, Named, Switch
@@ -90,8 +91,8 @@ HIERARCHICAL = (
     GROUP,
     Flag(
         "family",
-        Form("gaussian|binomial|poisson"),
-        "Hierarchical: numbers, two classes or counts.",
+        Form("|".join(families.NAMES)),
+        "Hierarchical: the kind of target, such as numbers, two classes or counts.",
         "gaussian",
     ),
     Flag("traits", COLUMNS, "Hierarchical: columns that describe an instance."),
@@ -115,17 +116,18 @@ HIERARCHICAL = (
 
 @dataclass(frozen=True)
 class ModelRow:
+    in_python: str
     flags: Flags
     compared: bool = False
     """Whether --compare tries it when no --model is given."""
 
 
 MODELS = {
-    "ridge": ModelRow(Flags(*REGRESSION, *PENALTIES), compared=True),
-    "group-lasso": ModelRow(Flags(*REGRESSION), compared=True),
-    "elastic-net": ModelRow(Flags(*REGRESSION)),
-    "svm": ModelRow(Flags(*SVM)),
-    "hierarchical": ModelRow(Flags(*HIERARCHICAL)),
+    "ridge": ModelRow("Ridge", Flags(*REGRESSION, *PENALTIES), compared=True),
+    "group-lasso": ModelRow("GroupLasso", Flags(*REGRESSION), compared=True),
+    "elastic-net": ModelRow("ElasticNet", Flags(*REGRESSION)),
+    "svm": ModelRow("CostSensitiveSVM", Flags(*SVM)),
+    "hierarchical": ModelRow("Hierarchical", Flags(*HIERARCHICAL)),
 }
 
 Described = tuple[str, Keywords]

@@ -1,32 +1,51 @@
-"""The built-in models by name. A saved result can name only these, so loading one imports nothing else."""
+"""The built-in models by name, and each kind of model's learner. Each is imported only when it is used."""
 
-import importlib
-from typing import Any, NamedTuple
+import pkgutil
+from typing import Any
 
-from certune._errors import unknown_name
+from certune._errors import InputError, unknown_name
+from certune._models.custom.custom import Custom
+from certune._models.learner import Learner
+from certune._models.mixed.model import Hierarchical
+from certune._models.penalised.model import Penalised
+from certune._models.penalised.own import Model
+from certune._store.settings import Keywords
 
-
-class Entry(NamedTuple):
-    model: str  # its name in certune
-    estimator: str | None = None  # the name in certune.estimators of what `Result.estimator` gives
-
-
-MODELS = {
-    "ridge": Entry("Ridge", "MultiRidge"),
-    "group-lasso": Entry("GroupLasso", "WeightedGroupLasso"),
-    "elastic-net": Entry("ElasticNet", "WeightedElasticNet"),
-    "hierarchical": Entry("Hierarchical"),
-    "svm": Entry("CostSensitiveSVM", "CostSensitiveSVC"),
+# A saved result can name only these, so loading one imports nothing else.
+_BUILT_IN = {
+    "ridge": "penalised.ridge:Ridge",
+    "group-lasso": "penalised.group_lasso:GroupLasso",
+    "elastic-net": "penalised.elastic_net:ElasticNet",
+    "svm": "penalised.svm:CostSensitiveSVM",
+    "hierarchical": "mixed.model:Hierarchical",
 }
 
 
-def model_class(name: str) -> Any:
-    if name not in MODELS:
-        raise unknown_name("model", name, MODELS)
-    return getattr(importlib.import_module("certune"), MODELS[name].model)
+def built_in(name: str, arguments: Keywords) -> Any:
+    """From the arguments as a result saves them."""
+    if name not in _BUILT_IN:
+        raise unknown_name("model", name, _BUILT_IN)
+    kind = pkgutil.resolve_name(f"{__package__}.{_BUILT_IN[name]}")
+    return kind.of(arguments) if issubclass(kind, Penalised) else kind(**arguments)
 
 
-def estimator_class(name: str) -> Any:
-    """None if the model has none."""
-    found = MODELS[name].estimator
-    return found and getattr(importlib.import_module("certune.estimators"), found)
+def learner_class(model: object) -> type[Learner]:
+    if isinstance(model, Custom):
+        from certune._models.custom.learner import CustomLearner
+
+        return CustomLearner
+    if not isinstance(model, Model | Penalised | Hierarchical):
+        raise InputError(f"The model must be one such as certune.Ridge(), or a certune.Model, not {model!r}.")
+    # It would inherit bounds that were proved for other mathematics.
+    if not isinstance(model, Model) and not type(model).__module__.startswith(f"{__package__}."):
+        raise InputError(
+            f"{type(model).__name__} is a subclass of a built-in model. Use that one as it is, or subclass "
+            "certune.Model."
+        )
+    if isinstance(model, Hierarchical):
+        from certune._models.mixed.learner import MixedLearner
+
+        return MixedLearner
+    from certune._models.penalised.learner import PenalisedLearner
+
+    return PenalisedLearner

@@ -25,6 +25,18 @@ def resolved(groups: Checked, free: list[str], schema: Schema) -> dict[str, list
     return _numbered(groups, schema, free)
 
 
+def owners_of(groups: Mapping[str, list[str]], model: str) -> dict[str, str]:
+    """Each column's group, for a model in which it may have one only."""
+    owners: dict[str, str] = {}
+    for name, column in ((name, column) for name, columns in groups.items() for column in columns):
+        if owners.setdefault(column, name) != name:
+            raise InputError(
+                f"Column {column!r} is in the groups {owners[column]!r} and {name!r}, "
+                f"but the {model}'s groups cannot overlap."
+            )
+    return owners
+
+
 def group_places(groups: Mapping[str, list[Any]], layout: Layout) -> dict[str, Ints]:
     """Each group's places among the layout's features."""
     places = source_places(layout)

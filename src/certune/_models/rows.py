@@ -1,110 +1,58 @@
-"""What a solution for rows of a table adds: it fits each instance's own model."""
+"""What a model of a table's rows adds: it fits each instance's own coefficients."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Protocol, Self
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
+from scipy import sparse
 
 from certune._arrays import Floats, Ints
-from certune._data.classes import Classes
 from certune._data.compatibility import require_same_roles, unlike_pilot
 from certune._data.dataset import Dataset, Features, Selection
-from certune._data.instance_set import InstanceSet
 from certune._data.instances import require_instances
 from certune._data.reading import RowReader
-from certune._data.source import Request
-from certune._design.predictive import Predictive
+from certune._data.shards import Shards
+from certune._design.design import Design
+from certune._design.family import Family, FoldScores
 from certune._errors import InputError
-from certune._models.learner import FoldScores, Solution
+from certune._models.learned import Learned
+from certune._notices import Notice, option
 from certune._store.settings import DataSettings
 
+NOISE_ROWS = 5  # the usual noise counts as this many of an instance's own rows
 
-class Reading(Protocol):
-    """How a solution reads its columns."""
-
-    @property
-    def sources(self) -> tuple[str, ...]: ...
-
-    @property
-    def text(self) -> Sequence[str]: ...
-
-    @property
-    def classes(self) -> Classes | None: ...
-
-    def request(self) -> Request: ...
+Arrays = dict[str, Any]
+"""What is kept of some instances, with a row for each. Their "coefficients" have the intercept last."""
 
 
-class InstanceModels(ABC):
-    """One fitted model for each instance."""
+class Inputs(NamedTuple):
+    """Some rows, as their instances' coefficients meet them."""
 
-    ids: pl.DataFrame
+    features: Floats  # (rows, width)
+    rest: Floats | float = 0.0  # of each score
+    variance: Floats | float = 0.0  # of that rest
+
+
+class RowLearned(Learned):
+    """The instance −1 is one that had no rows."""
+
     predicts_unseen = False
-    """Whether `scores` takes missing features, and the instance −1 for one that had no rows."""
+    """Whether it takes that instance, and rows with gaps."""
 
     @property
-    def scale(self) -> str:
-        """What the coefficients add up to, in words."""
-        return "{target}"
+    @abstractmethod
+    def design(self) -> Design: ...
 
     @property
-    def not_effects(self) -> Collection[str]:
-        """Coefficients that mean nothing one by one."""
-        return ()
-
-    def trait_effects(self) -> dict[str, float]:
-        """The effects that an instance's intercept takes from its traits, where its features are at their means."""
-        return {}
-
-    def curves(self, features: Features) -> list[str]:
-        """The columns of numbers whose effect is not a straight line."""
-        return []
-
     @abstractmethod
-    def coefficients(self) -> tuple[list[str], Floats]:
-        """Their names, and a row for each instance, in the data's own units."""
+    def family(self) -> Family: ...
 
-    @abstractmethod
-    def scores(self, features: Features, rows: Ints, instance: Ints) -> Floats:
-        """For these rows, each by the model of its `instance`. A classifier's is above zero for the positive class."""
-
-    def means(self, scores: Floats) -> Floats | None:
-        """The targets' expected values. None for a classifier that gives no probabilities."""
-        return None
-
-    @abstractmethod
-    def predictive(self, features: Features, rows: Ints, instance: Ints) -> Predictive | None:
-        """For rows as in `scores`. None for a classifier."""
-
-    @abstractmethod
-    def errors(self) -> Floats | None:
-        """The coefficients' approximate standard errors, if the model has any."""
-
-    def updated(self, data: Dataset, instance: Ints) -> Self:
-        """With more rows. `instance` is the place of each of theirs among `ids`, or −1 for one to append."""
-        raise InputError("This model needs its old rows. Give old and new ones together to result.fit.")
-
-    @abstractmethod
-    def arrays(self) -> dict[str, Any]:
-        """All that `RowSolution.restored` needs, as NumPy arrays of numbers."""
-
-
-def shaped(array: Floats, *shape: int) -> Floats:
-    if array.shape != shape or array.dtype != np.float64 or not np.isfinite(array).all():
-        raise ValueError(f"an array is not of finite numbers in the shape {shape}")
-    return array
-
-
-class RowSolution(Solution):
     @property
     @abstractmethod
     def width(self) -> int:
-        """The features that a row holds densely."""
-
-    @abstractmethod
-    def restored(self, ids: pl.DataFrame, arrays: Mapping[str, Any]) -> InstanceModels:
-        """Arrays that do not fit raise a ValueError or LookupError."""
+        """The coefficients that every instance has, besides its intercept."""
 
     @property
     def uses_order(self) -> bool:
@@ -112,35 +60,104 @@ class RowSolution(Solution):
         return False
 
     @property
-    @abstractmethod
-    def preprocessing(self) -> Reading: ...
+    def dispersion(self) -> float:
+        return 0.0
 
     @abstractmethod
-    def fit(self, data: InstanceSet, threads: int, *, training_only: bool) -> InstanceModels: ...
+    def fit(self, batch: Dataset, rows: str, lean: bool) -> Arrays:
+        """On the "training" or the "whole" rows. If `lean`, it may give the coefficients alone."""
+
+    def cells(self, data: Dataset, lean: bool) -> int:
+        """About how many numbers that keeps of an instance."""
+        return (self.width + 1) ** 2 // 2
 
     @abstractmethod
-    def row_losses(self, data: Dataset, rows: Selection, predictions: Floats) -> Floats:
-        """Of predictions as `Fitted.predict` gives them, or of a classifier's scores if it gives classes."""
+    def shapes(self, example: Arrays) -> dict[str, tuple[int, ...]]:
+        """Of one instance's part of each array, in a fit like this one."""
+
+    @abstractmethod
+    def updated(self, old: Arrays, batch: Dataset) -> Arrays:
+        """With more rows of the same instances. With an order, they come after all the old."""
+
+    @abstractmethod
+    def inputs(self, features: Features, rows: Ints, fits: Arrays, instance: Ints) -> Inputs: ...
+
+    @abstractmethod
+    def uncertainty(self, fits: Arrays, instances: Ints) -> tuple[Floats, Floats | None]:
+        """The noise's variance and, if it is known, the covariance of the "coefficients"."""
+
+    @property
+    @abstractmethod
+    def has_errors(self) -> bool:
+        """Whether that covariance is good for standard errors."""
+
+    @property
+    def names(self) -> Sequence[str]:
+        """Of the columns of `in_data_units`, but for the intercept."""
+        return self.design.layout.columns
+
+    def in_data_units(self, fits: Arrays) -> Floats:
+        return self.design.in_data_units(fits["coefficients"])
+
+    def trait_effects(self) -> dict[str, float]:
+        """The effects that an instance's intercept takes from its traits, where its features are at their means."""
+        return {}
+
+    def curved(self) -> list[str]:
+        """The columns of numbers whose effect may not be a straight line."""
+        return list(dict.fromkeys(term.source for term in self.design.terms if term.bend))
+
+    def row_losses(self, data: Dataset, rows: Selection, scores: Floats) -> Floats:
+        return self.family.losses(scores, data.target_rows(rows))
 
     def score_given(self, batch: Dataset, column: str) -> FoldScores:
         rows = batch.problems()[1]
-        losses = self.row_losses(batch, rows, batch.given[column][rows.rows])
+        with np.errstate(all="ignore"):
+            losses = self.row_losses(batch, rows, self.family.link(given := batch.given[column][rows.rows]))
         if not np.isfinite(losses).all():
             raise InputError(
-                f"The baseline {column!r} holds {batch.given[column][rows.rows][~np.isfinite(losses)][0]:g}, "
+                f"The baseline {column!r} holds {given[~np.isfinite(losses)][0]:g}, "
                 "whose loss is not finite. Give probabilities strictly between 0 and 1, and mean counts above 0."
             )
-        return FoldScores(np.add.reduceat(batch.shares(rows) * losses, rows.starts[:-1]))
+        means = np.add.reduceat(batch.shares(rows) * losses, rows.starts[:-1])
+        return FoldScores(means / self.design.divisors(batch))
 
     def reader(self, data: Any, before: DataSettings) -> RowReader:
-        source = require_instances(data)._source.following(before)
-        require_same_roles(before, source.settings(), self.preprocessing.classes)
+        source, order = require_instances(data).source.following(before), before.roles.get("order")
+        require_same_roles(before, source.settings(), self.design.classes)
         if self.uses_order and not source.settings().roles.get("order"):
             raise InputError(
                 "This result gives recent rows more weight, so the new data needs an order too, such as "
-                f"order={before.roles['order']!r} (--order)."
+                f"{option('order', order)}."
             )
-        return RowReader(source, self.preprocessing.request())
+        return RowReader(source, replace(self.design.request(), period=order))
 
-    def warnings(self, sample: InstanceSet, whose: str) -> list[str]:
-        return unlike_pilot(self.preprocessing.request(), sample, whose)
+    def notices(self, sample: Shards, whose: str) -> list[Notice]:
+        return unlike_pilot(self.design.request(), self.design.cost_groups, sample, whose)
+
+
+def square(packed: Floats, width: int) -> Floats:
+    """Lower triangles as symmetric matrices."""
+    (row, column), full = np.tril_indices(width), np.empty((len(packed), width, width))
+    full[:, row, column] = full[:, column, row] = packed
+    return full
+
+
+def taken(fits: Arrays, instances: Ints) -> Arrays:
+    return {name: each[instances] for name, each in fits.items()}
+
+
+def joined(parts: list[Arrays], order: Ints | None = None) -> Arrays:
+    """End to end, and then taken in this order. It empties `parts`, so that no more than one array is held twice."""
+    whole, count = {}, sum(len(part["coefficients"]) for part in parts)
+    place = np.arange(count) if order is None else np.argsort(order)
+    for name in list(parts[0]):
+        pieces = [part.pop(name) for part in parts]
+        if sparse.issparse(pieces[0]):
+            whole[name] = sparse.vstack(pieces, format="csr")[np.argsort(place)]
+            continue
+        whole[name], end = np.empty((count, *pieces[0].shape[1:])), count
+        while pieces:
+            piece = pieces.pop()
+            whole[name][place[end - len(piece) : end]], end = piece, end - len(piece)
+    return whole

@@ -13,7 +13,7 @@ from certune._data.instance_set import InMemory
 from certune._errors import InputError
 from certune._proving.clock import Clock
 from certune._search.criterion import Criterion
-from certune._search.minorant import UNIT_ROUNDOFF, Minorant
+from certune._search.minorant import UNIT_ROUNDOFF, Surveyor
 from certune._search.space import Box
 from certune._threads import in_parallel
 
@@ -36,7 +36,7 @@ class Means(NamedTuple):
 
 
 class _Batch(NamedTuple):
-    minorant: Minorant
+    minorant: Surveyor
     divisors: Floats
     draws: Ints
     shares: Floats
@@ -67,7 +67,7 @@ class Relaxation:
     def effort(self) -> int:
         """A rough count of the operations that one box takes. It does not depend on the machine."""
         return (
-            sum(batch.minorant._effort for batch in self._batches) + (self.problems << len(self.axes)) * 1000
+            sum(batch.minorant.effort for batch in self._batches) + (self.problems << len(self.axes)) * 1000
         )
 
     @property
@@ -81,7 +81,7 @@ class Relaxation:
         if self._minorants is None:
             self.weakness = f"the model {self._name} has no minorant"
             return
-        if k > Minorant._most_axes or self.draw_count * 2**k > _CELLS_IN_A_TABLE:
+        if k > Surveyor.most_axes or self.draw_count * 2**k > _CELLS_IN_A_TABLE:
             self.weakness = _too_many(k)
             return
         largest = int(self._data.counts.max()) * self._data.split.folds * self._width
@@ -93,7 +93,7 @@ class Relaxation:
         for batch in self._each_batch(threads, clock):
             if isinstance(batch, str):
                 weakness = batch
-            elif (used := used + batch.minorant._bytes) > MOST_BYTES:
+            elif (used := used + batch.minorant.held_bytes) > MOST_BYTES:
                 weakness = _too_large()
             else:
                 batches.append(batch)
@@ -101,7 +101,7 @@ class Relaxation:
                 break
         peers = [batch.minorant for batch in batches]
         for minorant in peers:
-            minorant._join(peers)
+            minorant.meet(peers)
         self._left_out = self.problems - sum(len(batch.draws) for batch in batches)
         self._batches, self.weakness = batches, weakness or peers[0].weakness
 
@@ -114,7 +114,7 @@ class Relaxation:
         widths /= widths.sum(axis=1, keepdims=True) + 1e-300
         for minorant, divisors, draws, shares in self._batches:
             clock.check()
-            found = minorant._survey(ends[0], ends[1], axes)
+            found = minorant.survey(ends[0], ends[1], axes)
             if found.values.shape != (wanted := (boxes, len(draws), 2**k)):
                 raise InputError(
                     f"A minorant's at_corners must return the shape {wanted}, not {found.values.shape}."
@@ -156,8 +156,8 @@ class Relaxation:
         (minorant, divisors), folds = self._minorants.of(self._data.take(piece)), self._data.split.folds
         if isinstance(minorant, str):
             return minorant
-        if minorant._most_axes < len(self.axes):
-            return minorant.weakness if minorant._most_axes < 0 else _too_many(len(self.axes))
+        if minorant.most_axes < len(self.axes):
+            return minorant.weakness if minorant.most_axes < 0 else _too_many(len(self.axes))
         draws, shares = np.repeat(self._draws[piece], folds), np.repeat(self._shares[piece] / folds, folds)
         return _Batch(minorant, divisors, draws, shares)
 

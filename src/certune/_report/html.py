@@ -9,6 +9,8 @@ from markupsafe import Markup
 
 from certune import _wording as wording
 from certune._atomic import atomic_path
+from certune._flags.wording import as_flag
+from certune._notices import Spelling, as_argument, worded
 from certune._report import figures, outlook, panels, predictions, recipe, sentences
 from certune._report.terminal import plain
 from certune._store import storage
@@ -17,12 +19,12 @@ from certune._store.record import Record
 
 
 def page(record: Record, losses: Losses) -> str:
-    return _rendered("page.html", record, losses)
+    return _rendered("page.html", record, losses, as_flag)
 
 
 def notebook_view(record: Record, losses: Losses) -> str:
     """A fragment in which the verdict shows and the rest unfolds. Its styles apply to nothing outside it."""
-    return _rendered("notebook.html", record, losses)
+    return _rendered("notebook.html", record, losses, as_argument)
 
 
 def write_report(record: Record, losses: Losses, destination: Path) -> None:
@@ -37,13 +39,14 @@ def report_file(result: str | Path) -> Path:
     return record.with_name("report.html") if record.stem == "result" else record.with_suffix(".html")
 
 
-def _rendered(template: str, record: Record, losses: Losses) -> str:
+def _rendered(template: str, record: Record, losses: Losses, spell: Spelling) -> str:
     return (
         _environment()
         .get_template(template)
         .render(
             record=record,
             losses=losses,
+            warnings=[worded(each.words, spell) for each in record.notices],
             sentences=sentences,
             panels=panels,
             outlook=outlook,

@@ -7,7 +7,6 @@ from certune._flags.flag import Flags, Keywords, Written
 from certune._flags.models import ANY_MODEL, MODELS
 from certune._flags.table import CONFIGURING, DELTA, READING, ROLES, TUNING
 from certune._flags.wording import spelt
-from certune._models import catalogue
 from certune._store.record import Record
 from certune._store.view import plain
 
@@ -79,7 +78,7 @@ def _model_lines(record: Record) -> list[str]:
     options = row.flags.unusual(saved)
     penalties = [f"{name!r}: {_penalty(each)}" for name, each in options.pop("penalties", {}).items()]
     arguments = _keywords(options) + [f"penalties={{{', '.join(penalties)}}}"] * bool(penalties)
-    lines = _call(f"model = ct.{catalogue.MODELS[record.model].model}", arguments)
+    lines = _call(f"model = ct.{row.in_python}", arguments)
     if len(compared := record.compared) > 1:
         lines.append("model = [  # in this order; a result keeps the arguments of the winner only")
         for place, each in enumerate(compared, 1):

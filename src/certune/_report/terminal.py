@@ -11,6 +11,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from certune._notices import Spelling, as_argument, worded
 from certune._report import predictions, sentences
 from certune._store.record import Record
 from certune._wording import about, counted
@@ -27,7 +28,7 @@ def plain(text: str, style: str = "") -> Text:
     )
 
 
-def screen(record: Record) -> RenderableType:
+def screen(record: Record, spell: Spelling) -> RenderableType:
     held_out = record.held_out["tuned"].loss is not None
     claims = Table.grid(padding=(0, 1))
     for claim in sentences.claims(record):
@@ -39,7 +40,7 @@ def screen(record: Record) -> RenderableType:
         [_losses(record)] if held_out else [],
         [
             *(plain(line, "bold yellow") for line in sentences.better_baselines(record)),
-            *(plain(f"Warning: {line}", "yellow") for line in record.warnings),
+            *(plain(f"Warning: {worded(each.words, spell)}", "yellow") for each in record.notices),
             plain(sentences.clip_note(record)),
         ],
         [
@@ -56,8 +57,8 @@ def screen(record: Record) -> RenderableType:
     )
 
 
-def as_text(record: Record) -> str:
-    return _text(screen(record))
+def as_text(record: Record, spell: Spelling = as_argument) -> str:
+    return _text(screen(record, spell))
 
 
 def backtest_text(record: Record, periods: pl.DataFrame, level: float, caveat: str) -> str:
@@ -102,7 +103,7 @@ def _alphas(record: Record) -> Table:
     for name, value in list(record.alpha.items())[:_MOST_HYPERPARAMETERS]:
         table.add_row(plain(name), plain(sentences.value(value)), plain(sentences.alpha_note(record, name)))
     if (rest := len(record.alpha) - _MOST_HYPERPARAMETERS) > 0:
-        table.add_row(f"{rest:,} more", "", f"see --json; {len(record.edges):,} in all are on an edge")
+        table.add_row(f"{rest:,} more", "", f"see the record; {len(record.edges):,} in all are on an edge")
     return table
 
 

@@ -12,12 +12,15 @@ from certune._certify.statements import draw_means
 from certune._data.dataset import Dataset
 from certune._data.instances import Instances, require_instances
 from certune._data.schema import Columns, as_list
+from certune._data.shards import held
 from certune._data.table_source import TableSource, Window
 from certune._deploy import intervals
 from certune._deploy.forecasts import Forecasts
 from certune._errors import InputError
+from certune._notices import option
 from certune._run.result import Result
 from certune._run.tune import tune
+from certune._search.runners import Threads
 from certune._threads import interruptible, thread_count
 from certune._wording import counted
 
@@ -38,7 +41,7 @@ class Backtest:
     def __repr__(self) -> str:
         from certune._report.terminal import backtest_text
 
-        return backtest_text(self.results[-1]._record, self.periods, self.level, NO_CERTIFICATE)
+        return backtest_text(self.results[-1].record, self.periods, self.level, NO_CERTIFICATE)
 
 
 def backtest(
@@ -61,10 +64,10 @@ def backtest(
         level: Of the prediction intervals.
         options: As for `tune`.
     """
-    source = require_instances(data)._source
+    source = require_instances(data).source
     if not isinstance(source, TableSource) or source.roles.order is None:
         raise InputError(
-            "A backtest needs the rows' order in time. Name a column of dates or numbers as order (--order)."
+            f"A backtest needs the rows' order in time. Name a column of dates or numbers as {option('order')}."
         )
     origins, share = _options.whole_number("origins", origins, 1), _options.share("share", share)
     level, threads = _options.share("level", level), thread_count(threads)
@@ -79,7 +82,7 @@ def backtest(
             result := tune(model, Instances(source.within(Window(start))), threads=threads, **options)
         )
         with interruptible():
-            window = scored.within(Window(end, start)).load(result._row_solution().preprocessing.request())
+            window = scored.within(Window(end, start)).load(result.of_rows().design.request())
             rows.append(_scored(result, scored, window, level, threads))
     return Backtest(pl.DataFrame(rows), results, level)
 
@@ -102,17 +105,16 @@ def _cuts(source: TableSource, origins: int, share: float) -> list[Any]:
 def _scored(
     result: Result, source: TableSource, window: Dataset, level: float, threads: int
 ) -> dict[str, Any]:
-    solution, record, later = result._row_solution(), result._record, window.sizes()[1]
+    learned, record, later = result.of_rows(), result.record, window.sizes()[1]
     times = window.order[window.problems()[1].rows] if window.order is not None else np.empty(0)
     if not (usable := window.usable()).any():
         raise InputError(
             "No instance has rows both before and after an origin, so there is nothing to forecast. If each instance "
             "lies in one period, use certify or monitor on the later ones."
         )
-    data, methods = window.take(usable), [name for name in record.methods if name not in solution.withheld]
-    scores = score(
-        solution, data, [*methods, *source.baselines], source.baselines, record.certificate.clip, threads
-    )
+    data, methods = window.take(usable), [name for name in record.methods if name not in learned.withheld]
+    shard = held(data, Threads(threads))
+    scores = score(learned, shard, [*methods, *source.baselines], source.baselines, record.certificate.clip)
     row: dict[str, Any] = dict(
         zip(("from", "to"), source.period_names([times.min(), times.max()]), strict=True)
     )
@@ -128,7 +130,7 @@ def _scored(
     row |= {
         name: float(draw_means(each.unclipped, data.draws(), None).mean()) for name, each in scores.items()
     }
-    if (forecasts := Forecasts.of(solution, data, threads)).predictive:
+    if (forecasts := Forecasts.of(learned, shard, threads)).predictive:
         low, high = intervals.limits(forecasts.predictive, record.intervals, level).T
         inside = (low <= forecasts.target) & (forecasts.target <= high)
         row |= {

@@ -35,7 +35,7 @@ def open_journal(path: Path, data: str, settings: Any) -> Journal:
     if not path.exists():
         save([])
         return Journal([], save)
-    remedy = "Delete it, or use --force, to start again."
+    remedy = "Delete it to start again."
     try:
         saved = json.loads(path.read_bytes())
         changed = [name for name, value in identity.items() if saved[name] != value]

@@ -6,53 +6,48 @@ from typing import Any
 import polars as pl
 
 from certune._data.compatibility import require_same_roles
-from certune._data.source import Range
 from certune._deploy.fitted import Fitted
+from certune._deploy.models import InstanceModels
 from certune._deploy.monitor import Watch
 from certune._models import catalogue
-from certune._models.learner import Tunable
-from certune._models.rows import RowSolution
+from certune._models.rows import RowLearned
 from certune._run.result import Result
 from certune._store import saved_models, storage
 
-_MISFITS = (LookupError, TypeError, ValueError, AttributeError)
 
-
-def load(path: str | Path, *, model: Tunable | None = None) -> Any:
-    """Open a saved result, or the fitted models that were saved with one.
+def load(path: str | Path, *, model: object = None) -> Any:
+    """Open a saved `Result`, or the `Fitted` models that were saved with one.
 
     Nothing that it names is imported or run, so a model of your own comes as `model`.
     """
     result = load_result(path, model)
-    if (fitted := load_fitted(path, result)) is None:
-        return result
-    fitted._watch = Watch.read(storage.beside(path, "monitor.json"))
-    return fitted
+    return load_fitted(path, result, storage.beside(path, "monitor.json")) or result
 
 
-def load_result(path: str | Path, model: Tunable | None = None) -> Result:
+def load_result(path: str | Path, model: object = None) -> Result:
     stored = storage.read(path)
     record, data = stored.record, stored.record.settings.data
     if record.settings.model is None:
         return Result(stored, model)
     try:
-        solution = catalogue.model_class(record.model)._rebuilt(record.settings.model)._saved_solution(record)
+        learned = (
+            result := Result(stored, catalogue.built_in(record.model, record.settings.model))
+        ).restored()
         if not record.certificate.floor < record.certificate.clip:
             raise ValueError("H is not above the least loss")
-        if isinstance(solution, RowSolution):
-            require_same_roles(data, data, solution.preprocessing.classes)
-    except _MISFITS as error:
-        raise storage.damaged(storage.files(path)[0], f"its parts do not fit together ({error})") from None
-    return Result(stored, solution)
+        if isinstance(learned, RowLearned):
+            require_same_roles(data, data, learned.design.classes)
+    except storage.MISFITS as error:
+        raise storage.misfit(storage.files(path)[0], error) from None
+    return result
 
 
-def load_fitted(path: str | Path, result: Result) -> Fitted | None:
-    if not (file := storage.models_file(path, result._record)).exists():
+def load_fitted(path: str | Path, result: Result, watch: Path | None = None) -> Fitted | None:
+    if not (file := storage.models_file(path, result.record)).exists():
         return None
-    solution, (header, arrays) = result._row_solution(), saved_models.read(file)
+    learned, (ids, rows, arrays) = result.of_rows(), saved_models.read(file, result.record)
     try:
-        models = solution.restored(pl.DataFrame(header.ids, dict.fromkeys(header.ids, pl.String)), arrays)
-        ranges = {name: Range(*each) for name, each in header.ranges.items()}
-    except (*_MISFITS, pl.exceptions.ShapeError) as error:
-        raise storage.damaged(file, f"its parts do not fit together ({error})") from None
-    return Fitted(result, models, header.columns, header.data, ranges, header.latest)
+        models = InstanceModels.restored(learned, pl.DataFrame(ids, dict.fromkeys(ids, pl.String)), arrays)
+    except (*storage.MISFITS, pl.exceptions.ShapeError) as error:
+        raise storage.misfit(file, error) from None
+    return Fitted(result, models, rows, Watch.read(watch) if watch else None)

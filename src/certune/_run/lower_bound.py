@@ -49,10 +49,10 @@ def lower_bound(
             f"lower_bound takes a certune.Objective(model, data), not {type(objective).__name__}."
         )
     gap, seconds = _options.positive_number("gap", gap), _options.positive_number("seconds", seconds)
-    space, mean, clock = objective._bounded(bounds), objective._mean, Clock(seconds)
+    space, mean, clock = objective.bounded(bounds), objective.mean, Clock(seconds)
     box = space.box
     centre = log_middle(box.lower, box.upper)
-    goal = LeastLoss(mean, objective._data, box, gap, centre)
+    goal = LeastLoss(mean, objective.data, box, gap, centre)
     search, ending = BranchAndBound(goal, mean.threads), "The time ran out"
     try:
         with interruptible():
@@ -76,7 +76,7 @@ def _search_locally(goal: LeastLoss, objective: Objective, clock: Clock) -> None
     """A good first point spares boxes, and is the answer where there is no minorant."""
     local = Search(goal.relaxation.box, 0, watch=lambda _: clock.check())
     with suppress(OutOfTime, ConvergenceError):
-        best_from_shared(local, objective._mean)
+        best_from_shared(local, objective.mean)
     if local.latest is not None:  # it may come from a sample, or from the diagonal outside the box
         with suppress(OutOfTime):
             goal.visit(

@@ -11,8 +11,11 @@ from certune._data.instance_set import draw_shares
 from certune._data.instances import Instances
 from certune._data.ranges import shortened
 from certune._errors import InputError
+from certune._models.catalogue import learner_class
 from certune._models.penalised.criterion import PenalisedCriterion
-from certune._models.penalised.model import Model
+from certune._models.penalised.learner import PenalisedLearner
+from certune._models.penalised.model import Penalised
+from certune._models.penalised.own import Model
 from certune._models.penalised.penalty_values import Alpha, Bounds
 from certune._search.diagonal import best_from_shared
 from certune._search.mean_loss import MeanLoss, instance_losses
@@ -46,7 +49,7 @@ class Objective:
 
     def __init__(
         self,
-        model: Model,
+        model: Model | Penalised,
         data: Instances,
         *,
         threads: int | None = None,
@@ -57,34 +60,35 @@ class Objective:
             thread_count(threads),
             None if clip is None else _options.positive_number("clip", clip),
         )
-        if not isinstance(model, Model):
-            raise InputError(f"The model must be a certune.Model, such as certune.Ridge(), not {model!r}.")
-        learner = model._learner(data)
+        if learner_class(model) is not PenalisedLearner:
+            raise InputError(f"An Objective takes a penalised model, such as certune.Ridge(), not {model!r}.")
+        learner = PenalisedLearner(model, data)
         everything = learner.reader.source.load(learner.reader.request)
-        for warning in shortened(list(learner.reader.source.doubts(everything).values())):
-            _progress.warn(warning)
-        self._data = everything.require_usable()
-        self._criterion = PenalisedCriterion.learn(learner.model, self._data, loss)
-        self._mean = MeanLoss.of(self._criterion, self._data, threads).clipped(clip)
-        self.skipped = len(everything) - len(self._data)
+        for notice in shortened(learner.reader.source.notices(everything)):
+            if notice.code != "dependent_targets":
+                _progress.warn(notice)
+        self.data = everything.require_usable()
+        self.criterion = PenalisedCriterion.learn(learner.model, self.data, loss)
+        self.mean = MeanLoss.of(self.criterion, self.data, threads).clipped(clip)
+        self.skipped = len(everything) - len(self.data)
 
     @property
     def names(self) -> tuple[str, ...]:
         """The hyperparameters that are not fixed, in the order of an array alpha and of the gradient."""
-        return self._criterion.names
+        return self.criterion.names
 
     @property
     def columns(self) -> tuple[str, ...]:
         """The features, in the order of `coefficients`."""
-        return self._criterion.preprocessing.layout.columns
+        return self.criterion.design.layout.columns
 
     @property
     def ids(self) -> list[str]:
         """The instances, in the order in which they first appear in the data."""
-        return self._data.names(np.arange(len(self._data)))
+        return self.data.names(np.arange(len(self.data)))
 
     def __call__(self, alpha: Alpha) -> Point:
-        evaluation = self._mean(self._criterion.vector(alpha))
+        evaluation = self.mean(self.criterion.vector(alpha))
         return Point(evaluation.loss, self._by_instance(evaluation.fold_losses), evaluation.gradient)
 
     def optimistic(self, alpha: Alpha) -> Point:
@@ -92,24 +96,20 @@ class Objective:
 
         No deployed model can reach it, because it looks at the validation rows. It has no gradient.
         """
-        criterion, vector = self._criterion, self._criterion.vector(alpha)
-        preprocessing = criterion.preprocessing
-        self._mean(vector)  # names any instance that cannot be solved
+        criterion, vector = self.criterion, self.criterion.vector(alpha)
+        design = criterion.design
+        self.mean(vector)  # names any instance that cannot be solved
 
         def solve(chunk: Dataset) -> Floats:
-            losses = criterion.model.regulariser.optimistic(
-                preprocessing.batch(chunk), criterion.full(vector)
-            )
+            losses = criterion.model.optimistic(design.batch(chunk), criterion.full(vector))
             if losses is None:
                 raise InputError(
                     f"{criterion.name} does not describe its minimisers, so it has no optimistic loss."
                 )
-            return losses / preprocessing.divisors(chunk)
+            return losses / design.divisors(chunk)
 
-        losses = self._by_instance(
-            in_parallel(solve, self._data.chunks(preprocessing.width), self._mean.threads)
-        )
-        return Point(float(draw_shares(self._data.draws()) @ losses), losses, None)
+        losses = self._by_instance(in_parallel(solve, self.data.chunks(design.width), self.mean.threads))
+        return Point(float(draw_shares(self.data.draws()) @ losses), losses, None)
 
     def coefficients(self, alpha: Alpha) -> Floats:
         """(N, d), in the data's own units, fitted on the training rows; with folds, on all rows."""
@@ -120,17 +120,15 @@ class Objective:
         return self._fitted(alpha)[:, -1]
 
     def _fitted(self, alpha: Alpha) -> Floats:
-        criterion = self._criterion
-        fitted = criterion.fit_all(
-            self._data, criterion.vector(alpha), self._mean.threads, training_only=True
-        )
-        return criterion.preprocessing.in_data_units(fitted)
+        criterion = self.criterion
+        fitted = criterion.fit_all(self.data, criterion.vector(alpha), self.mean.threads, "training")
+        return criterion.design.in_data_units(fitted)
 
-    def _bounded(self, bounds: Bounds | None) -> Space:
-        return self._criterion.bounded(bounds, lambda: self._criterion.default_bounds(self._data))
+    def bounded(self, bounds: Bounds | None) -> Space:
+        return self.criterion.bounded(bounds, lambda: self.criterion.default_bounds(self.data))
 
     def _by_instance(self, fold_losses: list[Floats]) -> Floats:
-        return instance_losses(np.concatenate(fold_losses), self._data.split.folds, self._mean.clip)
+        return instance_losses(np.concatenate(fold_losses), self.data.split.folds, self.mean.clip)
 
 
 @dataclass(frozen=True)
@@ -152,8 +150,8 @@ def minimize(objective: Objective, bounds: Bounds | None = None, *, seed: int = 
     """
     if not isinstance(objective, Objective):
         raise InputError(f"minimize takes a certune.Objective(model, data), not {type(objective).__name__}.")
-    space = objective._bounded(bounds)
+    space = objective.bounded(bounds)
     search = Search(space.box, _options.whole_number("seed", seed, 0))
     with one_blas_thread:
-        best = best_from_shared(search, objective._mean)
+        best = best_from_shared(search, objective.mean)
     return Minimum(space.values(best.alpha), best.loss, space.edges(best.alpha), search.evaluations)

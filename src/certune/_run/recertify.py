@@ -1,4 +1,4 @@
-"""A saved solution on fresh draws."""
+"""A saved result on fresh draws."""
 
 from typing import Any
 
@@ -7,7 +7,6 @@ from msgspec.structs import asdict, replace
 
 from certune._certify import ledger
 from certune._certify.assessment import Assessment
-from certune._certify.clusters import CLUSTERED
 from certune._certify.partition import HELD_OUT_SAMPLE
 from certune._certify.statements import not_made
 from certune._certify.uniform import no_uniform_statements
@@ -16,7 +15,8 @@ from certune._data.compatibility import require_same_split
 from certune._data.instances import with_baselines
 from certune._deploy import row_checks
 from certune._errors import InputError
-from certune._models.learner import Solution
+from certune._models.learned import Learned
+from certune._notices import Notice
 from certune._search.runners import runner_for
 from certune._store import storage
 from certune._store.certificate import Certificate, Regret
@@ -27,7 +27,7 @@ from certune._wording import at_least, at_most, confidence
 
 
 def recertified(
-    stored: storage.Stored, solution: Solution, fresh: Any, delta: float, threads: int, client: Any
+    stored: storage.Stored, learned: Learned, fresh: Any, delta: float, threads: int, client: Any
 ) -> storage.Stored:
     record = stored.record
     before, old, given = record.settings.data, record.certificate, record.settings.baselines or []
@@ -37,24 +37,24 @@ def recertified(
             raise InputError(
                 f"The result's baselines are {given}, and the new data has {found}. Name them alike."
             )
-    reader = solution.reader(fresh, before)
+    reader = learned.reader(fresh, before)
     with interruptible():
         everything = reader.read(runner_for(client, threads))
     data, now = everything.require_usable(), reader.settings
     require_same_split(before, now, old.population, data.split.rule)
     copies = ledger.require_fresh(table := stored.losses.whole(), record, data, now)
-    if solution.pending:
+    if learned.pending:
         raise InputError("This result was stopped before its baselines were fitted. Finish the run first.")
-    assessment = Assessment(solution, record.description.baselines, old.clip, data, given)
+    assessment = Assessment(learned, record.description.baselines, old.clip, data, given)
     with interruptible():
-        assessment.run(threads, lambda same: same)
-        unlike = solution.warnings(data.spaced(HELD_OUT_SAMPLE), "held-out")
-        rows = row_checks.afresh(record, solution, reader, data, delta, threads)
-    statements = assessment.statements(delta, now.independent, record.tuning)
+        assessment.run(lambda same: same)
+        unlike = learned.notices(data.spaced(HELD_OUT_SAMPLE), "held-out")
+        rows = row_checks.afresh(record, learned, reader, data, delta, threads)
+    # Fresh draws share causes too.
+    notices = [*(each for each in record.notices if each.code == "clusters"), *copies, *data.notices]
+    statements = assessment.statements(delta, notices, record.tuning)
     draws = statements.risk.draws
     change = [] if statements.risk.status == "not_made" else _refutation(old, assessment, delta)
-    # Fresh draws share causes too.
-    clusters = [each for each in record.warnings if each.startswith(CLUSTERED)]
     withdrawn = no_uniform_statements("Withdrawn: the population has changed.", old.uniform.risk.delta, 0)
     record = replace(
         record,
@@ -68,7 +68,7 @@ def recertified(
         ),
         instances=replace(record.instances, held_out=len(data), skipped=len(everything) - len(data)),
         held_out=assessment.losses(),
-        warnings=[*change, *clusters, *copies, *data.warnings, *assessment.warnings(), *unlike],
+        notices=[*change, *notices, *assessment.notices(), *unlike],
         overview=rows.overview,
         intervals=rows.intervals,
         dropped=ledger.dropped(everything),
@@ -81,18 +81,18 @@ def recertified(
     is_used = pl.col("role") != "skipped"
     earlier = table.filter(is_used).with_columns(pl.col("role").replace("held_out", "spent"))
     tables = [earlier, added.filter(is_used), added.filter(~is_used)]
-    unknown = {key: value for key, value in stored.fields.items() if key not in record.__struct_fields__}
-    return storage.sealed(record, Losses.of(pl.concat(tables, how="diagonal")), unknown)
+    return storage.sealed(record, Losses.of(pl.concat(tables, how="diagonal")))
 
 
-def _refutation(old: Certificate, assessment: Assessment, delta: float) -> list[str]:
-    """A warning if the fresh draws' risk is certainly above a bound that was saved."""
+def _refutation(old: Certificate, assessment: Assessment, delta: float) -> list[Notice]:
+    """A notice if the fresh draws' risk is certainly above a bound that was saved."""
     bounds = [bound for bound in (old.risk.certified, old.uniform.risk.certified) if bound is not None]
     least = lower_confidence_bound(assessment.by_draw("tuned").clipped.clip(old.floor), old.floor, delta)
     if not bounds or least <= min(bounds):
         return []
-    return [
+    message = (
         f"The population has changed. The saved bound on the expected clipped loss was {at_most(min(bounds))}, and "
         f"with {confidence(delta)} confidence these draws' is at least {at_least(least)}. The earlier statements are "
         "withdrawn: those here are about the new population alone. Consider tuning again."
-    ]
+    )
+    return [Notice.of("population_changed", message)]

@@ -9,17 +9,20 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from certune._certify import ledger
-from certune._certify.assessment import DEPENDENT, Assessment
-from certune._certify.clusters import MOST_DRAWS, cluster_warnings
+from certune._certify.assessment import Assessment
+from certune._certify.clusters import MOST_DRAWS, cluster_notices
 from certune._certify.partition import Partition
 from certune._certify.scores import Scores
-from certune._certify.statements import draw_means, not_made
+from certune._certify.statements import draw_means, not_made, withheld
 from certune._certify.uniform import no_uniform_statements
 from certune._certify.uniform_sample import UniformSample
 from certune._data.reading import Reader
 from certune._deploy import row_checks
 from certune._errors import InputError
-from certune._models.learner import Solution, Tuned, Tuning
+from certune._models.learned import Learned
+from certune._models.learner import Searched, Tuned
+from certune._models.tuning import Tuning
+from certune._notices import Notice
 from certune._run.result import Result
 from certune._store import record, storage
 from certune._store.certificate import Certificate, Regret, Uniform
@@ -43,23 +46,24 @@ class Run:
         losses = [each.summary(instances, self._clip).loss or 0.0 for each in scores]
         chosen = int(np.argmin(losses))
         self._best, self._scores = found[chosen], scores[chosen]
-        described = [each.solution.describe(len(instances)) for each in found]
+        described = [each.learned.describe(len(instances)) for each in found]
         self._compared = [
-            record.Compared(each.solution.criterion.name, words.shrink_to, loss, each is self._best)
+            record.Compared(each.learned.name, words.shrink_to, loss, each is self._best)
             for each, words, loss in zip(found, described, losses, strict=True)
         ]
-        solution, self._given = self._best.solution, tuning.settings.baselines or []
-        self._counted = UniformSample.of(solution, tuning)
+        learned, self._given = self._best.learned, tuning.settings.baselines or []
+        self._counted = UniformSample.of(learned, tuning)
         self._assessment = Assessment(
-            solution, self._described(solution).baselines, self._clip, partition.held_out, self._given
+            learned, self._described(learned).baselines, self._clip, partition.held_out, self._given
         )
         self._means = self._scores.summary(instances, self._clip)
         self._diagnostics: record.Diagnostics | None = None
         self._proof: Proof | None = None
         self._rows = row_checks.RowChecks()
+        self._notices = [*partition.tuning.notices, *self._best.notices, *self._clusters()]
 
-    def _described(self, solution: Solution) -> record.Description:
-        own = solution.describe(len(self._tuning.instances))
+    def _described(self, learned: Learned) -> record.Description:
+        own = learned.describe(len(self._tuning.instances))
         for name in self._given:
             if name in ledger.own_columns(own.baselines):
                 raise InputError(
@@ -69,27 +73,27 @@ class Run:
 
     def assess(self) -> None:
         tuning = self._tuning
-        self._assessment.run(tuning.threads, lambda solution: solution.finished(tuning))
+        self._assessment.run(lambda learned: learned.finished(tuning))
         self._diagnostics = self._best.diagnose(self._partition.some_held_out)
         self._rows = row_checks.after_tuning(
-            self._assessment.solution,
+            self._assessment.learned,
             self._reader,
             tuning.instances,
             self._partition.held_out,
             tuning.settings.delta,
             tuning.threads,
         )
-        if tuning.settings.prove is not None and self._data.independent:
-            self._prove(tuning.settings.prove)
+        if tuning.settings.prove is not None and self._best.searched and not withheld(self._notices):
+            self._prove(self._best.searched, tuning.settings.prove)
 
-    def _prove(self, seconds: float) -> None:
+    def _prove(self, searched: Searched, seconds: float) -> None:
         from certune._certify.proof import prove
 
-        tuning, solution, counted = self._tuning, self._best.solution, self._counted
+        tuning, counted = self._tuning, self._counted
         self._proof = prove(
-            solution.criterion,
-            solution.alpha,
-            self._best.space.box,
+            searched.criterion,
+            searched.alpha,
+            searched.space.box,
             self._clip,
             counted=tuning.instances.take(counted.instances & (counted.structure is not None)).gather(),
             held_out=self._partition.held_out.gather(),
@@ -101,29 +105,24 @@ class Run:
 
     def result(self) -> Result:
         partition, best, assessment = self._partition, self._best, self._assessment
-        solution, columns = assessment.solution, ledger.id_columns(partition.tuning, assessment.baselines)
-        saved = solution.saved()
+        learned, columns = assessment.learned, ledger.id_columns(partition.tuning, assessment.baselines)
+        saved = learned.saved()
         made = record.Record(
-            format=2 if self._given else saved.format,
-            model=solution.criterion.name,
-            description=self._described(solution),
-            alpha=best.space.plain(solution.alpha),
+            format=record.FORMAT,
+            model=learned.name,
+            description=self._described(learned),
+            alpha=learned.alpha,
             instances=partition.counts,
             held_out=assessment.losses(),
             certificate=self._certificate(),
-            warnings=[
-                *partition.tuning.warnings,
-                *best.warnings,
-                *self._clusters(),
-                *assessment.warnings(),
-                *solution.warnings(partition.some_held_out, "held-out"),
+            notices=[
+                *self._notices,
+                *assessment.notices(),
+                *learned.notices(partition.some_held_out, "held-out"),
             ],
             dropped=ledger.dropped(partition.tuning),
-            bounds=best.space.ranges,
-            edges={
-                name: record.Edge(side, solution.edge_meaning(side == "upper"))
-                for name, side in best.space.edges(solution.alpha).items()
-            },
+            bounds=best.searched.space.ranges if best.searched else {},
+            edges=_edges(best.searched) if best.searched else {},
             tuning=record.TuningLosses(**asdict(self._means), moves=best.moves),
             compared=self._compared,
             diagnostics=self._diagnostics,
@@ -136,20 +135,22 @@ class Run:
             settings=SavedSettings(**asdict(self._tuning.settings), model=saved.arguments, data=self._data),
             run=record.Run(partition.fingerprint, _versions()),
             losses=columns,
+            models_digest=storage.models_digest(
+                learned.name, learned.alpha, saved.arguments, saved.preprocessing, saved.learned
+            ),
         )
-        return Result(storage.sealed(made, self._table(columns)), solution)
+        return Result(storage.sealed(made, self._table(columns)), learned)
 
-    def _clusters(self) -> list[str]:
+    def _clusters(self) -> list[Notice]:
         tuning = row_checks.first_draws(self._tuning.instances, MOST_DRAWS)
         draws, keys = tuning.draws(), tuning.ids if tuning.units is None else tuning.units
         first = np.unique(draws, return_index=True)[1]
-        return cluster_warnings(
-            keys[first], draw_means(self._scores.clipped[: len(draws)], draws, self._clip)
-        )
+        return cluster_notices(keys[first], draw_means(self._scores.clipped[: len(draws)], draws, self._clip))
 
     def _certificate(self) -> Certificate:
         delta, held_out = self._tuning.settings.delta, self._partition.held_out
-        statements = self._assessment.statements(delta, self._data.independent, self._means)
+        statements = self._assessment.statements(delta, self._notices, self._means)
+        refusal = withheld(self._notices)
         unproved = not_made(Regret, "No global search was run: see prove.", delta, statements.risk.draws)
         return Certificate(
             **asdict(statements),
@@ -157,7 +158,7 @@ class Run:
             population=f"instances with {held_out.split.rule}",
             coverage=self._rows.coverage,
             regret=self._proof.regret if self._proof else unproved,
-            uniform=self._uniform() if self._data.independent else no_uniform_statements(DEPENDENT, delta, 0),
+            uniform=no_uniform_statements(refusal, delta, 0) if refusal else self._uniform(),
         )
 
     def _uniform(self) -> Uniform:
@@ -180,6 +181,14 @@ class Run:
         scores = {name: [(0, each)] for name, each in self._assessment.scores.items()}
         scores.setdefault("tuned", []).append((len(partition.held_out), self._scores))
         return ledger.entries(partition.everything, roles, scores, methods, columns)
+
+
+def _edges(searched: Searched) -> dict[str, record.Edge]:
+    sides = searched.space.edges(searched.alpha)
+    return {
+        name: record.Edge(side, searched.criterion.edge_meaning(side == "upper"))
+        for name, side in sides.items()
+    }
 
 
 @cache

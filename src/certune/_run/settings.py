@@ -6,6 +6,7 @@ from typing import Any
 from certune import _options
 from certune._errors import InputError
 from certune._models.learner import Learner
+from certune._notices import option
 from certune._store.settings import Settings
 
 _FOR_SOME_MODELS = ("bounds", "loss", "prove", "size_limits", "evaluations", "seconds", "baselines")
@@ -53,6 +54,8 @@ def require_used(settings: Settings, learners: Sequence[Learner]) -> None:
             continue
         if name == "size_limits":
             raise InputError(
-                "size_limits (--size-limits) is for the SVM: a regression's statement covers every size."
+                f"{option('size_limits')} is for the SVM: a regression's statement covers every size."
             )
-        raise InputError(f"The model {learners[0].name} has no use for the option {name}. Leave it out.")
+        raise InputError(
+            f"The model {learners[0].name} has no use for the option {option(name)}. Leave it out."
+        )

@@ -1,6 +1,5 @@
 """The main job: split the draws, search, compare with baselines, and certify."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,8 @@ from certune._data.instances import with_baselines
 from certune._data.schema import Columns, as_list
 from certune._deploy import row_checks
 from certune._errors import InputError
-from certune._models.learner import Learner, Tunable, Tuning
+from certune._models.catalogue import learner_class
+from certune._models.tuning import Tuning
 from certune._run.checkpoint import open_journal
 from certune._run.result import Result
 from certune._run.run import Run
@@ -34,7 +34,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 def tune(
-    model: Tunable | Sequence[Tunable],
+    model: object,
     data: Any,
     *,
     bounds: Pair | dict[str, Pair] | None = None,
@@ -97,7 +97,7 @@ def tune(
     models = list(model) if isinstance(model, list | tuple) and model else [model]
     _progress.stage("Reading the data")
     with interruptible():
-        learners = [learner_for(each, data) for each in models]
+        learners = [learner_class(each)(each, data) for each in models]
         require_used(settings, learners)
         reader = learners[0].reader
         if any(each.reader != reader for each in learners):
@@ -136,9 +136,3 @@ def tune(
     except KeyboardInterrupt:
         partial = run.result()
         raise Interrupted(partial.alpha, partial) from None
-
-
-def learner_for(model: object, data: Any) -> Learner:
-    if not isinstance(model, Tunable):
-        raise InputError(f"The model must be a certune.Model, such as certune.Ridge(), not {model!r}.")
-    return model._learner(data)

@@ -11,8 +11,8 @@ from functools import partial
 from typing import Any
 
 from certune import _progress
-from certune._data.instance_set import Outcome
 from certune._errors import CertuneError, InputError
+from certune._threads import Outcome
 
 _PATIENCE = "distributed.scheduler.no-workers-timeout"
 _ATTEMPTS = 4

@@ -62,6 +62,10 @@ class Criterion(ABC):
         """What the global search needs."""
         return None
 
+    def edge_meaning(self, upper: bool) -> str:
+        """What it says of the data if a value ends on this edge of its range."""
+        return f"a {'larger' if upper else 'smaller'} value may do better"
+
     def require_solved(self, values: Floats, ids: pl.DataFrame, alpha: Floats) -> None:
         """`values` has numbers for each of these instances, which are not finite where the solver failed."""
         if np.isfinite(values).all():

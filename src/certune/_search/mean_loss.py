@@ -13,11 +13,11 @@ import polars as pl
 
 from certune._arrays import Floats, Ints
 from certune._data import hashing
-from certune._data.instance_set import InMemory, Outcome, draw_shares
+from certune._data.instance_set import InMemory, draw_shares
 from certune._errors import ConvergenceError, InputError, listed
 from certune._memory import check_memory
 from certune._search.criterion import Criterion, Warm
-from certune._threads import in_parallel
+from certune._threads import Outcome, in_parallel
 
 WarmStarts = dict[int, Warm]
 

@@ -31,10 +31,6 @@ class Minorant(ABC):
     weakness = "the model gave no bound"
     """Why a problem may get NaN, as a clause that users see."""
 
-    _most_axes = 12
-    _bytes = 0
-    _effort = 0  # a rough count of the operations that one box takes
-
     @abstractmethod
     def at_corners(self, lower: Floats, upper: Floats, axes: Ints) -> Floats:
         """Each problem's minorant at the corners of B boxes: (B, P, 2^k).
@@ -45,24 +41,11 @@ class Minorant(ABC):
         will do. NaN means that there is no bound. It is called from several threads.
         """
 
-    def _survey(self, lower: Floats, upper: Floats, axes: Ints) -> Survey:
-        values = np.ascontiguousarray(self.at_corners(lower, upper, axes), dtype=np.float64)
-        if values.shape[::2] != (len(lower), 2 ** len(axes)) or values.ndim != 3:
-            raise InputError(
-                f"at_corners must return the shape (boxes, problems, corners), not {values.shape}."
-            )
-        middle, blame = log_middle(lower, upper), np.zeros((*values.shape[:2], len(axes)))
-        with np.errstate(invalid="ignore"):
-            return Survey(values, middle[:, None], values.mean(axis=2, keepdims=True), blame, middle)
-
-    def _join(self, peers: Sequence[Self]) -> None:  # noqa: B027
-        """Meet the minorants of all the batches in one search, this one included, before it starts."""
-
 
 class Minorants(NamedTuple):
     """A criterion's minorants, for the global search."""
 
-    of: Callable[[Any], tuple[Minorant | str, Floats]]
+    of: Callable[[Any], tuple["Surveyor | str", Floats]]
     """From instances in memory: their minorant or why there is none, and what divides each fold's loss."""
     width: int  # of a row, to bound the memory
     fixed: Floats
@@ -72,11 +55,35 @@ class Minorants(NamedTuple):
 class Surveyor(Minorant):
     """A minorant that also steers the search."""
 
+    most_axes = 12
+    held_bytes = 0
+    effort = 0  # a rough count of the operations that one box takes
+
     def at_corners(self, lower: Floats, upper: Floats, axes: Ints) -> Floats:
-        return self._survey(lower, upper, axes).values
+        return self.survey(lower, upper, axes).values
 
     @abstractmethod
-    def _survey(self, lower: Floats, upper: Floats, axes: Ints) -> Survey: ...
+    def survey(self, lower: Floats, upper: Floats, axes: Ints) -> Survey: ...
+
+    def meet(self, peers: Sequence[Self]) -> None:
+        """Meet the minorants of all the batches in one search, this one included, before it starts."""
+
+
+class Blind(Surveyor):
+    """A user's minorant, which says nothing of where to look."""
+
+    def __init__(self, minorant: Minorant) -> None:
+        self._minorant, self.weakness = minorant, minorant.weakness
+
+    def survey(self, lower: Floats, upper: Floats, axes: Ints) -> Survey:
+        values = np.ascontiguousarray(self._minorant.at_corners(lower, upper, axes), dtype=np.float64)
+        if values.shape[::2] != (len(lower), 2 ** len(axes)) or values.ndim != 3:
+            raise InputError(
+                f"at_corners must return the shape (boxes, problems, corners), not {values.shape}."
+            )
+        middle, blame = log_middle(lower, upper), np.zeros((*values.shape[:2], len(axes)))
+        with np.errstate(invalid="ignore"):
+            return Survey(values, middle[:, None], values.mean(axis=2, keepdims=True), blame, middle)
 
 
 def corners(lower: Floats, upper: Floats, axes: Ints) -> Floats:

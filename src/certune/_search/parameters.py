@@ -52,11 +52,11 @@ class Range(Parameter):
     def range(self) -> tuple[float, float]:
         return self.low, self.high
 
-    def _middle(self) -> float:
+    def middle(self) -> float:
         middle = math.sqrt(self.low) * math.sqrt(self.high) if self.log else self.low / 2 + self.high / 2
         return self.value(self.entries(middle))
 
-    def _checked(self, name: str, value: Any) -> float:
+    def checked(self, name: str, value: Any) -> float:
         if (
             not is_number(value)
             or not self.low <= value <= self.high
@@ -96,10 +96,10 @@ class Choice(Parameter):
     def entries(self, value: Any) -> Floats:
         return np.array([self.options.index(value)], dtype=np.float64)
 
-    def _middle(self) -> Option:
+    def middle(self) -> Option:
         return self.options[0]
 
-    def _checked(self, name: str, value: Any) -> Option:
+    def checked(self, name: str, value: Any) -> Option:
         if not isinstance(value, Option | np.generic) or value not in self.options:
             raise InputError(f"{name} must be one of {listed(self.options, most=12)}, not {value!r}.")
         return self.value(self.entries(value))
@@ -133,7 +133,7 @@ def checked_space(space: object) -> dict[str, Range | Choice]:
 def checked_default(space: Declared, default: object) -> Values:
     """Without one, it is the middle of each range and the first of each choice."""
     if default is None:
-        return {name: each._middle() for name, each in space.items()}
+        return {name: each.middle() for name, each in space.items()}
     if not isinstance(default, Mapping):
         raise InputError(f"default must map each hyperparameter's name to a value, not be {default!r}.")
     for name in default:
@@ -141,4 +141,4 @@ def checked_default(space: Declared, default: object) -> Values:
             raise unknown_name("hyperparameter", name, space)
     if missing := [name for name in space if name not in default]:
         raise InputError(f"default has no value for {listed(missing)}. Give one for every hyperparameter.")
-    return {name: each._checked(f"The default of {name!r}", default[name]) for name, each in space.items()}
+    return {name: each.checked(f"The default of {name!r}", default[name]) for name, each in space.items()}

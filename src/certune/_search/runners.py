@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from certune._data.instance_set import Outcome
-from certune._data.sharded import Runner
+from certune._data.shards import Runner
 from certune._search.cluster import Cluster
-from certune._threads import in_parallel
+from certune._threads import Outcome, in_parallel
 
 
 @dataclass(frozen=True)
@@ -16,7 +15,10 @@ class Threads:
     is_remote: bool = False
 
     def map(self, work: Callable[..., Outcome], *arguments: Sequence[Any]) -> list[Outcome]:
-        return in_parallel(lambda each: work(*each), zip(*arguments, strict=True), self.slots)
+        calls = list(zip(*arguments, strict=True))
+        if len(calls) == 1:  # it may use the threads itself, and then sees Ctrl-C
+            return [work(*calls[0])]
+        return in_parallel(lambda each: work(*each), calls, self.slots)
 
     def keep(self, work: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
         return self.map(work, *arguments)

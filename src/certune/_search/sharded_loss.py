@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from certune._arrays import Floats
-from certune._data.instance_set import InstanceSet, Outcome, draw_shares
-from certune._data.sharded import Runner, Shard, ShardedSet, loaded, packed
+from certune._data.instance_set import draw_shares
+from certune._data.shards import Runner, Shard, Shards, loaded, packed
 from certune._search.criterion import Criterion
 from certune._search.mean_loss import Evaluation, MeanLoss, Prepared, WarmStarts, summed
 from certune._search.search import SAMPLE
+from certune._threads import Outcome
 
 
-def mean_loss(criterion: Criterion, data: InstanceSet, threads: int) -> MeanLoss:
+def mean_loss(criterion: Criterion, data: Shards, threads: int) -> MeanLoss:
     """Over instances in a random order, wherever they are kept."""
     mean = _prepared(criterion, data, threads)
     if len(data) <= 2 * SAMPLE:
@@ -24,9 +25,7 @@ def mean_loss(criterion: Criterion, data: InstanceSet, threads: int) -> MeanLoss
     return replace(mean, head=MeanLoss.of(criterion, data.take(slice(SAMPLE)).gather(), threads))
 
 
-def _prepared(criterion: Criterion, data: InstanceSet, threads: int) -> MeanLoss:
-    if not isinstance(data, ShardedSet):
-        return MeanLoss.of(criterion, data.gather(), threads)
+def _prepared(criterion: Criterion, data: Shards, threads: int) -> MeanLoss:
     shards, members, order = data.by_shard()
     if data.units is None:
         split = [np.array([1 / len(data)])] * len(shards)
@@ -34,7 +33,9 @@ def _prepared(criterion: Criterion, data: InstanceSet, threads: int) -> MeanLoss
         shares = np.empty(len(data))
         shares[order] = draw_shares(data.draws())
         split = np.split(shares, np.cumsum([each.sum() for each in members[:-1]], dtype=int))
-    prepared = data.runner.keep(partial(_Resident.of, criterion), shards, list(map(packed, members)), split)
+    prepared = data.runner.keep(
+        partial(_Resident.of, criterion, data.threads), shards, list(map(packed, members)), split
+    )
     if data.runner.is_remote:
         return _RemoteLoss(criterion, [], threads, order=order, residents=prepared, runner=data.runner)
     return MeanLoss(
@@ -51,9 +52,11 @@ class _Resident:
     warm: WarmStarts = field(default_factory=dict)
 
     @classmethod
-    def of(cls, criterion: Criterion, shard: Shard, members: bytes, shares: Floats) -> "_Resident":
+    def of(
+        cls, criterion: Criterion, threads: int, shard: Shard, members: bytes, shares: Floats
+    ) -> "_Resident":
         data = loaded(shard, members)
-        return cls(MeanLoss.of(criterion, data, 1, np.broadcast_to(shares, len(data))))
+        return cls(MeanLoss.of(criterion, data, threads, np.broadcast_to(shares, len(data))))
 
     def __sizeof__(self) -> int:
         """Dask moves the work to the data only if it knows that the data is large."""

@@ -23,7 +23,7 @@ _MOST_AXES = 8  # a box costs 4^k products for each problem
 class Interpolating(Surveyor):
     def __init__(self, problems: int, solution_size: int) -> None:
         self._count, self._solution_size = problems, solution_size
-        self._most_axes = min(_MOST_AXES, max(KEPT_BYTES // (8 * solution_size), 1).bit_length() - 1)
+        self.most_axes = min(_MOST_AXES, max(KEPT_BYTES // (8 * solution_size), 1).bit_length() - 1)
         self._kept: OrderedDict[bytes, Floats] = OrderedDict()
         self._room, self._lock = KEPT_BYTES // (8 * solution_size), threading.Lock()
 
@@ -35,15 +35,15 @@ class Interpolating(Surveyor):
     def _fill(self, alphas: Floats, solutions: Floats, values: Floats, losses: Floats, blame: Floats) -> None:
         """One box's part of a survey, from its corners and the solutions there."""
 
-    def _join(self, peers: Sequence[Self]) -> None:
+    def meet(self, peers: Sequence[Self]) -> None:
         if self is peers[0]:
             room = KEPT_BYTES // sum(8 * peer._solution_size + 256 for peer in peers)
             for peer in peers:
                 peer._room = room
 
-    def _survey(self, lower: Floats, upper: Floats, axes: Ints) -> Survey:
+    def survey(self, lower: Floats, upper: Floats, axes: Ints) -> Survey:
         survey = blank_survey(corners(lower, upper, axes), log_middle(lower, upper), self._count, axes)
-        for box, alphas in enumerate(survey.points if len(axes) <= self._most_axes else ()):
+        for box, alphas in enumerate(survey.points if len(axes) <= self.most_axes else ()):
             solutions = np.array([self._solution(alpha) for alpha in alphas])
             self._fill(alphas, solutions, survey.values[box], survey.losses[box], survey.blame[box])
         return survey

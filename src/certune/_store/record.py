@@ -1,12 +1,15 @@
 """The record of one run: all that result.json holds."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType
 
+from certune._notices import Notice
 from certune._store.certificate import Certificate
 from certune._store.overview import Overview
 from certune._store.settings import DataSettings, Pair, SavedSettings
+
+FORMAT = 3
 
 Plain = dict[str, Any]
 """JSON whose meaning only the model's own folder knows. Other packages store it, and never look inside."""
@@ -128,7 +131,7 @@ class LossTable(Struct, frozen=True):
     digest: str = ""
 
 
-class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Record(Struct, frozen=True, kw_only=True):
     format: int
     model: str
     description: Description
@@ -136,7 +139,9 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     instances: Counts
     held_out: dict[str, MeanLosses]
     certificate: Certificate
-    warnings: list[str]
+    notices: list[Notice]
+    warnings: list[str] = []
+    """The notices as sentences. `storage.sealed` writes them."""
     dropped: Dropped
     bounds: dict[str, Pair]
     edges: dict[str, Edge]
@@ -153,6 +158,8 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     settings: SavedSettings
     run: Run
     losses: LossTable
+    models_digest: Annotated[str, Meta(pattern=r"^[0-9a-f]{16}\Z")]
+    """In the name of the fitted models' file, so that they never meet a record that they do not belong to."""
     recertified: list[Recertified] = []
 
     @property

@@ -1,4 +1,4 @@
-"""The fitted models of a result's instances, in a file beside it. docs/results.md gives the format."""
+"""The fitted models of a result's instances, in a file beside it."""
 
 import zipfile
 from collections.abc import Mapping
@@ -10,43 +10,43 @@ import numpy as np
 
 from certune._atomic import atomic_path
 from certune._errors import InputError
-from certune._store import storage
-from certune._store.record import Record
+from certune._store import storage, upgrade
+from certune._store.record import FORMAT, Record
 from certune._store.settings import DataSettings
 
 
-class Header(msgspec.Struct, frozen=True, kw_only=True):
-    format: int = 2
-    ids: dict[str, list[str]]
+class FittedRows(msgspec.Struct, frozen=True, kw_only=True):
+    """What is remembered of the rows that were fitted, to read later ones alike."""
+
     columns: list[str]
     """The features, in the order in which a matrix holds them."""
-    data: DataSettings  # of the rows that were fitted
-    ranges: dict[str, tuple[float, ...]]
-    latest: str | None = None  # the last period that was fitted
+    data: DataSettings
+    ranges: dict[str, tuple[float, float, float, float]]
+    latest: str | None = None  # their last period
 
 
-def write(path: str | Path, record: Record, header: Header, arrays: Mapping[str, Any]) -> None:
-    with atomic_path(storage.models_file(path, record)) as temporary, temporary.open("wb") as stream:
-        np.savez(stream, header=np.frombuffer(msgspec.json.encode(header), np.uint8), **arrays)
+class _Ids(msgspec.Struct):
+    format: int
+    ids: dict[str, list[str]]
 
 
-def read(file: Path) -> tuple[Header, dict[str, Any]]:
+def write(file: Path, ids: dict[str, list[str]], rows: FittedRows, arrays: Mapping[str, Any]) -> None:
+    header = msgspec.json.encode({"format": FORMAT, "ids": ids} | msgspec.to_builtins(rows))
+    with atomic_path(file) as temporary, temporary.open("wb") as stream:
+        np.savez(stream, header=np.frombuffer(header, np.uint8), **arrays)
+
+
+def read(file: Path, record: Record) -> tuple[dict[str, list[str]], FittedRows, dict[str, Any]]:
     try:
         with np.load(file, allow_pickle=False) as archive:
             arrays = dict(archive)
-        header = msgspec.json.decode(arrays.pop("header").tobytes(), type=Header)
-    except (
-        OSError,
-        EOFError,
-        LookupError,
-        TypeError,
-        ValueError,
-        zipfile.BadZipFile,
-        msgspec.MsgspecError,
-    ) as error:
+        header = arrays.pop("header").tobytes()
+        if (own := msgspec.json.decode(header, type=_Ids)).format <= FORMAT:
+            return (
+                own.ids,
+                msgspec.json.decode(header, type=FittedRows),
+                upgrade.arrays(arrays, record.learned),
+            )
+    except (OSError, EOFError, *storage.MISFITS, zipfile.BadZipFile, msgspec.MsgspecError) as error:
         raise storage.damaged(file, f"it cannot be read ({error})") from None
-    if header.format > storage.NEWEST_FORMAT:
-        raise InputError(
-            f"{file} has format {header.format}, which is newer than this certune. Upgrade certune."
-        )
-    return header, arrays
+    raise InputError(f"{file} has format {own.format}, which is newer than this certune. Upgrade certune.")

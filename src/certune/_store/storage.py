@@ -1,4 +1,4 @@
-"""A result on disk: a JSON record, and a Parquet table of losses beside it. docs/results.md gives the format."""
+"""A result on disk: a JSON record, and a Parquet table of losses beside it."""
 
 import glob
 import hashlib
@@ -13,28 +13,32 @@ from msgspec.structs import replace
 
 from certune._errors import InputError
 from certune._forks import require_live_threads
-from certune._store import format_1
-from certune._store.record import Record
+from certune._notices import option
+from certune._store import upgrade
+from certune._store.record import FORMAT, Plain, Record
 from certune._store.view import plain
 
 if TYPE_CHECKING:  # `certune plan` reads a record, and must not wait for Polars
     from certune._store.losses import Losses
 
-NEWEST_FORMAT = 2
+MISFITS = (LookupError, TypeError, ValueError, AttributeError)
+"""What is raised where the parts of a file do not fit together."""
 
 
 class Stored(NamedTuple):
     record: Record
-    fields: dict[str, Any]
-    """The record as its file has it, with any keys that a later release has added."""
     losses: "Losses"
 
 
-def sealed(record: Record, losses: "Losses", earlier: dict[str, Any] | None = None) -> Stored:
-    """A record tied to its table by a digest. It keeps the keys that only its `earlier` version has."""
-    record = msgspec.convert(plain(record), Record)
-    record = replace(record, losses=replace(record.losses, digest=_digest(record, losses)))
-    return Stored(record, (earlier or {}) | plain(record), losses)
+def sealed(record: Record, losses: "Losses") -> Stored:
+    """A record as it would be read back, tied to its table by a digest."""
+    record = msgspec.convert(plain(replace(record, warnings=list(map(str, record.notices)))), Record)
+    digest = losses.digest(_digested(plain(record)), list(record.methods))
+    return Stored(replace(record, losses=replace(record.losses, digest=digest)), losses)
+
+
+def models_digest(*learned: object) -> str:
+    return hashlib.sha256(json.dumps(plain(learned), sort_keys=True).encode()).hexdigest()[:16]
 
 
 def files(path: str | Path) -> tuple[Path, Path]:
@@ -52,11 +56,7 @@ def beside(path: str | Path, name: str) -> Path:
 
 
 def models_file(path: str | Path, record: Record) -> Path:
-    """It is named after the solution, so models never meet a record that they do not belong to."""
-    solution = [record.model, record.settings.model, record.alpha, record.preprocessing, record.learned]
-    return beside(
-        path, f"models-{hashlib.sha256(json.dumps(solution, sort_keys=True).encode()).hexdigest()[:16]}.npz"
-    )
+    return beside(path, f"models-{record.models_digest}.npz")
 
 
 def require_writable(path: str | Path, overwrite: bool) -> None:
@@ -66,7 +66,7 @@ def require_writable(path: str | Path, overwrite: bool) -> None:
     record = files(path)[0]
     if not overwrite and (present := [each for each in files(path) if each.exists()]):
         raise InputError(
-            f"{present[0]} exists. Choose another place, or replace it with --force (overwrite=True)."
+            f"{present[0]} exists. Choose another place, or replace it with {option('overwrite', True)}."
         )
     try:
         record.parent.mkdir(parents=True, exist_ok=True)
@@ -85,7 +85,7 @@ def write(path: str | Path, stored: Stored, overwrite: bool) -> None:
     record_file, table_file = files(path)
     # The record is the last to change. Until it has, its own table can be found under one name or the other.
     with atomic_path(record_file) as new_record:
-        new_record.write_text(to_json(stored.fields) + "\n", encoding="utf-8")
+        new_record.write_text(to_json(plain(stored.record)) + "\n", encoding="utf-8")
         with atomic_path(table_file) as new_table:
             write_parquet(stored.losses.pieces(), new_table)
             if table_file.exists() and not _superseded(path):
@@ -103,17 +103,18 @@ def to_json(record: dict[str, Any]) -> str:
 
 def read(path: str | Path) -> Stored:
     require_live_threads()
-    (record, fields), file = read_record(path), files(path)[1]
+    (record, saved), file = read_record(path), files(path)[1]
     for candidate in (file, _previous(file)):
-        if (table := _matching(candidate, record)) is not None:
-            return Stored(record, fields, table)
+        if (table := _matching(candidate, record, saved)) is not None:
+            return Stored(record, table) if saved["format"] == FORMAT else sealed(record, table)
     raise damaged(
         file,
         "it does not match its record, so one of them has been changed" if file.exists() else "it is missing",
     )
 
 
-def read_record(path: str | Path) -> tuple[Record, dict[str, Any]]:
+def read_record(path: str | Path) -> tuple[Record, Plain]:
+    """In today's format, and as the file has it."""
     file = files(path)[0]
     try:
         record = json.loads(file.read_bytes(), parse_constant=_refuse, parse_float=_finite)
@@ -125,42 +126,34 @@ def read_record(path: str | Path) -> tuple[Record, dict[str, Any]]:
         raise damaged(file, f"it is not valid JSON ({error})") from None
     if not isinstance(record, dict) or not isinstance(record.get("format"), int) or record["format"] < 1:
         raise InputError(f"{file} is not a certune result: it has no format number.")
-    if record["format"] > NEWEST_FORMAT:
+    if record["format"] > FORMAT:
         raise InputError(
-            f"{file} has format {record['format']}, and this certune reads up to {NEWEST_FORMAT}. Upgrade certune."
+            f"{file} has format {record['format']}, and this certune reads up to {FORMAT}. Upgrade certune."
         )
     try:
-        is_first_release = record["format"] == 1 and "description" not in record
-        added = {"description": plain(format_1.description(record))} if is_first_release else {}
-        return msgspec.convert(record | added, Record), record
-    except (msgspec.ValidationError, LookupError, TypeError, AttributeError) as error:
+        return msgspec.convert(upgrade.record(record), Record), record
+    except MISFITS as error:
         fault = re.sub(
             r"Object missing required field `(\w+)` - at `\$\.(.*)`", r"\2.\1 is missing", str(error)
         )
-        raise damaged(file, f"its parts do not fit together ({fault})") from None
+        raise misfit(file, fault) from None
+
+
+def misfit(file: str | Path, fault: object) -> InputError:
+    return damaged(file, f"its parts do not fit together ({fault})")
 
 
 def damaged(file: str | Path, fault: str) -> InputError:
     return InputError(f"The result {file} is damaged: {fault}. Restore it, or tune again.")
 
 
-def _digest(record: Record, losses: "Losses") -> str:
-    """Of the table, and of all in the record that the certificate is about."""
-    if record.format == 1:
-        return format_1.digest(record, losses)
-    certificate = record.certificate
-    frozen = [
-        certificate.floor,
-        certificate.clip,
-        record.alpha,
-        record.preprocessing,
-        record.baselines,
-        record.learned,
-    ]
-    return format_1.table_digest(json.dumps(frozen, sort_keys=True).encode(), losses, list(record.methods))
+def _digested(saved: Plain) -> bytes:
+    """The whole record, but for the digest itself."""
+    own = saved | {"losses": saved["losses"] | {"digest": ""}}
+    return upgrade.digested(saved) or json.dumps(own, sort_keys=True).encode()
 
 
-def _matching(file: Path, record: Record) -> "Losses | None":
+def _matching(file: Path, record: Record, saved: Plain) -> "Losses | None":
     import polars as pl
 
     from certune._store.losses import Losses
@@ -168,15 +161,8 @@ def _matching(file: Path, record: Record) -> "Losses | None":
     try:
         with file.open("rb") as stream:
             table = Losses.of(pl.read_parquet(stream))
-        return table if _digest(record, table) == record.losses.digest else None
-    except (
-        OSError,
-        LookupError,
-        TypeError,
-        ValueError,
-        pl.exceptions.PolarsError,
-        pl.exceptions.PanicException,
-    ):
+        return table if table.digest(_digested(saved), list(record.methods)) == record.losses.digest else None
+    except (OSError, *MISFITS, pl.exceptions.PolarsError, pl.exceptions.PanicException):
         return None
 
 
@@ -188,7 +174,7 @@ def _superseded(path: str | Path) -> bool:
     """Whether a save was killed halfway, so that the record on disk belongs to the previous table."""
     previous = _previous(files(path)[1])
     try:
-        return previous.exists() and _matching(previous, read_record(path)[0]) is not None
+        return previous.exists() and _matching(previous, *read_record(path)) is not None
     except InputError:
         return False
 

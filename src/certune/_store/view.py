@@ -3,16 +3,30 @@
 import copy
 import json
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
+Kind = TypeVar("Kind")
 
-def plain(record: msgspec.Struct) -> dict[str, Any]:
+
+def plain(record: object) -> dict[str, Any]:
     """Through JSON, so that a record is the same before it is saved and after it is loaded."""
     builtins = msgspec.to_builtins(record, enc_hook=lambda from_numpy: from_numpy.tolist())
     fields: dict[str, Any] = json.loads(json.dumps(builtins, allow_nan=False))
     return fields
+
+
+def restored(fields: object, kind: type[Kind]) -> Kind:
+    """The inverse of `plain`, for a class that holds arrays of numbers. A misfit raises a ValueError."""
+    import numpy as np
+
+    def array(_: type, values: Any) -> Any:
+        if not np.isfinite(found := np.array(values, dtype=np.float64)).all():
+            raise ValueError("an array holds what is no number")
+        return found
+
+    return msgspec.convert(fields, kind, dec_hook=array)
 
 
 class View(Mapping[str, Any]):

@@ -1,5 +1,6 @@
 """The hierarchical model behind scikit-learn's interface. X holds the instances' ids beside the features."""
 
+from inspect import signature
 from typing import Any, Self
 
 import narwhals as nw
@@ -11,14 +12,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d
 
 from certune._arrays import Floats
-from certune._data.instances import Instances
-from certune._data.schema import Columns, as_list
+from certune._data.schema import Columns
 from certune._errors import InputError
 from certune._estimators.linear import warn_if_reordered
 from certune._models.groups import Groups
-from certune._models.mixed.model import Hierarchical
-from certune._run.automatic import without_unusable_columns
-from certune._run.tune import tune
+from certune._run.fit import fit
 
 _TARGET, _WEIGHT = "(target)", "(weight)"
 
@@ -61,23 +59,14 @@ class _Base(BaseEstimator):  # type: ignore[misc]
         columns = [
             nw.new_series(name, values, backend=frame.implementation) for name, values in added.items()
         ]
-        data = Instances.from_frame(
+        self.fitted_ = fit(
             frame.with_columns(*columns).to_native(),
-            instance=as_list(self.instance),
             target=_TARGET,
             weight=None if weight is None else _WEIGHT,
-            order=self.order,
-            unit=self.unit,
-            missing="fill",
-            seed=self.seed,
+            family=family,
+            **{name: getattr(self, name) for name in signature(_Base).parameters},
         )
-        data = without_unusable_columns(data) if self.groups is None else data
-        options = {
-            name: getattr(self, name) for name in ("traits", "splines", "offset", "shared", "correlated")
-        }
-        model = Hierarchical(self.groups, family=family, **options)
-        self.result_ = tune(model, data, holdout=self.holdout, seed=self.seed, threads=self.threads)
-        self.fitted_ = self.result_.fit(data, threads=self.threads)
+        self.result_ = self.fitted_.result
         return self
 
     def _rows(self, X: Any) -> Any:

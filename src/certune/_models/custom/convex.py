@@ -11,15 +11,14 @@ import numpy as np
 from certune import theory
 from certune._data.objects import Item
 from certune._errors import CertuneError, ConvergenceError, InputError, listed
-from certune._models.custom.custom import code_of, name_of
-from certune._models.custom.learner import Adapter
+from certune._models.custom.custom import Custom, code_of, name_of
 from certune._search.parameters import Choice, Declared, Range, Values, is_number
 
 if TYPE_CHECKING:
     from certune._models.custom.compiled import Compiled
 
 
-class Convex(Adapter):
+class Convex(Custom):
     """Tune the CVXPY problems that `build(parameters, instance)` makes, once for each instance.
 
     `parameters` has a scalar `cvxpy.Parameter` for each name in `space`. `build` returns the problem, which must
@@ -27,7 +26,7 @@ class Convex(Adapter):
     is the optimal value. The other arguments are those of `Function`; a failure is a solve that is not optimal.
     """
 
-    _kind, _error = "convex program", ConvergenceError
+    kind, _error = "convex program", ConvergenceError
     _rounding = 1e-6
 
     def __init__(
@@ -47,10 +46,10 @@ class Convex(Adapter):
         self._ends = {name: _ends(name, each) for name, each in self.space.items()}
 
     @property
-    def _identity(self) -> Any:
+    def identity(self) -> Any:
         return code_of(self.build)
 
-    def _inspect(self, item: Item) -> tuple[bool, list[str]]:
+    def inspect(self, item: Item) -> tuple[bool, list[str]]:
         compiled, warnings = self._compiled(item), []
         parts = [each for each in (compiled.problem, compiled.validation) if each is not None]
         used = {parameter.id for part in parts for parameter in part.parameters()}
@@ -68,7 +67,7 @@ class Convex(Adapter):
         is_real = all(isinstance(each, Range) and not each.integer for each in self.space.values())
         return is_real and compiled.has_gradients, warnings
 
-    def _evaluate(self, values: Values, item: Item, gradient: bool) -> tuple[float, list[float] | None]:
+    def evaluate(self, values: Values, item: Item, gradient: bool) -> tuple[float, list[float] | None]:
         alpha, scales = np.array([values[name] for name in self.space], dtype=float), None
         if gradient:
             ranges = [each for each in self.space.values() if isinstance(each, Range)]

@@ -27,7 +27,7 @@ class FailedError(Exception):
 
 
 class Custom(ABC):
-    _kind: ClassVar[str]
+    kind: ClassVar[str]
     _error: ClassVar[type[CertuneError]] = CertuneError
     _rounding: ClassVar[float] = 1e-9
     """The share of its range by which a loss may stray outside."""
@@ -55,39 +55,39 @@ class Custom(ABC):
         return f"{type(self).__name__}({self.name}, {self.space!r})"
 
     @abstractmethod
-    def _evaluate(self, values: Values, item: Item, gradient: bool) -> tuple[Any, list[float] | None]:
+    def evaluate(self, values: Values, item: Item, gradient: bool) -> tuple[Any, list[float] | None]:
         """The loss and, if it is wanted and known, its gradient in the values. It may raise FailedError."""
 
     @property
     @abstractmethod
-    def _identity(self) -> Any:
+    def identity(self) -> Any:
         """What a checkpoint compares, besides the options."""
 
-    def _reader(self, data: Any) -> ObjectReader:
+    def reader(self, data: Any) -> ObjectReader:
         return ObjectReader(data)
 
-    def _inspect(self, item: Item) -> tuple[bool, list[str]]:
+    def inspect(self, item: Item) -> tuple[bool, list[str]]:
         """Whether the loss has gradients that a search can follow, and any warnings."""
         return False, []
 
     @contextmanager
-    def _running(self, threads: int, gradient: bool = False) -> Iterator[Run]:
-        yield lambda jobs: in_parallel(lambda job: self._attempt(*job, gradient), jobs, threads)
+    def running(self, threads: int, gradient: bool = False) -> Iterator[Run]:
+        yield lambda jobs: in_parallel(lambda job: self.attempt(*job, gradient), jobs, threads)
 
-    def _attempt(self, values: Values, item: Item, gradient: bool = False) -> Outcome:
+    def attempt(self, values: Values, item: Item, gradient: bool = False) -> Outcome:
         try:
-            loss, slopes = self._evaluate(dict(values), item, gradient)
+            loss, slopes = self.evaluate(dict(values), item, gradient)
         except FailedError as error:
-            return self._failed(values, item, str(error), error.__cause__)
-        return self._outcome(values, item, loss, slopes)
+            return self.failed(values, item, str(error), error.__cause__)
+        return self.outcome(values, item, loss, slopes)
 
-    def _outcome(self, values: Values, item: Item, loss: Any, slopes: list[float] | None = None) -> Outcome:
+    def outcome(self, values: Values, item: Item, loss: Any, slopes: list[float] | None = None) -> Outcome:
         if isinstance(loss, np.ndarray | np.generic) and loss.size == 1:
             loss = loss.item()
         if not hasattr(loss, "__float__") or isinstance(loss, np.ndarray):
             raise InputError(f"{self._where(values, item)}, the loss is {loss!r:.80}. Return one number.")
         if not math.isfinite(loss := float(loss)):
-            return self._failed(values, item, f"the loss is {loss}")
+            return self.failed(values, item, f"the loss is {loss}")
         low, high = self.loss_range
         rounding = self._rounding * max(abs(low), abs(high) if high < math.inf else 1)
         if not low - rounding <= loss <= high + rounding:
@@ -98,7 +98,7 @@ class Custom(ABC):
             )
         return Outcome(min(max(loss, low), high), slopes)
 
-    def _failed(self, values: Values, item: Item, fault: str, cause: BaseException | None = None) -> Outcome:
+    def failed(self, values: Values, item: Item, fault: str, cause: BaseException | None = None) -> Outcome:
         text = f"{self._where(values, item)}, {fault.rstrip('.')}."
         if self.failure is None:
             remedy = "Mend that, narrow the space, or give `failure`, the loss that a failure counts as."

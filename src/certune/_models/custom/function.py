@@ -7,14 +7,13 @@ from typing import Any
 
 from certune import theory
 from certune._data.objects import Item
-from certune._models.custom.custom import FailedError, Run, code_of, name_of
-from certune._models.custom.learner import Adapter
+from certune._models.custom.custom import Custom, FailedError, Run, code_of, name_of
 from certune._models.custom.processes import Processes
 from certune._models.custom.worker import summary
 from certune._search.parameters import Declared, Values
 
 
-class Function(Adapter):
+class Function(Custom):
     """Tune `loss(values, instance)`, where `values` is a dict and an instance is any object.
 
     Args:
@@ -27,7 +26,7 @@ class Function(Adapter):
         structure: From `certune.theory`, if one describes the loss. It gives the uniform bound.
     """
 
-    _kind = "function"
+    kind = "function"
 
     def __init__(
         self,
@@ -43,16 +42,16 @@ class Function(Adapter):
         self.loss = loss
 
     @property
-    def _identity(self) -> Any:
+    def identity(self) -> Any:
         return code_of(self.loss)
 
-    def _evaluate(self, values: Values, item: Item, gradient: bool) -> tuple[Any, None]:
+    def evaluate(self, values: Values, item: Item, gradient: bool) -> tuple[Any, None]:
         try:
             return self.loss(values, item.value), None
         except Exception as error:
             raise FailedError(f"{self.name} raised {summary(error)}") from error
 
     @contextmanager
-    def _running(self, threads: int, gradient: bool = False) -> Iterator[Run]:
+    def running(self, threads: int, gradient: bool = False) -> Iterator[Run]:
         with closing(Processes(self, self.loss, threads)) as processes:
             yield processes.run

@@ -10,9 +10,11 @@ import numpy as np
 from certune import _progress
 from certune._arrays import Floats
 from certune._data.objects import ObjectReader, Objects
+from certune._design.family import FoldScores
 from certune._errors import InputError
 from certune._models.custom.custom import Custom
-from certune._models.learner import Complexity, FoldScores, Saved, Solution
+from certune._models.learned import Complexity, Learned, Saved
+from certune._notices import Notice
 from certune._search.criterion import Criterion, Losses, Warm
 from certune._search.parameters import Range, Values, checked_default
 from certune._search.space import Space
@@ -31,7 +33,7 @@ class CustomCriterion(Criterion):
 
     @property
     def name(self) -> str:
-        return self.custom._kind
+        return self.custom.kind
 
     @cached_property
     def space(self) -> Space:
@@ -48,29 +50,33 @@ class CustomCriterion(Criterion):
 
     def losses(self, instances: Objects, settings: Sequence[Values], threads: int) -> Floats:
         """(settings, instances)."""
-        with self.custom._running(threads) as run:
+        with self.custom.running(threads) as run:
             outcomes = run([(values, item) for item in instances.items for values in settings])
-        if failures := [each.failure for each in outcomes if each.failure]:
-            _progress.warn(failures_in_words(failures, len(outcomes), "held-out", self.custom))
+        failures = [each.failure for each in outcomes if each.failure]
+        for notice in failure_notices(failures, len(outcomes), "held-out", self.custom):
+            _progress.warn(notice)
         return np.array([each.loss for each in outcomes]).reshape(-1, len(settings)).T
 
 
-def failures_in_words(failures: Sequence[str], made: int, whose: str, custom: Custom) -> str:
-    return (
+def failure_notices(failures: Sequence[str], made: int, whose: str, custom: Custom) -> list[Notice]:
+    if not failures:
+        return []
+    message = (
         f"{len(failures):,} of {counted(made, f'{whose} evaluation')} failed, and each counts as a loss of "
         f"{custom.failure:g}. {failures[0]}"
     )
+    return [Notice.of("failures", message, share=len(failures) / made)]
 
 
 @dataclass(frozen=True)
-class CustomSolution(Solution):
+class CustomLearned(Learned):
     criterion: CustomCriterion
-    alpha: Floats
+    values: Values
     default: Values
     notes: Sequence[str] = ()
 
     @classmethod
-    def saved_in(cls, custom: Custom, record: Record) -> Self:
+    def of(cls, custom: Custom, record: Record) -> Self:
         criterion = CustomCriterion(custom)
         if record.model != criterion.name or record.learned != _declared(custom):
             raise InputError(
@@ -80,7 +86,22 @@ class CustomSolution(Solution):
         alpha, default = (
             checked_default(custom.space, each) for each in (record.alpha, record.baselines["default"])
         )
-        return cls(criterion, criterion.space.alpha(alpha), default)
+        return cls(criterion, alpha, default)
+
+    @property
+    def name(self) -> str:
+        return self.criterion.name
+
+    @property
+    def alpha(self) -> Values:
+        return dict(self.values)
+
+    @property
+    def floor(self) -> float:
+        return self.criterion.floor
+
+    def batches(self, instances: Objects) -> Iterable[Objects]:
+        return [instances]
 
     def describe(self, tuning_instances: int) -> Description:
         custom = self.criterion.custom
@@ -97,7 +118,7 @@ class CustomSolution(Solution):
         return Saved(None, baselines={"default": self.default}, learned=_declared(self.criterion.custom))
 
     def reader(self, data: Any, before: DataSettings) -> ObjectReader:
-        return self.criterion.custom._reader(data)
+        return self.criterion.custom.reader(data)
 
     def score(self, batch: Objects, methods: Sequence[str]) -> dict[str, FoldScores]:
         return self.score_all(methods, (), batch, 1)[0]
@@ -105,12 +126,12 @@ class CustomSolution(Solution):
     def score_all(
         self, methods: Sequence[str], given: Sequence[str], instances: Any, threads: int
     ) -> list[dict[str, FoldScores]]:
-        settings = {"tuned": self.criterion.space.values(self.alpha), "default": self.default}
-        distinct = (
+        settings = {"tuned": self.values, "default": self.default}
+        different = (
             [self.default] if settings["tuned"] == self.default else [settings[name] for name in methods]
         )
-        losses = self.criterion.losses(instances, distinct, threads)
-        return [{name: FoldScores(losses[distinct.index(settings[name])]) for name in methods}]
+        losses = self.criterion.losses(instances, different, threads)
+        return [{name: FoldScores(losses[different.index(settings[name])]) for name in methods}]
 
     def complexity(self, train_rows: int, validation_rows: int) -> Complexity | None:
         structure = self.criterion.custom.structure

@@ -10,13 +10,14 @@ import numpy as np
 
 from certune import _progress
 from certune._arrays import Ints
-from certune._data.instance_set import InstanceSet
-from certune._data.objects import Objects
-from certune._data.sharded import Shard, ShardedSet
+from certune._data.objects import ObjectReader, Objects
+from certune._data.shards import Shard, Shards
 from certune._errors import CertuneError, InputError
 from certune._models.custom.custom import Custom
-from certune._models.custom.learned import CustomCriterion, CustomSolution, failures_in_words
-from certune._models.learner import Learner, Tunable, Tuned, Tuning
+from certune._models.custom.learned import CustomCriterion, CustomLearned, failure_notices
+from certune._models.learner import Learner, Searched, Tuned
+from certune._models.tuning import Tuning
+from certune._notices import Notice, advice, distinct
 from certune._search.descent import Descent
 from certune._search.parameters import Values
 from certune._search.racing import Race
@@ -29,38 +30,33 @@ _WATCHED = 8  # instances, to notice a loss that changes them
 _TASKS_FOR_A_SLOT = 4
 
 
-class Adapter(Custom, Tunable):
-    """A user's objective as `tune` takes it."""
-
-    def _learner(self, data: Any) -> Learner:
-        return CustomLearner(self, data)
-
-    def _saved_solution(self, record: Record) -> CustomSolution:
-        return CustomSolution.saved_in(self, record)
-
-
 class CustomLearner(Learner):
+    reader: ObjectReader
     accepts = ("evaluations", "seconds")
 
     def __init__(self, custom: Custom, data: Any) -> None:
-        self._custom, self.name = custom, custom._kind
-        self.reader = self._reader = custom._reader(data)
+        self._custom, self.name = custom, custom.kind
+        self.reader = custom.reader(data)
         low, high = custom.loss_range
         # A run that a failure stopped can go on once `failure` is given, unless that moves H.
         failure = custom.failure if high == math.inf else None
-        self.identity = [custom._identity, repr((custom.space, custom.default, low, high, failure))]
+        self.identity = [custom.identity, repr((custom.space, custom.default, low, high, failure))]
+
+    @staticmethod
+    def restored(model: Custom, record: Record) -> CustomLearned:
+        return CustomLearned.of(model, record)
 
     def needs_pilot(self, settings: Settings) -> bool:
         return settings.clip is None and self._custom.loss_range[1] == math.inf
 
-    def samples(self, tuning: Tuning) -> list[InstanceSet]:
+    def samples(self, tuning: Tuning) -> list[Shards]:
         return [tuning.instances.take(slice(_WATCHED))]
 
     def tune(self, tuning: Tuning) -> Tuned:
         custom, criterion, count = self._custom, CustomCriterion(self._custom), len(tuning.instances)
         watched: Objects = self.samples(tuning)[0].gather()
-        has_gradients, warnings = custom._inspect(watched.items[0])
-        digests = [self._reader.digest(item.value) for item in watched.items]
+        has_gradients, advised = custom.inspect(watched.items[0])
+        digests = [self.reader.digest(item.value) for item in watched.items]
         _progress.stage(f"Tuning {custom.name} on {counted(count, 'instance')}")
         with _evaluating(custom, tuning.instances, tuning.threads, has_gradients) as (evaluate, slots):
             trials = Trials(
@@ -80,22 +76,25 @@ class CustomLearner(Learner):
 
         if len(trials.failures) == trials.made:
             raise CertuneError(f"Every evaluation failed. {trials.failures[0]}")
-        if trials.failures:
-            warnings.append(failures_in_words(trials.failures, trials.made, "tuning", custom))
+        notices = [*map(advice, advised), *failure_notices(trials.failures, trials.made, "tuning", custom)]
         if len(trials.candidates) == 1:
-            warnings.append(
-                "The budget left room for no values but the default. Raise it, or use fewer instances."
+            notices.append(
+                advice(
+                    "The budget left room for no values but the default. Raise it, or use fewer instances."
+                )
             )
-        warnings += [
-            f"The loss changed the instance {item.name!r}. Unless that only filled a cache, later evaluations saw "
-            "other data, and the certificate is void: work on a copy."
-            for item, before in zip(watched.items, digests, strict=True)
-            if self._reader.digest(item.value) != before
-        ][:1]
+        for item, before in zip(watched.items, digests, strict=True):
+            if self.reader.digest(item.value) != before:
+                message = (
+                    f"The loss changed the instance {item.name!r}. Unless that only filled a cache, later evaluations "
+                    "saw other data, and the certificate is void: work on a copy."
+                )
+                notices.append(Notice.of("changed_instance", message, example=item.name))
         tried = f"{counted(len(trials.candidates), 'setting')} in {counted(trials.made, 'evaluation')}"
-        note = f"{search.method} tried {tried}."
-        solution = CustomSolution(criterion, criterion.space.alpha(winner.values), custom.default, [note])
-        return Tuned(solution, criterion.space, losses, search.moves, warnings)
+        space, note = criterion.space, f"{search.method} tried {tried}."
+        searched = Searched(criterion, space, space.alpha(winner.values))
+        learned = CustomLearned(criterion, space.values(searched.alpha), custom.default, [note])
+        return Tuned(learned, losses, search.moves, distinct(notices), searched)
 
     def _set_budget(self, trials: Trials, tuning: Tuning) -> None:
         settings = tuning.settings
@@ -119,19 +118,19 @@ class CustomLearner(Learner):
 
 @contextmanager
 def _evaluating(
-    custom: Custom, instances: InstanceSet, threads: int, gradient: bool
+    custom: Custom, instances: Shards, threads: int, gradient: bool
 ) -> Iterator[tuple[Evaluate, int]]:
     """A way to evaluate the instances where they are kept, and how many it takes at once."""
-    if isinstance(instances, ShardedSet):
+    if instances.runner.is_remote:
         yield partial(_on_cluster, custom, instances, gradient), instances.runner.slots
         return
     items = instances.gather().items
-    with custom._running(threads, gradient) as run:
+    with custom.running(threads, gradient) as run:
         yield (lambda pairs: run([(values, items[at]) for values, at in pairs])), threads
 
 
 def _on_cluster(
-    custom: Custom, instances: ShardedSet, gradient: bool, pairs: Sequence[tuple[Values, int]]
+    custom: Custom, instances: Shards, gradient: bool, pairs: Sequence[tuple[Values, int]]
 ) -> list[Outcome]:
     position = instances.position[[at for _, at in pairs]]
     order, owner = np.argsort(position), np.searchsorted(instances.firsts, position, side="right") - 1
@@ -150,5 +149,5 @@ def _on_cluster(
 def _on_shard(
     custom: Custom, gradient: bool, shard: Shard, members: Ints, settings: list[Values]
 ) -> list[Outcome]:
-    with custom._running(1, gradient) as run:
+    with custom.running(1, gradient) as run:
         return run(list(zip(settings, shard.load().items[members], strict=True)))

@@ -49,7 +49,7 @@ class Processes:
                     )
                     self._count = 1
             start = time.perf_counter()
-            done.append(self._custom._attempt(*jobs[len(done)]))
+            done.append(self._custom.attempt(*jobs[len(done)]))
             self._made, self._seconds = self._made + 1, self._seconds + time.perf_counter() - start
         return done
 
@@ -81,21 +81,21 @@ class Processes:
     def _send(self, jobs: Sequence[Job]) -> list[Outcome]:
         message, worker = _pickled([(values, item.value) for values, item in jobs]), self._idle.get()
         try:
-            return list(map(self._outcome, jobs, worker.submit(call_all, message).result()))
+            return list(map(self.outcome, jobs, worker.submit(call_all, message).result()))
         except BrokenExecutor:
             worker = self._worker()
         finally:
             self._idle.put(worker)
         if len(jobs) > 1:
             return [self._send([job])[0] for job in jobs]
-        return [self._custom._failed(*jobs[0], "the process that evaluated it died")]
+        return [self._custom.failed(*jobs[0], "the process that evaluated it died")]
 
-    def _outcome(self, job: Job, returned: Any) -> Outcome:
+    def outcome(self, job: Job, returned: Any) -> Outcome:
         custom = self._custom
         if not isinstance(returned, Raised):
-            return custom._outcome(*job, returned)
+            return custom.outcome(*job, returned)
         cause = RuntimeError(f"In a worker process:\n{returned.traceback}")
-        return custom._failed(*job, f"{custom.name} raised {returned.summary}", cause)
+        return custom.failed(*job, f"{custom.name} raised {returned.summary}", cause)
 
 
 def _pickled(value: object) -> bytes:

@@ -17,18 +17,17 @@ import psutil
 
 from certune._data.objects import Item, ObjectReader
 from certune._errors import InputError
-from certune._models.custom.custom import FailedError, Run
-from certune._models.custom.learner import Adapter
+from certune._models.custom.custom import Custom, FailedError, Run
 from certune._models.custom.specification import Specification
 from certune._search.parameters import Values
 
 _RUNNING: dict[subprocess.Popen[bytes], "Program"] = {}
 
 
-class Program(Adapter):
+class Program(Custom):
     """Its instances are files."""
 
-    _kind = "program"
+    kind = "program"
 
     def __init__(self, specification: Specification, folder: Path) -> None:
         """It runs in `folder`."""
@@ -40,18 +39,18 @@ class Program(Adapter):
         super().__init__(name, space, default, specification.loss_range or usual, failure, None)
 
     @property
-    def _identity(self) -> Any:
+    def identity(self) -> Any:
         named = [self._folder / word for word in self._specification.command]
         options = msgspec.structs.replace(self._specification, failure=None)
         return [repr(options), [file_digest(each) for each in named if _is_file(each)]]
 
-    def _reader(self, data: Any) -> ObjectReader:
+    def reader(self, data: Any) -> ObjectReader:
         return ObjectReader(data, file_digest)
 
     @contextmanager
-    def _running(self, threads: int, gradient: bool = False) -> Iterator[Run]:
+    def running(self, threads: int, gradient: bool = False) -> Iterator[Run]:
         try:
-            with super()._running(threads) as run:
+            with super().running(threads) as run:
                 yield run
         except KeyboardInterrupt:
             for process, owner in list(_RUNNING.items()):
@@ -59,7 +58,7 @@ class Program(Adapter):
                     _kill(process)
             raise
 
-    def _evaluate(self, values: Values, item: Item, gradient: bool) -> tuple[float, None]:
+    def evaluate(self, values: Values, item: Item, gradient: bool) -> tuple[float, None]:
         specification = self._specification
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
             status, seconds = self._run(specification.arguments(values, item.value), output, errors)

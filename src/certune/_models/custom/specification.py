@@ -73,7 +73,7 @@ class Specification(Struct, frozen=True, forbid_unknown_fields=True, rename="keb
                     f"space.{name}: {str(error).replace('$.', '').rstrip('.')}. Write, for example, "
                     "{low = 0, high = 3, default = 1}. Settings such as time-limit go above [space]."
                 ) from None
-            default[name] = space[name]._middle() if entry.default is UNSET else entry.default
+            default[name] = space[name].middle() if entry.default is UNSET else entry.default
         return space, default
 
     def arguments(self, values: Values, instance: Path) -> list[str]:

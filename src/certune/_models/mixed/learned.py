@@ -1,34 +1,33 @@
-"""A tuned hierarchical model, with its three baselines."""
+"""A tuned mixed model, with its three baselines."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import msgspec
 import numpy as np
-import polars as pl
 
 from certune import theory
 from certune._arrays import Floats, Ints
-from certune._data.dataset import Dataset, Selection
-from certune._data.instance_set import InstanceSet
-from certune._design.old_families import FAMILIES
-from certune._models.learner import Complexity, FoldScores, Saved
-from certune._models.mixed import pooled, structure
-from certune._models.mixed.encoding import Encoding
-from certune._models.mixed.fitting import batches, require_solved
+from certune._data.dataset import Dataset, Features
+from certune._design.design import Design
+from certune._design.factor import Factor
+from certune._design.family import FoldScores, SmoothFamily
+from certune._memory import check_memory
+from certune._models.learned import Complexity, Saved
+from certune._models.mixed import pooled
+from certune._models.mixed.fitting import Posterior, fitted, require_solved
 from certune._models.mixed.options import Options
-from certune._models.mixed.population import Learned
-from certune._models.mixed.posteriors import Posteriors
+from certune._models.mixed.population import Population
 from certune._models.mixed.scoring import Scoring, alone
-from certune._models.rows import RowSolution
-from certune._search.criterion import Criterion, Losses, Warm
-from certune._search.space import Fixed, Space
+from certune._models.mixed.structure import TREES, Structure, Units
+from certune._models.mixed.updates import updated
+from certune._models.rows import Arrays, Inputs, RowLearned, square
 from certune._store.record import Description, Record
+from certune._store.view import plain
 
 NAME = "hierarchical"
-BASELINES = {
+_LABELS = {
     "start": "the marginal likelihood's prior",
     "per_instance": "each instance alone",
     "pooled": "one pooled model",
@@ -36,122 +35,182 @@ BASELINES = {
 
 
 @dataclass(frozen=True)
-class HierarchicalProblem(Criterion):
-    """The prior has a search of its own, so here it is fixed. The space holds a summary of it."""
-
-    encoding: Encoding
-    learned: Learned
-
-    @property
-    def name(self) -> str:
-        return NAME
-
-    @cached_property
-    def space(self) -> Space:
-        """Each group's penalty: the noise's variance over its coefficients' mean variance."""
-        prior, by_group = self.learned.prior, dict[str, list[float]]()
-        names = structure.group_names(self.encoding, self.learned.trees is not None)
-        for name, variance in zip(names, (*np.diag(prior.covariance), *prior.variances), strict=True):
-            if name is not None:
-                by_group.setdefault(name, []).append(variance)
-        values = {name: float(1 / np.mean(each)) for name, each in by_group.items()}
-        others = {"(dispersion)": prior.dispersion, "(decay)": prior.decay}
-        values |= {name: each for name, each in others.items() if each}
-        return Space({name: Fixed(each) for name, each in values.items()})
-
-    def batches(self, instances: Dataset) -> Iterable[Dataset]:
-        return batches(self.encoding, instances)
-
-    def prepare(self, batch: Dataset, parts: Ints | None = None) -> Scoring:
-        """`parts` are for instances that the trees were grown on."""
-        return Scoring(self.encoding, batch, self.learned.completed(self.encoding.panel(batch), parts))
-
-    def evaluate(self, state: Scoring, alpha: Floats, warm: Warm) -> Losses:
-        return Losses(state.of_prior(self.learned.prior).losses)
-
-
-@dataclass(frozen=True)
-class HierarchicalSolution(RowSolution):
-    criterion: HierarchicalProblem
-    options: Options
+class MixedLearned(RowLearned):
+    structure: Structure
+    population: Population
     from_pilot: bool = False
-    """Whether the pilot alone gives the same encoding."""
+    """Whether the pilot alone gives the same structure."""
     is_ordered: bool = False
     notes: Sequence[str] = ()
 
-    alpha = np.empty(0)
+    name = NAME
+    predicts_unseen = has_errors = True
 
     @classmethod
     def of(cls, record: Record) -> Self:
-        encoding = msgspec.convert(record.preprocessing, Encoding)
-        criterion = HierarchicalProblem(encoding, Learned.of(record.learned, encoding))
-        return cls(criterion, msgspec.convert(record.settings.model, Options))
+        structure = Structure(
+            msgspec.convert(record.settings.model, Options),
+            Design.of(record.preprocessing),
+            msgspec.convert(record.learned["factors"], tuple[Factor, ...]),
+            msgspec.convert(record.learned["units"], Units),
+        )
+        return cls(structure, Population.of(record.learned, structure))
+
+    def saved(self) -> Saved:
+        structure = self.structure
+        learned = plain({"factors": structure.factors, "units": structure.units}) | plain(self.population)
+        return Saved(plain(structure.options), plain(self.design), learned=learned)
 
     @property
-    def preprocessing(self) -> Encoding:
-        return self.criterion.encoding
+    def alpha(self) -> dict[str, Any]:
+        """A summary of the prior. A group's penalty is the noise's variance over its coefficients' mean variance."""
+        prior, by_group = self.population.prior, dict[str, list[float]]()
+        names = self.structure.group_names(self.population.trees is not None)
+        for name, variance in zip(names, (*np.diag(prior.covariance), *prior.variances), strict=True):
+            if name is not None:
+                by_group.setdefault(name, []).append(variance)
+        others = {"(dispersion)": prior.dispersion, "(decay)": prior.decay}
+        values = {name: float(1 / np.mean(each)) for name, each in by_group.items()}
+        return values | {name: each for name, each in others.items() if each}
+
+    @property
+    def design(self) -> Design:
+        return self.structure.design
+
+    @property
+    def family(self) -> SmoothFamily:
+        return self.structure.family
+
+    @property
+    def width(self) -> int:
+        return len(self.population.prior.covariance) - 1
 
     @property
     def uses_order(self) -> bool:
-        return self.criterion.learned.prior.decay > 0
+        return self.population.prior.decay > 0
+
+    @property
+    def dispersion(self) -> float:
+        return self.population.prior.dispersion
 
     def describe(self, tuning_instances: int) -> Description:
-        encoding, learned = self.criterion.encoding, self.criterion.learned
-        traits = dict.fromkeys(each.source for each in encoding.blocks if each.group is None)
-        parts = [encoding.family, *["correlated"] * learned.correlated, *["with trees"] * bool(learned.trees)]
+        structure, population = self.structure, self.population
+        constant = sorted(at for factor in structure.factors for at in factor.traits)
+        traits = dict.fromkeys(self.design.terms[at].source for at in constant)
+        parts = [structure.options.family, *["correlated"] * population.correlated]
         return Description(
-            title=f"Hierarchical model ({', '.join(parts)})",
-            loss=FAMILIES[encoding.family].loss,
+            title=f"Hierarchical model ({', '.join(parts + ['with trees'] * bool(population.trees))})",
+            loss=self.family.loss,
             parameter="group",
-            baselines=BASELINES,
+            baselines=_LABELS,
             notes=[*[f"The traits are {', '.join(traits)}."] * bool(traits), *self.notes],
         )
 
-    def saved(self) -> Saved:
-        options, encoding = msgspec.to_builtins((self.options, self.preprocessing))
-        return Saved(options, encoding, learned=self.criterion.learned.plain())
+    def batches(self, instances: Dataset) -> Iterator[Dataset]:
+        return self.structure.batches(instances)
 
-    def score(self, batch: Dataset, methods: Sequence[str]) -> dict[str, FoldScores]:
-        criterion, learned = self.criterion, self.criterion.learned
-        tuned = linear = criterion.prepare(batch)
-        if learned.trees:
-            linear = Scoring(criterion.encoding, batch, tuned.panel.without_feature())
+    def score(
+        self, batch: Dataset, methods: Sequence[str], parts: Ints | None = None
+    ) -> dict[str, FoldScores]:
+        """`parts` are for instances that the trees were grown on. Each meets only those that did not see it."""
+        structure, own = self.structure, self.population
+        tuned = linear = Scoring(structure, batch, own.completed(structure.panel(batch), parts))
+        if own.trees and {"start", "per_instance"} & set(methods):
+            linear = Scoring(structure, batch, tuned.panel.without_feature())
         ways = {
-            "tuned": lambda: tuned.of_prior(learned.prior),
-            "start": lambda: linear.of_prior(learned.start),
-            "per_instance": lambda: linear.of_prior(alone(learned.start, learned.alone)),
-            "pooled": lambda: tuned.of_scores(pooled.scores(learned.prior, learned.pooled, tuned.panel)),
+            "tuned": lambda: tuned.of_prior(own.prior),
+            "start": lambda: linear.of_prior(own.start),
+            "per_instance": lambda: linear.of_prior(alone(own.start, own.alone)),
+            "pooled": lambda: tuned.of_scores(pooled.scores(own.prior, own.pooled, tuned.panel)),
         }
         found = {name: ways[name]() for name in methods}
         for each in found.values():
             require_solved(each.losses, batch.ids)
         return found
 
-    def row_losses(self, data: Dataset, rows: Selection, predictions: Floats) -> Floats:
-        family, target = FAMILIES[self.preprocessing.family], data.targets(rows)
-        with np.errstate(all="ignore"):  # the caller names a prediction that is out of range
-            return family.deviance(
-                family.link(predictions), np.maximum(target, 0) if data.classes else target
-            )
-
-    @property
-    def width(self) -> int:
-        return len(self.criterion.learned.prior.covariance)
-
-    def restored(self, ids: pl.DataFrame, arrays: Mapping[str, Any]) -> Posteriors:
-        return Posteriors.restored(self.criterion.encoding, self.criterion.learned, ids, arrays)
-
     def complexity(self, train_rows: int, validation_rows: int) -> Complexity | None:
-        """docs/guarantees.md has the count."""
-        encoding, learned = self.criterion.encoding, self.criterion.learned
-        if encoding.family != "gaussian" or learned.trees or not self.from_pilot:
+        """docs/proofs/guarantees.md has the count."""
+        if not self.family.quadratic or self.population.trees or not self.from_pilot:
             return None
-        ties, decays = structure.ties(encoding, False), self.is_ordered
+        ties, decays = self.structure.ties(False), self.is_ordered
         width, varying = len(ties.free), int(ties.varies.sum())
-        covariances = width * (width + 1) // 2 if self.options.correlated else width
+        covariances = width * (width + 1) // 2 if self.structure.options.correlated else width
         count = int(ties.free.sum()) + len(ties.varies) + covariances + varying + decays
         degree = 2 * ((width + varying) * (train_rows if decays else 1) + 1)
         return Complexity(theory.PolynomialTests(count, tests=1, degree=degree), any_size=not decays)
 
-    def fit(self, data: InstanceSet, threads: int, *, training_only: bool) -> Posteriors:
-        return Posteriors.of(self.criterion.encoding, self.criterion.learned, data, threads, training_only)
+    def fit(self, batch: Dataset, rows: str, lean: bool) -> Arrays:
+        return fitted(self.structure, self.population, batch, rows == "training")
+
+    def shapes(self, example: Arrays) -> dict[str, tuple[int, ...]]:
+        (size, traits), wide = self.population.prior.centre.shape, self.structure.wide.width
+        own = (size,), (size * (size + 1) // 2,), (), (traits,), (), (), (wide,)
+        return dict(zip(("coefficients", *Posterior._fields[1:]), own, strict=True))
+
+    def updated(self, old: Arrays, batch: Dataset) -> Arrays:
+        scale = self.structure.units.scale
+        return updated(self.structure, self.population, Posterior.kept_in(old, scale), batch).kept(scale)
+
+    def inputs(self, features: Features, rows: Ints, fits: Arrays, instance: Ints) -> Inputs:
+        own, units, known = self.population, self.structure.units, instance >= 0
+        panel = self.structure.single_rows(features, rows)
+        panel.traits[known] = fits["traits"][instance[known], : panel.traits.shape[1]]
+        panel, variance = own.completed(panel), np.zeros(len(rows))
+        rest = panel.offset + panel.wide @ own.prior.common
+        if fits["wide"].nnz and (cells := panel.wide.tocoo()).nnz:
+            rest += np.bincount(
+                cells.row, cells.data * fits["wide"][instance[cells.row], cells.col], len(rows)
+            )
+        if not known.all():
+            rest = np.where(known, rest, pooled.scores(own.prior, own.pooled, panel))
+            variance = ~known * own.noise * (panel.wide.power(2) @ own.prior.variances)
+        return Inputs(panel.dense[:, 1:], rest * units.scale + units.shift, variance * units.scale**2)
+
+    def uncertainty(self, fits: Arrays, instances: Ints) -> tuple[Floats, Floats]:
+        """By Laplace's approximation, with the prior taken as known. An instance without rows has the prior's."""
+        covariance = np.linalg.inv(square(fits["precision"][instances], self.width + 1))
+        covariance[instances < 0] = self.population.prior.covariance
+        noise = (
+            np.where(instances < 0, self.population.noise, fits["noise"][instances])
+            * self.structure.units.scale**2
+        )
+        return noise, np.roll(covariance, -1, axis=(1, 2)) * noise[:, None, None]
+
+    @property
+    def _shown(self) -> Design:
+        """The terms that have a coefficient for each instance."""
+        first, *others = self.structure.factors
+        return self.design.part(
+            [*first.slopes, *(at for each in others for at in (*each.slopes, *each.traits))]
+        )
+
+    @property
+    def names(self) -> list[str]:
+        return [*self._shown.layout.columns, *[TREES] * bool(self.population.trees)]
+
+    def in_data_units(self, fits: Arrays) -> Floats:
+        own, units, trees, dense = (
+            fits["coefficients"],
+            self.structure.units,
+            self.population.trees,
+            self.structure.dense,
+        )
+        check_memory(
+            24 * len(own) * self._shown.width, "the table of coefficients", "Fit fewer instances at a time."
+        )
+        wide = np.tile(self.population.prior.common, (len(own), 1)) + fits.get("wide", 0)
+        table = self._shown.in_data_units(
+            np.hstack([own[:, : dense.width], wide * units.scale, own[:, -1:] + units.shift])
+        )
+        return np.insert(table, -1, own[:, -2] / (units.scale * trees.scale), axis=1) if trees else table
+
+    def trait_effects(self) -> dict[str, float]:
+        traits = self.structure.traits
+        centre = self.population.prior.centre[0, 1 : 1 + traits.width] * self.structure.units.scale
+        return dict(zip(traits.layout.columns, (centre / np.asarray(traits.scale)).tolist(), strict=True))
+
+    def curved(self) -> list[str]:
+        """Trees may bend any column."""
+        slopes = (self.design.terms[at] for factor in self.structure.factors for at in factor.slopes)
+        bent = (each for each in slopes if not each.reads_text and (each.bend or self.population.trees))
+        return list(dict.fromkeys(each.source for each in bent))

@@ -1,26 +1,20 @@
 """The public model: its options, and how they meet the data."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Literal
 
 from certune import _options
-from certune._data.instances import require_instances
 from certune._data.schema import Column, Columns, Schema, as_list
+from certune._design import families
 from certune._errors import InputError, listed
-from certune._models.groups import Groups, checked_groups, resolved
-from certune._models.learner import Tunable
+from certune._models.groups import Groups, checked_groups, owners_of, resolved
 from certune._models.mixed.options import Options
-from certune._store.record import Record
-
-if TYPE_CHECKING:
-    from certune._models.mixed.learned import HierarchicalSolution
-    from certune._models.mixed.learner import HierarchicalLearner
 
 
-class Hierarchical(Tunable):
+class Hierarchical:
     """Each instance's coefficients are shrunk towards a learned centre, under a learned covariance.
 
-    The centre depends on the instance's traits. Validation is by the family's deviance: see docs/hierarchical.md.
+    The centre depends on the instance's traits. Validation is by the family's deviance.
 
     Args:
         groups: Names mapped to columns, or an integer for each column. A group's coefficients share one variance.
@@ -45,7 +39,7 @@ class Hierarchical(Tunable):
         correlated: bool | Literal["auto"] = "auto",
     ) -> None:
         self.groups = checked_groups(groups)
-        self.family = _options.choice("family", family, ("gaussian", "binomial", "poisson"))
+        self.family = _options.choice("family", family, families.NAMES)
         self.traits, self.splines, self.offset = as_list(traits), as_list(splines), offset
         self.shared = _options.choice("shared", shared, ("auto", "linear", "trees"))
         if isinstance(correlated, str) and correlated != "auto":
@@ -57,29 +51,12 @@ class Hierarchical(Tunable):
     def __repr__(self) -> str:
         return f"Hierarchical({self.groups!r}, family={self.family!r}, shared={self.shared!r})"
 
-    def _learner(self, data: Any) -> "HierarchicalLearner":
-        from certune._models.mixed.learner import HierarchicalLearner
-
-        source = require_instances(data)._source
-        return HierarchicalLearner(self._resolved_on(source.schema()), source)
-
-    def _saved_solution(self, record: Record) -> "HierarchicalSolution":
-        from certune._models.mixed.learned import HierarchicalSolution
-
-        return HierarchicalSolution.of(record)
-
-    def _resolved_on(self, schema: Schema) -> Options:
+    def resolved_on(self, schema: Schema) -> Options:
         traits, splines, offset = map(schema.match, (self.traits, self.splines, self.offset))
         if len(offset) > 1:
             raise InputError(f"The offset is one column, and {self.offset!r} names {listed(offset)}.")
         named = resolved(self.groups, [] if isinstance(self.groups, Mapping) else offset, schema)
-        owners: dict[str, str] = {}
-        for name, column in ((name, column) for name, columns in named.items() for column in columns):
-            if owners.setdefault(column, name) != name:
-                raise InputError(
-                    f"Column {column!r} is in the groups {owners[column]!r} and {name!r}, "
-                    "but the hierarchical model's groups cannot overlap."
-                )
+        owners = owners_of(named, "hierarchical model")
         groups: dict[str, list[str]] = {}
         for column in dict.fromkeys([*owners, *splines]):
             if column not in traits:

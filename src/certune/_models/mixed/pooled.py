@@ -7,7 +7,7 @@ the others. This corrects the centre's score by a ridge regression, whose penalt
 import numpy as np
 
 from certune._arrays import Floats, Ints
-from certune._design.old_families import Family
+from certune._design.family import SmoothFamily
 from certune._solvers.mixed.modes import Prior
 from certune._solvers.mixed.stack import Panel
 
@@ -27,7 +27,7 @@ def scores(prior: Prior, coefficients: Floats, panel: Panel) -> Floats:
     return np.asarray(_design(prior, panel) @ coefficients + panel.offset)
 
 
-def fitted(prior: Prior, panel: Panel, family: Family, shares: Floats, draws: Ints) -> Floats:
+def fitted(prior: Prior, panel: Panel, family: SmoothFamily, shares: Floats, draws: Ints) -> Floats:
     """The coefficients of the design's columns. Each instance counts by its share, however many rows it has."""
     x, owner = _design(prior, panel), panel.owner
     target, offset, part = panel.target, panel.offset, draws[owner] % PARTS

@@ -9,13 +9,12 @@ from certune._arrays import Floats
 from certune._data.batch import starts_of
 from certune._data.dataset import Dataset
 from certune._data.instance_set import draw_shares
-from certune._design.old_families import FAMILIES, Family
-from certune._models.mixed import pooled, structure, trees
-from certune._models.mixed.encoding import Encoding
+from certune._design.family import SmoothFamily
+from certune._models.mixed import pooled, trees
 from certune._models.mixed.fitting import require_solved
-from certune._models.mixed.options import Options
-from certune._models.mixed.population import Learned
+from certune._models.mixed.population import Population
 from certune._models.mixed.scoring import Scoring, alone
+from certune._models.mixed.structure import Structure
 from certune._solvers.mixed.folds import search_folds
 from certune._solvers.mixed.marginal import Estimate, Likelihood, Ties
 from certune._solvers.mixed.modes import Prior, Training
@@ -39,16 +38,16 @@ class _Candidate(NamedTuple):
 
 
 class Trainer:
-    def __init__(self, encoding: Encoding, data: Dataset, seed: int, threads: int) -> None:
-        self.encoding, self.family, self.threads = encoding, FAMILIES[encoding.family], threads
-        self.panel, self.draws = encoding.panel(data), data.draws()
+    def __init__(self, structure: Structure, data: Dataset, seed: int, threads: int) -> None:
+        self.structure, self.family, self.threads = structure, structure.family, threads
+        self.panel, self.draws = structure.panel(data), data.draws()
         self.folds, self.shares = search_folds(data, seed), draw_shares(self.draws)
         self.ordered = data.order is not None
         self.span = float(np.mean(np.maximum.reduceat(self.panel.period, starts_of(data.counts)[:-1])))
 
-    def trained(self, options: Options, pilot: Dataset) -> tuple[Learned, list[float]]:
+    def trained(self, pilot: Dataset) -> tuple[Population, list[float]]:
         """Also the mean validation losses that the descent met."""
-        shared, correlated = options.shared, options.correlated
+        shared, correlated = self.structure.options.shared, self.structure.options.correlated
         chosen = linear = self._candidate(self.panel, None, correlated)
         grown = None if shared == "linear" else self._trees(linear)
         if grown:
@@ -56,20 +55,20 @@ class Trainer:
             if shared == "trees" or self._is_better(curved.losses(), linear.losses()):
                 chosen = curved
         prior, panel = chosen.refined.prior, chosen.panel
-        learned = Learned(
+        population = Population(
             prior,
             chosen.start.noise,
             chosen.start is not chosen.grouped,
             grown[0] if grown and chosen is not linear else None,
             pooled.fitted(prior, panel, self.family, self.shares, self.draws),
             linear.start.prior,
-            _lone_variance(self.encoding, linear.start.prior, pilot),
+            _lone_variance(self.structure, linear.start.prior, pilot),
         )
-        return learned, chosen.refined.trail
+        return population, chosen.refined.trail
 
     def _candidate(self, panel: Panel, linear: _Candidate | None, correlated: bool | str) -> _Candidate:
         """`linear` is given if the panel's last dense feature is the trees' score."""
-        ties, damping = structure.ties(self.encoding, linear is not None), np.array(self.encoding.damping)
+        ties, damping = self.structure.ties(linear is not None), self.structure.damping
         parts = stacks(panel, ties.varies)
         rows = [Training(each, np.ones((1, 1, 1)), damping) for each in parts]
         validation = Validation(panel, parts, self.folds, self.family, damping, self.threads)
@@ -89,7 +88,7 @@ class Trainer:
         )
 
     def _trees(self, linear: _Candidate) -> tuple[trees.Trees, Floats] | None:
-        early, damping = None, np.array(self.encoding.damping)
+        early, damping = None, self.structure.damping
         if self.ordered:
             early = [
                 Training(each.stack, each.stack.laid_out(self.folds.trains[-1:]), damping)
@@ -106,21 +105,19 @@ class Trainer:
         return bool(gains.sum() > gains.std() * np.sqrt(len(gains)))
 
 
-def pilot_losses(encoding: Encoding, pilot: Dataset, threads: int) -> Floats:
+def pilot_losses(structure: Structure, pilot: Dataset, threads: int) -> Floats:
     """Under a rough prior from the pilot alone, as the uniform bound asks of whatever fixes H."""
-    panel, family, ties = encoding.panel(pilot), FAMILIES[encoding.family], structure.ties(encoding, False)
-    rows = [
-        Training(each, np.ones((1, 1, 1)), np.array(encoding.damping)) for each in stacks(panel, ties.varies)
-    ]
+    panel, family, ties = structure.panel(pilot), structure.family, structure.ties(False)
+    rows = [Training(each, np.ones((1, 1, 1)), structure.damping) for each in stacks(panel, ties.varies)]
     found = Likelihood(rows, family, ties, threads).maximised(first_guess(panel, family, ties), passes=4)
-    losses = Scoring(encoding, pilot, panel).of_prior(found.prior).losses
+    losses = Scoring(structure, pilot, panel).of_prior(found.prior).losses
     require_solved(losses, pilot.ids)
     return losses
 
 
-def _lone_variance(encoding: Encoding, start: Prior, pilot: Dataset) -> float:
+def _lone_variance(structure: Structure, start: Prior, pilot: Dataset) -> float:
     """The first of the grid after which the pilot's loss stops falling."""
-    scoring, least, best = Scoring(encoding, pilot, encoding.panel(pilot)), np.inf, _LONE_VARIANCES[0]
+    scoring, least, best = Scoring(structure, pilot, structure.panel(pilot)), np.inf, _LONE_VARIANCES[0]
     for variance in _LONE_VARIANCES:
         if not (loss := scoring.of_prior(alone(start, variance)).losses.mean()) < least:
             break
@@ -128,7 +125,7 @@ def _lone_variance(encoding: Encoding, start: Prior, pilot: Dataset) -> float:
     return best
 
 
-def first_guess(panel: Panel, family: Family, ties: Ties) -> Estimate:
+def first_guess(panel: Panel, family: SmoothFamily, ties: Ties) -> Estimate:
     (width, _), extent, centre = ties.free.shape, panel.wide.shape[1], np.zeros(ties.free.shape)
     centre[0, 0] = family.constant(panel.target, panel.weight, panel.offset)
     covariance = np.diag(np.append(0.5, np.full(width - 1, 0.1 / width)))

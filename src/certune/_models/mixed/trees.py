@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from certune._arrays import Flags, Floats, Ints
-from certune._design.old_families import Family
+from certune._design.family import SmoothFamily
 from certune._solvers.mixed.forest import Forest
 from certune._solvers.mixed.modes import Modes, Prior, Training
 from certune._solvers.mixed.stack import Panel
@@ -77,7 +77,9 @@ class Grower:
     Without that, an instance of a few rows would have absorbed most of what the trees could find.
     """
 
-    def __init__(self, panel: Panel, rows: list[Training], family: Family, prior: Prior, parts: Ints) -> None:
+    def __init__(
+        self, panel: Panel, rows: list[Training], family: SmoothFamily, prior: Prior, parts: Ints
+    ) -> None:
         import lightgbm
 
         self.panel, self.rows, self.family, self.prior = panel, rows, family, prior

@@ -8,31 +8,26 @@ import numpy as np
 
 from certune._arrays import Floats
 from certune._data.dataset import Dataset
-from certune._design.old_families import FAMILIES
-from certune._models.mixed.encoding import Encoding
-from certune._models.mixed.fitting import NOISE_ROWS, Posterior, require_solved
-from certune._models.mixed.population import Learned
+from certune._models.mixed.fitting import Posterior, require_solved
+from certune._models.mixed.population import Population
+from certune._models.mixed.structure import Structure
+from certune._models.rows import NOISE_ROWS, square
 from certune._solvers.lanes import separated
 from certune._solvers.mixed.stack import Stack
 
 _MOST_STEPS = 300
 
 
-def updated(encoding: Encoding, learned: Learned, old: Posterior, data: Dataset) -> Posterior:
+def updated(structure: Structure, population: Population, old: Posterior, data: Dataset) -> Posterior:
     """`old` has a row for each instance of `data`. With an order, the new rows come after all the old."""
-    panel, prior, family = encoding.panel(data), learned.prior, FAMILIES[encoding.family]
-    given, owner, damping = panel.traits.shape[1], panel.owner, np.array(encoding.damping)
+    panel, prior, family = structure.panel(data), population.prior, structure.family
+    given, owner, damping = panel.traits.shape[1], panel.owner, structure.damping
     panel.traits[:] = old.traits[:, :given]
-    panel, starts = learned.completed(panel), np.cumsum(data.counts) - data.counts
-    x, count, stack = panel.dense, len(data), Stack(panel, np.arange(len(data)), encoding.varies)
+    panel, starts = population.completed(panel), np.cumsum(data.counts) - data.counts
+    x, count, stack = panel.dense, len(data), Stack(panel, np.arange(len(data)), structure.varies)
 
     def total(values: Floats) -> Floats:
         return np.add.reduceat(values, starts, axis=0)
-
-    def square(packed: Floats) -> Floats:
-        lower = np.zeros((count, stack.width, stack.width))
-        lower[:, np.tri(stack.width, dtype=bool)] = packed
-        return lower + np.tril(lower, -1).mT
 
     weight = old.weight + total(panel.weight)
     sums = old.traits[:, given:] * (old.weight[:, None] + damping)
@@ -40,7 +35,7 @@ def updated(encoding: Encoding, learned: Learned, old: Posterior, data: Dataset)
     traits = np.hstack([panel.traits, sums / (weight[:, None] + damping)])
     last = np.maximum.reduceat(panel.period, starts)
     kept, recency = np.exp(-prior.decay * (last + 1)), np.exp(-prior.decay * (last[owner] - panel.period))
-    gram = kept[:, None, None] * (square(old.precision) - prior.precision)
+    gram = kept[:, None, None] * (square(old.precision, stack.width) - prior.precision)
     own = old.mode - old.traits @ prior.centre.T
     pull, centre = kept[:, None] * own @ prior.precision, traits @ prior.centre.T
     fixed = panel.offset + panel.wide @ prior.common + panel.wide.multiply(old.wide[owner]).sum(axis=1)
@@ -52,7 +47,7 @@ def updated(encoding: Encoding, learned: Learned, old: Posterior, data: Dataset)
         bent, shrunk = np.einsum("nij,nj->ni", gram, moved), (mode - centre) @ prior.precision
         downhill = pull - bent - shrunk - total(x * (weights * slope)[:, None])
         fresh = separated(stack.grams(stack.laid_out((weights * bend)[None]))[0], count)
-        precision = gram + square(fresh) + prior.precision
+        precision = gram + square(fresh, stack.width) + prior.precision
         step = np.linalg.solve(precision, downhill[..., None])[..., 0]
         solved = np.vecdot(step, downhill) <= 1e-18 * total(weights * (1 + slope * slope))
         if solved.all():
@@ -64,10 +59,12 @@ def updated(encoding: Encoding, learned: Learned, old: Posterior, data: Dataset)
 
     rows, noise = kept * old.rows + total(recency), old.noise
     if family.has_noise:
-        squares = kept * (noise * (old.rows + NOISE_ROWS) - NOISE_ROWS * learned.noise) - np.vecdot(own, pull)
+        squares = kept * (noise * (old.rows + NOISE_ROWS) - NOISE_ROWS * population.noise) - np.vecdot(
+            own, pull
+        )
         squares += np.vecdot(moved, bent - 2 * pull) + np.vecdot(mode - centre, shrunk)
         squares += total(weights * family.pearson(scores, panel.target, prior.dispersion))
-        noise = (np.maximum(squares, 0) + NOISE_ROWS * learned.noise) / (rows + NOISE_ROWS)
+        noise = (np.maximum(squares, 0) + NOISE_ROWS * population.noise) / (rows + NOISE_ROWS)
     return Posterior(
         mode, precision[:, np.tri(stack.width, dtype=bool)], noise, traits, weight, rows, old.wide
     )

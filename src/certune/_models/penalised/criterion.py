@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,16 +11,17 @@ from certune import _options
 from certune._arrays import Flags, Floats
 from certune._data.batch import Batch
 from certune._data.dataset import Dataset
-from certune._design import narrowing, scales
-from certune._design.design import Preprocessing
+from certune._design import narrowing
+from certune._design.design import Design
 from certune._errors import InputError, unknown_name
 from certune._memory import check_memory
 from certune._models.penalised import offsets, penalty_values
 from certune._models.penalised.batching import Batching
+from certune._models.penalised.choices import learned_design
+from certune._models.penalised.model import Penalised
 from certune._models.penalised.penalty_values import USUAL_BOUNDS, Alpha, Bounds
-from certune._models.penalised.regulariser import LinearModel
 from certune._search.criterion import Criterion, Gradient, Losses, Warm
-from certune._search.minorant import Minorant, Minorants
+from certune._search.minorant import Minorants, Surveyor
 from certune._search.space import Space
 from certune._store.settings import Pair
 from certune._threads import in_parallel
@@ -35,8 +36,8 @@ class State(NamedTuple):
 
 @dataclass(frozen=True)
 class PenalisedCriterion(Criterion):
-    model: LinearModel
-    preprocessing: Preprocessing
+    model: Penalised
+    design: Design
 
     def __post_init__(self) -> None:
         for name in self.model.fixed:
@@ -47,34 +48,23 @@ class PenalisedCriterion(Criterion):
         penalty_values.require_few(len(self.names))
 
     @classmethod
-    def learn(cls, model: LinearModel, data: Dataset, loss: str) -> "PenalisedCriterion":
+    def learn(cls, model: Penalised, data: Dataset, loss: str) -> "PenalisedCriterion":
         relative = _options.choice("loss", loss, ("absolute", "relative")) == "relative"
-        if relative and model.loss.takes_classes:
+        if relative and model.family.takes_classes:
             raise InputError("The relative loss is for regression: a classifier's loss has no units.")
-        pooled = model.shrink_to == "pooled"
-        return cls(
-            model,
-            scales.learn(
-                data,
-                intercept=model.intercept,
-                scale=model.scale,
-                pooled=pooled,
-                relative=relative,
-                same_scale=model.same_scale,
-            ),
-        )
+        return cls(model, learned_design(model, data, relative))
 
     @cached_property
     def batching(self) -> Batching:
-        return Batching(self.model.regulariser, self.preprocessing)
+        return Batching(self.model, self.design)
 
     @cached_property
     def loss_form(self) -> offsets.Form:
-        return offsets.form(self.model.loss, self.preprocessing.width)
+        return offsets.form(self.model.family, self.design.width)
 
     @cached_property
     def every_name(self) -> tuple[str, ...]:
-        return tuple(self.model.regulariser.names(self.preprocessing.layout))
+        return tuple(self.model.hyperparameters(self.design.layout))
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -116,14 +106,14 @@ class PenalisedCriterion(Criterion):
         return self.batching.chunks(instances)
 
     def prepare(self, batch: Dataset) -> State:
-        return self.state(self.batching.batch(batch), self.preprocessing.divisors(batch))
+        return self.state(self.batching.batch(batch), self.design.divisors(batch))
 
     def state(self, batch: Batch, divisors: Floats) -> State:
-        regulariser = self.model.regulariser
-        return State(regulariser.for_search(regulariser.prepare(batch)), divisors)
+        model = self.model
+        return State(model.for_search(model.prepare(batch)), divisors)
 
     def evaluate(self, state: State, alpha: Floats, warm: Warm) -> Losses:
-        losses, gradients = self.model.regulariser.evaluate(state.solver, self.full(alpha), warm)
+        losses, gradients = self.model.evaluate(state.solver, self.full(alpha), warm)
         if gradients is None:
             return Losses(losses / state.divisors)
 
@@ -137,22 +127,22 @@ class PenalisedCriterion(Criterion):
 
     @property
     def minorants(self) -> Minorants:
-        def of(data: Dataset) -> tuple[Minorant | str, Floats]:
-            found = self.model.regulariser.minorant(self.preprocessing.batch(data))
+        def of(data: Dataset) -> tuple[Surveyor | str, Floats]:
+            found = self.model.minorant(self.design.batch(data))
             missing = f"the model {self.name} gave no minorant"
-            return missing if found is None else found, self.preprocessing.divisors(data)
+            return missing if found is None else found, self.design.divisors(data)
 
-        return Minorants(of, self.preprocessing.width, self.full(self.shared(np.nan)))
+        return Minorants(of, self.design.width, self.full(self.shared(np.nan)))
 
     def default_bounds(self, data: Dataset) -> Pair:
-        cells = data.counts.mean() * data.split.folds * self.preprocessing.width
+        cells = data.counts.mean() * data.split.folds * self.design.width
         count = int(np.clip(_CELLS_FOR_BOUNDS / cells, 1, min(len(data), _SAMPLE_FOR_BOUNDS)))
         sample = data.take(np.arange(count) * len(data) // count)
-        batch = self.preprocessing.batch if self.batching.is_multi_target(data) else self.batching.batch
+        batch = self.design.batch if self.batching.is_multi_target(data) else self.batching.batch
         return self.suitable_bounds(map(batch, self.batching.chunks(sample)))
 
     def suitable_bounds(self, batches: Iterable[Batch]) -> Pair:
-        ranges = [found for batch in batches if (found := self.model.regulariser.bounds(batch))]
+        ranges = [found for batch in batches if (found := self.model.default_bounds(batch))]
         if not ranges:
             return USUAL_BOUNDS
         low, high = float(np.median([low for low, _ in ranges])), max(high for _, high in ranges)
@@ -160,20 +150,23 @@ class PenalisedCriterion(Criterion):
 
     def fit(self, data: Dataset, batch: Batch, alpha: Floats, state: Any = None) -> Floats:
         """Coefficients in the model's own units, for a batch of `data`'s problems."""
-        state = self.model.regulariser.prepare(batch) if state is None else state
-        fitted = np.asarray(self.model.regulariser.fit(state, self.full(alpha)), dtype=np.float64)
+        state = self.model.prepare(batch) if state is None else state
+        fitted = np.asarray(self.model.fit(state, self.full(alpha)), dtype=np.float64)
         if fitted.shape != (wanted := (len(batch.train), len(batch.layout.columns) + 1)):
             raise InputError(f"{self.model.name}.fit must return the shape {wanted}, not {fitted.shape}.")
         self.require_solved(fitted.sum(axis=1), data.ids, alpha)
         return fitted
 
-    def fit_all(self, data: Dataset, alpha: Floats, threads: int, *, training_only: bool) -> Floats:
-        """Each instance's coefficients and then its intercept, in the model's units."""
+    def coefficients(self, batch: Dataset, alpha: Floats, rows: str) -> Floats:
+        """Each instance's and then its intercept, in the model's units. `rows` is as in `Dataset.selections`."""
+        chosen = self.batching.batch(batch, rows)
+        return narrowing.outward(chosen, self.fit(batch, chosen, alpha))
+
+    def fit_all(self, data: Dataset, alpha: Floats, threads: int, rows: str) -> Floats:
         what = f"the coefficients of {len(data):,} instances"
-        check_memory(16 * len(data) * self.preprocessing.width, what, "Fit fewer at a time.")
+        check_memory(16 * len(data) * self.design.width, what, "Fit fewer at a time.")
+        work = partial(self.coefficients, alpha=alpha, rows=rows)
+        return np.concatenate(in_parallel(work, self.batches(data), threads))
 
-        def fit(chunk: Dataset) -> Floats:
-            batch = self.batching.batch(chunk, "training" if training_only else "whole")
-            return narrowing.outward(batch, self.fit(chunk, batch, alpha))
-
-        return np.concatenate(in_parallel(fit, self.batches(data), threads))
+    def edge_meaning(self, upper: bool) -> str:
+        return self.model.edge_meaning(upper) or super().edge_meaning(upper)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from certune._arrays import Flags, Floats, Ints
 from certune._data.dataset import Dataset
-from certune._data.instance_set import InstanceSet
+from certune._data.shards import Shards
 from certune._design import narrowing
 from certune._models.penalised.criterion import PenalisedCriterion
 from certune._search.mean_loss import MeanLoss
@@ -25,20 +25,20 @@ def diagnostics(
     alpha: Floats,
     sample: MeanLoss,
     threads: int,
-    held_out: InstanceSet,
+    held_out: Shards,
 ) -> Diagnostics:
-    regulariser = criterion.model.regulariser
+    model = criterion.model
     # An iterative solver pays more for a profile's long steps than for a search's.
-    found = profiles(space, alpha, sample, None if regulariser.is_direct else sample.instances // 3 + 1)
+    found = profiles(space, alpha, sample, None if model.is_direct else sample.instances // 3 + 1)
     # Held-out draws are in the order of their hashes, so the first ones are a random sample.
     some = held_out.take(slice(max(_MOST_FITS // held_out.split.folds, 1)))
-    if len(some) and (groups := regulariser.switches(criterion.preprocessing.layout)):
+    if len(some) and (groups := model.switches(criterion.design.layout)):
         found = replace(
             found,
             selected=_selection_rates(criterion, groups, alpha, some.gather(), threads),
             fitted=len(some),
         )
-    if len(some) and criterion.model.loss.takes_classes:
+    if len(some) and criterion.model.family.takes_classes:
         found = replace(found, errors=_errors(criterion, alpha, some.gather(), threads), fitted=len(some))
     return found
 
@@ -59,15 +59,15 @@ def _selection_rates(
 
 def _errors(criterion: PenalisedCriterion, alpha: Floats, data: Dataset, threads: int) -> list[Errors]:
     """Validation rows by cost group and class: their number, and the weighted share that is misclassified."""
-    preprocessing, classes = criterion.preprocessing, criterion.preprocessing.classes
+    design, classes = criterion.design, criterion.design.classes
     assert classes is not None
     # The first place is for rows with no cost group, or with one that the pilot never saw.
-    groups = [None, *(preprocessing.cost_groups or ())]
+    groups = [None, *(design.cost_groups or ())]
 
     def tally(chunk: Dataset) -> Floats:
         batch = criterion.batching.batch(chunk)
         rows, positive = batch.validation, batch.validation.target > 0
-        wrong = (criterion.model.loss.predict(criterion.fit(chunk, batch, alpha), rows) > 0) != positive
+        wrong = (criterion.model.family.scores(criterion.fit(chunk, batch, alpha), rows) > 0) != positive
         cell = 2 * (rows.cost_group + 1) * (len(groups) > 1) + positive
         return np.array(
             [np.bincount(cell, each, 2 * len(groups)) for each in (None, rows.weight, rows.weight * wrong)]

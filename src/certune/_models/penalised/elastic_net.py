@@ -1,16 +1,14 @@
-"""The elastic net: its options and its regulariser."""
+"""The elastic net: its objective, as its solver and its bounds see it."""
 
 from collections.abc import Sequence
-from typing import Self
 
 import numpy as np
 
 from certune import theory
 from certune._arrays import Floats, Ints
 from certune._data.batch import Batch, Layout
-from certune._data.schema import Schema
-from certune._models.learner import Complexity
-from certune._models.penalised.regression import Grouped, Regression
+from certune._models.learned import Complexity
+from certune._models.penalised.regression import Regression
 from certune._search.criterion import Warm
 from certune._solvers import lanes
 from certune._solvers.elastic_net.problems import Problems
@@ -22,20 +20,10 @@ class ElasticNet(Regression):
     Group i has the hyperparameters "i.l1" and "i.l2". The arguments are those of `GroupLasso`.
     """
 
-    _preset_name, _preset_title = "elastic-net", "Elastic net"
-
-    @property
-    def _regulariser(self) -> "TwoNorms":
-        return TwoNorms(self.groups, self.unpenalized, self.intercept, self.shrink_to)
-
-    def _resolved_on(self, schema: Schema) -> Self:
-        return super()._resolved_on(schema)._require_disjoint()
-
-
-class TwoNorms(Grouped):
+    name, title = "elastic-net", "Elastic net"
     parameter = "penalty"
 
-    def names(self, layout: Layout) -> Sequence[str]:
+    def hyperparameters(self, layout: Layout) -> Sequence[str]:
         return [f"{group}.{norm}" for group in self.places(layout) for norm in ("l1", "l2")]
 
     def switches(self, layout: Layout) -> dict[str, Ints]:
@@ -51,7 +39,7 @@ class TwoNorms(Grouped):
         losses, gradients, warm["theta"] = state.evaluate(alpha, warm.get("theta"))
         return losses, gradients
 
-    def bounds(self, batch: Batch) -> tuple[float, float] | None:
+    def default_bounds(self, batch: Batch) -> tuple[float, float] | None:
         """Wide enough for both kinds: l1 acts near a group's pull, and l2 near its columns' sums of squares."""
         rows = self.prepare(batch).rows
         sizes = np.hstack([lanes.separated(each, len(rows.centres)) for each in (rows.pull, rows.curvature)])
@@ -63,4 +51,4 @@ class TwoNorms(Grouped):
         )
 
     def complexity(self, layout: Layout, train_rows: int, validation_rows: int) -> Complexity:
-        return Complexity(theory.ElasticNet(len(self.names(layout)), len(layout.columns)))
+        return Complexity(theory.ElasticNet(len(self.hyperparameters(layout)), len(layout.columns)))

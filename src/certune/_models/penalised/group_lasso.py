@@ -1,17 +1,14 @@
-"""The group lasso: its options and its regulariser."""
-
-from typing import Self
+"""The group lasso: its objective, as its solver and its bounds see it."""
 
 import numpy as np
 
 from certune import theory
 from certune._arrays import Floats, Ints
 from certune._data.batch import Batch, Layout
-from certune._data.schema import Schema
-from certune._models.learner import Complexity
-from certune._models.penalised.regression import Grouped, Regression
+from certune._models.learned import Complexity
+from certune._models.penalised.regression import Regression
 from certune._search.criterion import Warm
-from certune._search.minorant import Minorant
+from certune._search.minorant import Surveyor
 from certune._solvers import lanes
 from certune._solvers.group_lasso.problems import Problems
 from certune._solvers.optimistic import least_validation_losses
@@ -24,17 +21,7 @@ class GroupLasso(Regression):
     shortest penalised coefficients. The arguments are those of `Ridge`, but groups cannot overlap.
     """
 
-    _preset_name, _preset_title = "group-lasso", "Group lasso"
-
-    @property
-    def _regulariser(self) -> "GroupNorms":
-        return GroupNorms(self.groups, self.unpenalized, self.intercept, self.shrink_to)
-
-    def _resolved_on(self, schema: Schema) -> Self:
-        return super()._resolved_on(schema)._require_disjoint()
-
-
-class GroupNorms(Grouped):
+    name, title = "group-lasso", "Group lasso"
     prefers_row_spans = True
 
     def switches(self, layout: Layout) -> dict[str, Ints]:
@@ -56,7 +43,7 @@ class GroupNorms(Grouped):
         warm.update(alpha=alpha, norms=state.start(alpha))
         return state.evaluate(alpha, warm["norms"])
 
-    def bounds(self, batch: Batch) -> tuple[float, float] | None:
+    def default_bounds(self, batch: Batch) -> tuple[float, float] | None:
         """Up to a value that switches every group off, and far below each group's usual one."""
         state = self.prepare(batch)
         pull = lanes.separated(state.pull, len(state.centres))
@@ -65,10 +52,10 @@ class GroupNorms(Grouped):
 
     def complexity(self, layout: Layout, train_rows: int, validation_rows: int) -> Complexity:
         shortest = ", with the shortest unpenalised coefficients" * bool(self.unpenalized)
-        structure = theory.GroupLasso(len(self.names(layout)), len(layout.columns))
+        structure = theory.GroupLasso(len(self.hyperparameters(layout)), len(layout.columns))
         return Complexity(structure, scope=f"This is about the optimistic loss{shortest}. ")
 
-    def minorant(self, batch: Batch) -> Minorant:
+    def minorant(self, batch: Batch) -> Surveyor:
         from certune._solvers.group_lasso.minorant import GroupLassoMinorant
 
         return GroupLassoMinorant(batch, list(self.places(batch.layout).values()), self.intercept)

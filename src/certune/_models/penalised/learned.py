@@ -1,30 +1,38 @@
-"""A tuned linear model, with its three baselines."""
+"""A tuned penalised model, with its three baselines."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 import msgspec
 import numpy as np
-import polars as pl
 
 from certune import _options, _progress
-from certune._arrays import Floats
-from certune._data.batch import Batch
-from certune._data.compatibility import unlike_preprocessing
-from certune._data.dataset import Dataset, Selection
-from certune._data.instance_set import InstanceSet
-from certune._design.design import Preprocessing
+from certune._arrays import Floats, Ints
+from certune._data.batch import Batch, no_rows
+from certune._data.dataset import Dataset, Features, Selection
+from certune._design import narrowing
+from certune._design.design import Design
+from certune._design.families.gaussian import Gaussian
+from certune._design.family import Family, FoldScores
 from certune._errors import InputError
-from certune._models.learner import Complexity, FoldScores, Saved, Tuning
+from certune._models.learned import Complexity, Saved
 from certune._models.penalised import per_instance, pooled
-from certune._models.penalised.coefficients import Coefficients, FittedRows, restored
 from certune._models.penalised.criterion import PenalisedCriterion
 from certune._models.penalised.pooled import Pooled
-from certune._models.rows import RowSolution
-from certune._store import format_1
+from certune._models.penalised.summaries import Summaries
+from certune._models.rows import Arrays, Inputs, RowLearned
+from certune._models.tuning import Tuning
 from certune._store.record import Description, Record
+from certune._store.view import plain
+
+_MOST_COLUMNS_WITH_MOMENTS = 128
+_LABELS = {
+    "shared": "one shared value",
+    "per_instance": "each instance tuning itself",
+    "pooled": "one pooled model",
+}
 
 
 class Baselines(msgspec.Struct, frozen=True):
@@ -36,88 +44,86 @@ class Baselines(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class LinearSolution(RowSolution):
+class PenalisedLearned(RowLearned):
     criterion: PenalisedCriterion
-    alpha: Floats
+    vector: Floats  # of the hyperparameters that are not fixed
     baselines: Baselines
-    noise: float | None = None  # the pilot's median loss, in the target's units
+    noise: float | None  # the pilot's median loss, in the target's units
 
     @classmethod
     def of(cls, criterion: PenalisedCriterion, record: Record) -> Self:
-        baselines, preprocessing = msgspec.convert(record.baselines, Baselines), criterion.preprocessing
+        baselines = msgspec.convert(record.baselines, Baselines)
         for value in (baselines.shared, *baselines.per_instance):
             _options.positive_number("a baseline's value", value)
-        vectors = [preprocessing.shift, preprocessing.scale, preprocessing.centre]
-        vectors += [np.array(baselines.pooled.coefficients[1:])] if baselines.pooled else []
-        if any(vector is not None and vector.shape != (preprocessing.width,) for vector in vectors):
-            raise ValueError(f"a vector is not of the length {preprocessing.width}")
-        if (
-            criterion.model.arguments
-            and baselines.pooled
-            and not pooled.is_sound(criterion, baselines.pooled)
-        ):
-            raise ValueError("the pooled model has no offset_penalty")
-        return cls(
-            criterion,
-            criterion.vector(record.alpha),
-            baselines,
-            msgspec.convert(record.learned.get("noise"), float | None),
-        )
+        if baselines.pooled and len(baselines.pooled.coefficients) != criterion.design.width + 1:
+            raise ValueError(f"a vector is not of the length {criterion.design.width}")
+        noise = msgspec.convert(record.learned["noise"], float | None)
+        return cls(criterion, criterion.vector(record.alpha), baselines, noise)
 
     @property
-    def preprocessing(self) -> Preprocessing:
-        return self.criterion.preprocessing
+    def name(self) -> str:
+        return self.criterion.name
+
+    @property
+    def alpha(self) -> dict[str, Any]:
+        return self.criterion.space.plain(self.vector)
+
+    @property
+    def design(self) -> Design:
+        return self.criterion.design
+
+    @property
+    def family(self) -> Family:
+        return self.criterion.model.family
+
+    @property
+    def width(self) -> int:
+        return self.design.width
 
     def describe(self, tuning_instances: int) -> Description:
-        model, own, notes = self.criterion.model, self.baselines.pooled, []
-        if own:
-            notes = format_1.pooled_limits(
-                own.columns, self.preprocessing.width, own.instances, tuning_instances
-            )
+        model, own = self.criterion.model, self.baselines.pooled
+        used = (
+            [(own.columns, self.width, "features"), (own.instances, tuning_instances, "tuning instances")]
+            if own
+            else []
+        )
+        limits = [f"{some:,} of the {every:,} {what}" for some, every, what in used if some < every]
         return Description(
             title=model.title + " around the pooled fit" * (model.shrink_to == "pooled"),
-            loss=model.loss.words if self.preprocessing.variance_floor is None else "relative squared error",
-            parameter=model.regulariser.parameter,
-            baselines=format_1.BASELINES,
+            loss=self.family.loss if self.design.variance_floor is None else "relative squared error",
+            parameter=model.parameter,
+            baselines=_LABELS,
             shrink_to=model.shrink_to,
             fixed=[name for name in self.criterion.every_name if name in model.fixed],
-            notes=notes,
+            notes=[f"The pooled model was limited to {' and '.join(limits)}."] * bool(limits),
         )
 
     def saved(self) -> Saved:
-        baselines = msgspec.to_builtins(self.baselines)
-        number = 1 if self.preprocessing.fills is None else 2  # format 1's readers would not fill
         return Saved(
-            self.criterion.model.arguments,
-            self.preprocessing.to_dict(),
-            baselines,
-            {"noise": self.noise},
-            number,
+            self.criterion.model.arguments(), plain(self.design), plain(self.baselines), {"noise": self.noise}
         )
 
+    def batches(self, instances: Dataset) -> Iterator[Dataset]:
+        return self.criterion.batches(instances)
+
     def score(self, batch: Dataset, methods: Sequence[str]) -> dict[str, FoldScores]:
-        criterion, loss = self.criterion, self.criterion.model.loss
-        rows, divisors = criterion.batching.batch(batch), self.preprocessing.divisors(batch)
-        state, held, found = criterion.model.regulariser.prepare(rows), rows.validation, {}
+        rows, divisors = self.criterion.batching.batch(batch), self.design.divisors(batch)
+        state, held, found = self.criterion.model.prepare(rows), rows.validation, {}
         for name in methods:
-            predictions = loss.predict(self._method(name)(batch, rows, state), held)
-            losses = held.mean(loss(predictions, held)) / divisors
+            losses, by_class = self.family.scored(
+                self.family.scores(self._method(name)(batch, rows, state), held), held
+            )
             if not (np.isfinite(losses) & (losses >= 0)).all():
                 raise InputError(
-                    f"{criterion.name} gave a loss that is negative or not finite, for the {name} model."
+                    f"{self.name} gave a loss that is negative or not finite, for the {name} model."
                 )
-            by_class = loss.by_class(predictions, held)
-            found[name] = FoldScores(
-                losses, None if by_class is None else by_class.reshape(len(batch), -1, 2, 2).mean(axis=1)
-            )
+            found[name] = FoldScores(losses / divisors, by_class)
         return found
 
-    def row_losses(self, data: Dataset, rows: Selection, predictions: Floats) -> Floats:
-        seen = self.preprocessing.rows(data, rows, as_sparse=self.criterion.batching.is_sparse(data))
-        return self.criterion.model.loss(predictions - self.preprocessing.offsets(seen.features), seen)
-
-    def score_given(self, batch: Dataset, column: str) -> FoldScores:
-        return FoldScores(super().score_given(batch, column).losses / self.preprocessing.divisors(batch))
+    def row_losses(self, data: Dataset, rows: Selection, scores: Floats) -> Floats:
+        """A user's own loss may look at the features, and at the target less the pooled fit."""
+        seen = self.design.rows(data, rows, as_sparse=self.criterion.batching.is_sparse(data))
+        return self.family.losses(scores - self.design.offsets(seen.features), seen)
 
     def _method(self, name: str) -> Callable[[Dataset, Batch, Any], Floats]:
         criterion, own = self.criterion, self.baselines
@@ -125,7 +131,7 @@ class LinearSolution(RowSolution):
             return partial(per_instance.fit, criterion, own.per_instance)
         if name == "pooled" and (learned := own.pooled):
             return lambda _, batch, __: pooled.fit(criterion, batch, learned)
-        alpha = {"tuned": self.alpha, "shared": criterion.shared(own.shared)}[name]
+        alpha = {"tuned": self.vector, "shared": criterion.shared(own.shared)}[name]
         return lambda chunk, batch, state: criterion.fit(chunk, batch, alpha, state)
 
     @property
@@ -135,7 +141,7 @@ class LinearSolution(RowSolution):
     def finished(self, tuning: Tuning) -> Self:
         _progress.stage("Tuning one pooled model, as a baseline")
         learn = partial(pooled.learn, self.criterion, tuning.instances, tuning.settings.seed, tuning.threads)
-        learned = msgspec.convert(tuning.journal.step(lambda: msgspec.to_builtins(learn())), Pooled)
+        learned = msgspec.convert(tuning.journal.step(lambda: plain(learn())), Pooled)
         return replace(self, baselines=msgspec.structs.replace(self.baselines, pooled=learned))
 
     @property
@@ -147,29 +153,60 @@ class LinearSolution(RowSolution):
         return {}
 
     def complexity(self, train_rows: int, validation_rows: int) -> Complexity | None:
-        return self.criterion.model.regulariser.complexity(
-            self.preprocessing.layout, train_rows, validation_rows
+        return self.criterion.model.complexity(self.design.layout, train_rows, validation_rows)
+
+    def fit(self, batch: Dataset, rows: str, lean: bool) -> Arrays:
+        if lean:
+            return {"coefficients": self.criterion.coefficients(batch, self.vector, rows)}
+        chosen = self.criterion.batching.batch(batch, rows)
+        own, train = self.criterion.fit(batch, chosen, self.vector), chosen.train
+        fitted = narrowing.outward(chosen, own)
+        if moments := self._keeps_moments(batch):
+            own, train = fitted, self.design.batch(batch, rows).train
+        summaries = Summaries.of(train, self.family.scores(own, train), moments=moments)
+        return {"coefficients": fitted, **summaries._asdict()}
+
+    def _keeps_moments(self, data: Dataset) -> bool:
+        is_narrow = self.width <= _MOST_COLUMNS_WITH_MOMENTS
+        return isinstance(self.family, Gaussian) and is_narrow and not data.is_multi_target
+
+    def cells(self, data: Dataset, lean: bool) -> int:
+        return super().cells(data, lean) if not lean and self._keeps_moments(data) else self.width
+
+    def shapes(self, example: Arrays) -> dict[str, tuple[int, ...]]:
+        size = (self.width + 1) * bool(example["mean"].size)
+        own = (), (), (), (size,), (size * (size + 1) // 2,)
+        return {"coefficients": (self.width + 1,), **dict(zip(Summaries._fields, own, strict=True))}
+
+    def updated(self, old: Arrays, batch: Dataset) -> Arrays:
+        if not (old["mean"].size and self._keeps_moments(batch)):
+            raise InputError(
+                f"Only a squared error on at most {_MOST_COLUMNS_WITH_MOMENTS} features can be updated, so this "
+                f"{self.name} needs its old rows. Give old and new ones together to result.fit."
+            )
+        new = self.design.rows(batch, batch.whole())
+        both = Summaries.kept_in(old).merged(Summaries.of(new, new.target, moments=True))
+        rows = both.as_rows()
+        fitted = self.criterion.fit(batch, Batch(rows, no_rows(rows), self.design.layout), self.vector)
+        squares = both.rows * rows.mean(self.family.losses_at(fitted, rows))
+        return {"coefficients": fitted, **both._asdict(), "squares": squares}
+
+    def inputs(self, features: Features, rows: Ints, fits: Arrays, instance: Ints) -> Inputs:
+        matrix = self.design.standardised(features, rows)
+        return Inputs(matrix, self.design.offsets(matrix))
+
+    def uncertainty(self, fits: Arrays, instances: Ints) -> tuple[Floats, Floats | None]:
+        usual, own = (
+            self.noise or fits["squares"].sum() / fits["rows"].sum(),
+            Summaries.kept_in(fits, instances),
         )
-
-    def warnings(self, sample: InstanceSet, whose: str) -> list[str]:
-        return [*super().warnings(sample, whose), *unlike_preprocessing(self.preprocessing, sample, whose)]
-
-    def edge_meaning(self, upper: bool) -> str:
-        return self.criterion.model.regulariser.edge_meaning(upper) or super().edge_meaning(upper)
-
-    def fit(self, data: InstanceSet, threads: int, *, training_only: bool) -> Coefficients:
-        parts, order = data.each(partial(self._fit, training_only), threads)
-        rows = FittedRows(data, "training" if training_only else "whole", threads)
-        return Coefficients(self.criterion, self.alpha, self.noise, data.ids, np.vstack(parts)[order], rows)
+        return own.uncertainty(
+            usual, self._penalty() if own.mean.size else None, self.criterion.model.intercept
+        )
 
     @property
-    def width(self) -> int:
-        return self.preprocessing.width
+    def has_errors(self) -> bool:
+        return self.width <= _MOST_COLUMNS_WITH_MOMENTS and self._penalty() is not None
 
-    def restored(self, ids: pl.DataFrame, arrays: Mapping[str, Any]) -> Coefficients:
-        return Coefficients(
-            self.criterion, self.alpha, self.noise, ids, *restored(arrays, len(ids), self.width)
-        )
-
-    def _fit(self, training_only: bool, data: Dataset, threads: int) -> Floats:
-        return self.criterion.fit_all(data, self.alpha, threads, training_only=training_only)
+    def _penalty(self) -> Floats | None:
+        return self.criterion.model.curvature(self.design.layout, self.criterion.full(self.vector))

@@ -10,7 +10,8 @@ from msgspec import Struct
 from certune._arrays import Floats, Ints
 from certune._data.batch import Batch, Layout, Rows, by_row, centred, no_rows, subset
 from certune._data.dataset import Dataset, Selection
-from certune._data.instance_set import InstanceSet, draw_shares
+from certune._data.instance_set import draw_shares
+from certune._data.shards import Shards
 from certune._design import narrowing
 from certune._errors import ConvergenceError
 from certune._models.penalised import offsets
@@ -36,11 +37,11 @@ class Pooled(Struct, frozen=True, omit_defaults=True):
     offset_scale: float = 1.0
 
 
-def sample_of(tuning: InstanceSet, width: int) -> InstanceSet:
+def sample_of(tuning: Shards, width: int) -> Shards:
     return tuning.first(MOST_CELLS // (width + 1))
 
 
-def learn(criterion: PenalisedCriterion, tuning: InstanceSet, seed: int, threads: int) -> Pooled:
+def learn(criterion: PenalisedCriterion, tuning: Shards, seed: int, threads: int) -> Pooled:
     """Tune on the tuning instances' first fold, and then fit on all their rows."""
 
     def prepare(_: None) -> tuple[Prepared, tuple[float, float]]:
@@ -48,7 +49,7 @@ def learn(criterion: PenalisedCriterion, tuning: InstanceSet, seed: int, threads
         prepared = Prepared(pool.data.ids[:1], criterion.state(batch, np.ones(1)), np.ones(1))
         return prepared, criterion.suitable_bounds([batch])
 
-    kinds, width = criterion.batching.kinds, criterion.preprocessing.width
+    kinds, width = criterion.batching.kinds, criterion.design.width
     screens = width > MOST_COLUMNS and kinds is not None and len(np.unique(kinds)) < MOST_COLUMNS
     data = sample_of(tuning, MOST_COLUMNS if screens else width).gather()
     pool = sample = _Pool.of(criterion, data, screens)
@@ -74,12 +75,12 @@ def fit(criterion: PenalisedCriterion, batch: Batch, pooled: Pooled) -> Floats:
     if pooled.offset_penalty is None:
         return fitted
     return offsets.best(
-        criterion.model.loss, batch.train, fitted, pooled.offset_scale, (pooled.offset_penalty,)
+        criterion.model.family, batch.train, fitted, pooled.offset_scale, (pooled.offset_penalty,)
     )[0]
 
 
 def is_sound(criterion: PenalisedCriterion, pooled: Pooled) -> bool:
-    """The first release took every regression's loss for the squared error."""
+    """Whether it was fitted for this model's kind of loss."""
     return pooled.offset_penalty is not None or not _needs_offsets(criterion)
 
 
@@ -112,11 +113,11 @@ class _Pool:
     def of(cls, criterion: PenalisedCriterion, data: Dataset, screens: bool) -> "_Pool":
         if criterion.batching.is_multi_target(data):
             divisors = [
-                criterion.preprocessing.divisors(each)[:: data.split.folds]
+                criterion.design.divisors(each)[:: data.split.folds]
                 for each in criterion.batching.chunks(data)
             ]
             data = data.averaged(draw_shares(data.draws()) / np.concatenate(divisors))
-        pool = cls(criterion, data, np.arange(criterion.preprocessing.width))
+        pool = cls(criterion, data, np.arange(criterion.design.width))
         return replace(pool, columns=pool._strongest_columns()) if screens else pool
 
     def fit(self, alpha: Floats) -> Floats:
@@ -124,7 +125,7 @@ class _Pool:
         for chunk, weights in self._chunks():
             rows = self._rows(chunk, chunk.whole())
             merged.add(self._levelled(rows, rows, weights[:: chunk.split.folds]))
-        rows, coefficients = merged.rows(), np.zeros(self.criterion.preprocessing.width + 1)
+        rows, coefficients = merged.rows(), np.zeros(self.criterion.design.width + 1)
         batch = Batch(rows, no_rows(rows), self._layout)
         coefficients[[*self.columns, -1]] = self.criterion.fit(self.data.take(slice(1)), batch, alpha)[0]
         return coefficients
@@ -144,15 +145,15 @@ class _Pool:
 
     @property
     def _layout(self) -> Layout:
-        return narrowing.restricted(self.criterion.preprocessing.layout, self.columns)
+        return narrowing.restricted(self.criterion.design.layout, self.columns)
 
     def _chunks(self) -> Iterator[tuple[Dataset, Floats]]:
         """Each with its problems' weights, which the relative loss sets."""
         for chunk in self.criterion.batching.chunks(self.data):
-            yield chunk, 1 / self.criterion.preprocessing.divisors(chunk)
+            yield chunk, 1 / self.criterion.design.divisors(chunk)
 
     def _every_column(self, chunk: Dataset, selection: Selection) -> Any:
-        return self.criterion.preprocessing.rows(
+        return self.criterion.design.rows(
             chunk, selection, as_sparse=self.criterion.batching.is_sparse(chunk)
         )
 
@@ -213,25 +214,26 @@ class _Merged:
 
 def _best_offset(criterion: PenalisedCriterion, data: Dataset, coefficients: Floats) -> tuple[float, float]:
     """The offsets' penalty and scale that validate best. A classifier's scores are on the scale of its margin."""
-    loss = criterion.model.loss
+    family = criterion.model.family
     batches = list(map(criterion.batching.batch, criterion.batching.chunks(data)))
     starts = [_for_each_problem(criterion, batch, coefficients) for batch in batches]
-    shares = np.repeat(draw_shares(data.draws()), data.split.folds) / criterion.preprocessing.divisors(data)
+    shares = np.repeat(draw_shares(data.draws()), data.split.folds) / criterion.design.divisors(data)
 
     def validated(fits: Sequence[Floats]) -> float:
         losses = [
-            offsets.mean_losses(loss, batch.validation, fit) for batch, fit in zip(batches, fits, strict=True)
+            offsets.mean_losses(family, batch.validation, fit)
+            for batch, fit in zip(batches, fits, strict=True)
         ]
         return float(shares @ np.concatenate(losses))
 
     unit, scales = (
-        (1.0, (1.0,)) if loss.takes_classes else (validated(starts) / shares.sum() or 1.0, offsets.SCALES)
+        (1.0, (1.0,)) if family.takes_classes else (validated(starts) / shares.sum() or 1.0, offsets.SCALES)
     )
     penalties = tuple(unit * each for each in offsets.PENALTIES)
     tried: dict[tuple[float, float], float] = {}
     for scale in scales:
         fits = [
-            offsets.best(loss, each.train, start, scale, penalties)
+            offsets.best(family, each.train, start, scale, penalties)
             for each, start in zip(batches, starts, strict=True)
         ]
         tried |= {

@@ -2,73 +2,39 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from certune import _options
 from certune._arrays import Floats, Ints
 from certune._data.batch import Batch, Layout
 from certune._data.dataset import Dataset
 from certune._data.schema import Columns, Schema, as_list
-from certune._design.design import Preprocessing
-from certune._design.scales import constant_within
-from certune._errors import InputError, listed
-from certune._models.groups import Checked, Groups, checked_groups, column_kinds, group_places, resolved
-from certune._models.penalised.losses import Squared
+from certune._design.choices import constant_within
+from certune._design.design import Design
+from certune._design.families import gaussian
+from certune._errors import listed
+from certune._models.groups import (
+    Groups,
+    checked_groups,
+    column_kinds,
+    group_places,
+    owners_of,
+    resolved,
+)
+from certune._models.penalised.model import Penalised, checked_fixed
 from certune._models.penalised.penalty_values import require_few
-from certune._models.penalised.preset import Preset, checked_fixed
-from certune._models.penalised.regulariser import Regulariser
+from certune._notices import Notice, advice
 from certune._solvers.centring import centres_of
 
 
-@dataclass(frozen=True)
-class Grouped(Regulariser):
-    groups: Checked
-    unpenalized: list[Any]
-    intercept: bool
-    shrink_to: str
-
-    any_size = True
-
-    def places(self, layout: Layout) -> dict[str, Ints]:
-        groups = self.groups
-        if not isinstance(groups, dict):  # the model is used directly, and has met no table
-            schema = Schema(list(dict.fromkeys(layout.sources)))
-            groups = resolved(groups, schema.match(self.unpenalized), schema)
-        return group_places(groups, layout)
-
-    def centres(self, batch: Batch) -> Floats:
-        return centres_of(batch.train, self.intercept)
-
-    def names(self, layout: Layout) -> Sequence[str]:
-        return list(self.places(layout))
-
-    def free_coefficients(self, layout: Layout) -> int:
-        return sum(source in self.unpenalized for source in layout.sources)
-
-    def doubts(self, pilot: Dataset, preprocessing: Preprocessing) -> list[str]:
-        if not self.intercept or not (traits := constant_within(pilot)):
-            return []
-        return [
-            f"{listed(traits)} {'do' if traits[1:] else 'does'} not vary within any of the pilot's instances. The "
-            "intercept absorbs such a column, and its coefficient is 0. The hierarchical model (certune fit) learns "
-            "from it."
-        ]
-
-    def kinds(self, layout: Layout) -> Ints:
-        return column_kinds(self.places(layout).values(), len(layout.columns))
-
-    def edge_meaning(self, upper: bool) -> str:
-        if upper:
-            outcome = "takes the pooled fit" if self.shrink_to == "pooled" else "is as good as left out"
-            return (
-                f"the strongest penalty allowed is best, so the group {outcome}, unless the box is too narrow"
-            )
-        return "the weakest penalty allowed is best, so the group may need no penalty at all"
+class _MeanSquares(gaussian.Gaussian):
+    loss = "mean squared error"
 
 
-class Regression(Preset):
-    _preset_loss = Squared()
+class Regression(Penalised):
+    family, any_size = _MeanSquares(), True
+    disjoint = True
+    """Whether its groups may not overlap."""
 
     def __init__(
         self,
@@ -89,28 +55,54 @@ class Regression(Preset):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.groups!r}, shrink_to={self.shrink_to!r})"
 
-    def _resolved_on(self, schema: Schema) -> Self:
+    def resolved_on(self, schema: Schema) -> Self:
         bound = copy.copy(self)
         unpenalized = schema.match(self.unpenalized)
         bound.unpenalized, bound.groups = [*unpenalized], resolved(self.groups, unpenalized, schema)
         require_few(len(bound.groups) - len(self.fixed))  # at least so many, known before a column is read
+        if self.disjoint:
+            owners_of(bound.groups, self.title.lower())
         return bound
 
-    def _used_columns(self, schema: Schema) -> list[str]:
+    def columns(self) -> list[str]:
         assert isinstance(self.groups, dict)
         return [
             *map(str, self.unpenalized),
             *(column for members in self.groups.values() for column in members),
         ]
 
-    def _require_disjoint(self) -> Self:
-        assert isinstance(self.groups, dict)
-        owners: dict[str, str] = {}
-        for name, members in self.groups.items():
-            for column in members:
-                if owners.setdefault(column, name) != name:
-                    raise InputError(
-                        f"Column {column!r} is in the groups {owners[column]!r} and {name!r}, "
-                        f"but the {self._preset_title.lower()}'s groups cannot overlap."
-                    )
-        return self
+    def places(self, layout: Layout) -> dict[str, Ints]:
+        groups = self.groups
+        if not isinstance(groups, dict):  # the model is used directly, and has met no table
+            schema = Schema(list(dict.fromkeys(layout.sources)))
+            groups = resolved(groups, schema.match(self.unpenalized), schema)
+        return group_places(groups, layout)
+
+    def centres(self, batch: Batch) -> Floats:
+        return centres_of(batch.train, self.intercept)
+
+    def hyperparameters(self, layout: Layout) -> Sequence[str]:
+        return list(self.places(layout))
+
+    def free_coefficients(self, layout: Layout) -> int:
+        return sum(source in self.unpenalized for source in layout.sources)
+
+    def notices(self, pilot: Dataset, design: Design) -> list[Notice]:
+        if not self.intercept or not (traits := constant_within(pilot)):
+            return []
+        message = (
+            f"{listed(traits)} {'do' if traits[1:] else 'does'} not vary within any of the pilot's instances. The "
+            "intercept absorbs such a column, and its coefficient is 0. The hierarchical model learns from it."
+        )
+        return [advice(message)]
+
+    def kinds(self, layout: Layout) -> Ints:
+        return column_kinds(self.places(layout).values(), len(layout.columns))
+
+    def edge_meaning(self, upper: bool) -> str:
+        if upper:
+            outcome = "takes the pooled fit" if self.shrink_to == "pooled" else "is as good as left out"
+            return (
+                f"the strongest penalty allowed is best, so the group {outcome}, unless the box is too narrow"
+            )
+        return "the weakest penalty allowed is best, so the group may need no penalty at all"

@@ -6,6 +6,7 @@ import numpy as np
 
 from certune._arrays import Floats, Ints
 from certune._data.batch import Rows, starts_of
+from certune._models.rows import NOISE_ROWS, Arrays, square
 
 
 class Summaries(NamedTuple):
@@ -34,18 +35,12 @@ class Summaries(NamedTuple):
         return cls(counts * 1.0, squares, weight, mean, scatter)
 
     @classmethod
-    def joined(cls, parts: list["Summaries"]) -> "Summaries":
-        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
-
-    def take(self, instances: Ints | slice) -> "Summaries":
-        return Summaries._make(each[instances] for each in self)
+    def kept_in(cls, fits: Arrays, instances: Ints | slice = slice(None)) -> "Summaries":
+        return cls._make(fits[name][instances] for name in cls._fields)
 
     def square(self) -> Floats:
         """The scatter as (N, d + 1, d + 1)."""
-        row, column = np.tril_indices(self.mean.shape[1])
-        full = np.empty((len(self.rows), self.mean.shape[1], self.mean.shape[1]))
-        full[:, row, column] = full[:, column, row] = self.scatter
-        return full
+        return square(self.scatter, self.mean.shape[1])
 
     def merged(self, other: "Summaries") -> "Summaries":
         """Of both sets of rows (Chan, Golub and LeVeque, 1983). `squares` waits for a new fit."""
@@ -53,6 +48,27 @@ class Summaries(NamedTuple):
         share, (row, column) = (other.weight / weight)[:, None], np.tril_indices(step.shape[1])
         scatter = self.scatter + other.scatter + self.weight[:, None] * share * step[:, row] * step[:, column]
         return Summaries(self.rows + other.rows, self.squares, weight, self.mean + share * step, scatter)
+
+    def uncertainty(
+        self, usual: float, penalty: Floats | None, intercept: bool
+    ) -> tuple[Floats, Floats | None]:
+        """The noise's variance, and the coefficients' covariance if the penalty θᵀPθ is read as a normal prior."""
+        if not self.mean.size:
+            return (self.squares + NOISE_ROWS * usual) / (self.rows + NOISE_ROWS), None
+        mean, gram, identity = self.mean[:, :-1], self.square()[:, :-1, :-1], np.eye(self.mean.shape[1] - 1)
+        if not intercept:
+            gram = gram + self.weight[:, None, None] * mean[:, None] * mean[..., None]
+        # Without a quadratic penalty, each feature is taken to be held as by one row.
+        weight = (self.weight / self.rows)[:, None, None]
+        held = gram + (weight * identity if penalty is None else penalty)
+        inverse = np.linalg.inv(held + 1e-9 * (held + weight) * identity)
+        spent = np.einsum("nij,nij->n", inverse, gram) + intercept
+        noise = (self.squares + NOISE_ROWS * usual) / (np.maximum(self.rows - spent, 0) + NOISE_ROWS)
+        # The intercept is the mean target less the mean features times the slopes.
+        lift = np.concatenate([np.broadcast_to(identity, gram.shape), -mean[:, None] * intercept], axis=1)
+        covariance = lift @ inverse @ lift.mT
+        covariance[:, -1, -1] += intercept / self.weight
+        return noise, covariance * weight * noise[:, None, None]
 
     def as_rows(self) -> Rows:
         """Rows with the same moments, and so the same fit: the mean, plus and minus each principal axis."""

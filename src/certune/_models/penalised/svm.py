@@ -1,28 +1,31 @@
-"""The SVM: its options and its regulariser."""
+"""The SVM: its options and its objective, as its solver and its bounds see them."""
 
-import copy
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
 from certune import _options, theory
 from certune._arrays import Floats, Ints
-from certune._data.batch import Batch, Layout
-from certune._data.schema import Columns, Schema, as_list
-from certune._models.learner import Complexity
-from certune._models.penalised.losses import Hinge
-from certune._models.penalised.preset import Preset, checked_fixed
-from certune._models.penalised.regulariser import Regulariser
+from certune._data.batch import Batch, Layout, Rows
+from certune._data.schema import Columns, as_list
+from certune._design.family import Family
+from certune._models.learned import Complexity
+from certune._models.penalised.model import Penalised, checked_fixed
 from certune._search.criterion import Warm
-from certune._search.minorant import Minorant
+from certune._search.minorant import Surveyor
 from certune._solvers.svm.problems import Problems, Signed
 
 _NEAR = 0.35  # in log alpha
 
 
-class CostSensitiveSVM(Preset):
+class Hinge(Family):
+    loss, scale, takes_classes = "mean hinge", "the score of {target}", True
+
+    def losses(self, scores: Floats, rows: Rows) -> Floats:
+        return np.maximum(1 - rows.target * scores, 0)
+
+
+class CostSensitiveSVM(Penalised):
     """Minimise λ/2 ‖w‖² + (1/n) Σ α_c(j) max(0, 1 − y_j a_jᵀw), and validate by the mean hinge.
 
     c(j) is row j's cost group: its class, unless the data names cost groups. The minimiser is unique.
@@ -36,8 +39,8 @@ class CostSensitiveSVM(Preset):
             and, with an intercept, measured from their pooled means unless they are mostly zero.
     """
 
-    classifier = True
-    _preset_name, _preset_title, _preset_loss = "svm", "Cost-sensitive SVM", Hinge()
+    name, title, family = "svm", "Cost-sensitive SVM", Hinge()
+    parameter, prefers_row_spans = "cost group", True
 
     def __init__(
         self,
@@ -56,25 +59,7 @@ class CostSensitiveSVM(Preset):
     def __repr__(self) -> str:
         return f"CostSensitiveSVM(lam={self.lam!r}, features={self.features!r})"
 
-    @property
-    def _regulariser(self) -> "Costs":
-        return Costs(self.lam, self.intercept)
-
-    def _resolved_on(self, schema: Schema) -> Self:
-        bound = copy.copy(self)
-        bound.features = schema.in_order(self._used_columns(schema))
-        return bound
-
-
-@dataclass(frozen=True)
-class Costs(Regulariser):
-    lam: float
-    intercept: bool
-
-    parameter = "cost group"
-    prefers_row_spans = True
-
-    def names(self, layout: Layout) -> list[str]:
+    def hyperparameters(self, layout: Layout) -> list[str]:
         return list(layout.cost_groups)
 
     def prepare(self, batch: Batch) -> Problems:
@@ -92,7 +77,7 @@ class Costs(Regulariser):
         warm["alpha"] = alpha
         return state.solve(alpha, warm.setdefault("s", np.empty(len(state.train.share))), is_near)[1:]
 
-    def bounds(self, batch: Batch) -> tuple[float, float] | None:
+    def default_bounds(self, batch: Batch) -> tuple[float, float] | None:
         """From costs that leave w near zero, to costs at which λ no longer matters."""
         squares = batch.train.mean(batch.train.features**2).mean(axis=0)
         squares = np.append(squares, 1.0) if self.intercept else squares
@@ -107,7 +92,7 @@ class Costs(Regulariser):
         structure = theory.CostSensitiveSVM(len(layout.cost_groups), width, train_rows, validation_rows)
         return Complexity(structure, any_size=False)
 
-    def minorant(self, batch: Batch) -> Minorant:
+    def minorant(self, batch: Batch) -> Surveyor:
         from certune._solvers.svm.minorant import SVMMinorant
 
         return SVMMinorant(self.prepare(batch))
@@ -116,7 +101,9 @@ class Costs(Regulariser):
         return np.zeros(len(layout.columns), dtype=np.int64)
 
     def optimistic(self, batch: Batch, alpha: Floats) -> Floats:
-        return batch.validation.mean(Hinge().of(self.fit(self.prepare(batch), alpha), batch.validation))
+        return batch.validation.mean(
+            self.family.losses_at(self.fit(self.prepare(batch), alpha), batch.validation)
+        )
 
     def edge_meaning(self, upper: bool) -> str:
         if upper:

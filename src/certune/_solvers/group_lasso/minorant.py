@@ -32,7 +32,7 @@ class GroupLassoMinorant(Interpolating):
         super().__init__(count, count * width)
         if min(width, np.diff(batch.train.starts).max()) > _MOST_RANK:
             self.weakness = f"the group lasso has no minorant for more than {_MOST_RANK} rows and columns"
-            self._most_axes = -1
+            self.most_axes = -1
             return
         self._problems = Problems.of(batch, groups, centres_of(batch.train, intercept))
         self._train = np.ascontiguousarray(lanes.separated(self._problems.train, count))
@@ -42,8 +42,8 @@ class GroupLassoMinorant(Interpolating):
         lengths[lengths == 0] = 1
         inverse = np.linalg.pinv(self._train[:, :-1] / lengths, rcond=1e-13) / lengths.transpose(0, 2, 1)
         self._inverse = np.ascontiguousarray(inverse)
-        self._effort = 8 * count * (width + 10) * (self._train.shape[2] + 10) ** 2
-        self._bytes = 3 * self._train.nbytes + 2 * self._held.nbytes
+        self.effort = 8 * count * (width + 10) * (self._train.shape[2] + 10) ** 2
+        self.held_bytes = 3 * self._train.nbytes + 2 * self._held.nbytes
 
     def _solve(self, alpha: Floats) -> Floats:
         problems = self._problems

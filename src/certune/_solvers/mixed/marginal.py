@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from certune._arrays import Flags, Floats, Ints
-from certune._design.old_families import Family
+from certune._design.family import SmoothFamily
 from certune._solvers import lanes
 from certune._solvers.mixed import kernels
 from certune._solvers.mixed.modes import Curvature, Modes, Prior, Training
@@ -147,7 +147,7 @@ def _summed(modes: Modes, free: Flags, seed: int) -> _Sums:
 
 
 class Likelihood:
-    def __init__(self, rows: list[Training], family: Family, ties: Ties, threads: int) -> None:
+    def __init__(self, rows: list[Training], family: SmoothFamily, ties: Ties, threads: int) -> None:
         self.rows, self.family, self.ties, self.threads = rows, family, ties, threads
         self._own: list[Floats | None] = [None] * len(rows)
 

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from certune._arrays import Flags, Floats
-from certune._design.old_families import Family
+from certune._design.family import SmoothFamily
 from certune._solvers.mixed import kernels
 from certune._solvers.mixed.stack import Stack
 
@@ -150,7 +150,7 @@ class Modes:
     def __init__(
         self,
         rows: Training,
-        family: Family,
+        family: SmoothFamily,
         prior: Prior,
         start: Floats | None = None,
         tolerance: float = _EXACT,

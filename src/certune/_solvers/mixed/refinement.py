@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, optimize
 
 from certune._arrays import Flags, Floats, Ints
-from certune._design.old_families import Family
+from certune._design.family import SmoothFamily
 from certune._solvers.mixed.folds import Folds
 from certune._solvers.mixed.marginal import Estimate, Ties
 from certune._solvers.mixed.modes import Modes, Prior, Training
@@ -27,7 +27,13 @@ class Validation:
     """Each instance's mean deviance over the validation rows of all its folds."""
 
     def __init__(
-        self, panel: Panel, stacks: list[Stack], folds: Folds, family: Family, damping: Floats, threads: int
+        self,
+        panel: Panel,
+        stacks: list[Stack],
+        folds: Folds,
+        family: SmoothFamily,
+        damping: Floats,
+        threads: int,
     ) -> None:
         self.stacks, self.family, self.threads = stacks, family, threads
         count = len(panel.counts)
@@ -70,7 +76,7 @@ class Validation:
             stack, (modes, losses) = self.stacks[place], self._fitted(place, prior)
             own = np.zeros(losses.shape)
             own.ravel()[: len(stack.instances)] = shares[stack.instances]
-            slopes = (self.family.mean(modes.scores) - stack.target) * self._weights[place]
+            slopes = self.family.slope(modes.scores, stack.target) * self._weights[place]
             slopes *= stack.to_rows(2 * own / (1 + losses / clip))
             return clip * float(np.vdot(own, np.log1p(losses / clip))), modes.gradient(slopes)
 

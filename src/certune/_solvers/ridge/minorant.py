@@ -27,7 +27,7 @@ class RidgeMinorant(Surveyor):
         width, self._count = len(batch.layout.columns), len(batch.train)
         if width > _MOST_COLUMNS:
             self.weakness = f"ridge has no minorant for more than {_MOST_COLUMNS} columns"
-            self._most_axes = -1
+            self.most_axes = -1
             return
         self._moments = moments = Moments.of(batch, entries, centres_of(batch.train, intercept))
 
@@ -44,18 +44,18 @@ class RidgeMinorant(Surveyor):
         if pin_unpenalised(batch.train, moments, self._rounding):
             self._rounding *= 4  # the columns have moved as well
         self._idle = Idle.of(batch.train, moments, self._alone, self._rounding)
-        self._effort = self._count * (width + 10) ** 3
-        self._bytes = moments.train.nbytes + moments.validation.nbytes + self._idle.vectors.nbytes
+        self.effort = self._count * (width + 10) ** 3
+        self.held_bytes = moments.train.nbytes + moments.validation.nbytes + self._idle.vectors.nbytes
 
-    def _join(self, peers: Sequence[Self]) -> None:
+    def meet(self, peers: Sequence[Self]) -> None:
         # Slopes cancel across problems only if all of them are measured in the same coordinates.
         if self is peers[0]:
             knee = _KNEE * np.median([peer._even for peer in peers], axis=0)
             for peer in peers:
                 peer._bend = np.divide(1, knee, out=np.zeros_like(knee), where=knee > 1e-140)
 
-    def _survey(self, lower: Floats, upper: Floats, axes: Ints) -> Survey:
-        if self._most_axes < 0:
+    def survey(self, lower: Floats, upper: Floats, axes: Ints) -> Survey:
+        if self.most_axes < 0:
             return blank_survey(lower[:, None], lower, self._count, axes)
         # The centre is the box's midpoint in 1/(α + κ), in which the loss is nearly affine.
         low, high = 1 + self._bend * lower, 1 + self._bend * upper

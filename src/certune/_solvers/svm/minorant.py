@@ -22,8 +22,8 @@ class SVMMinorant(Interpolating):
     def __init__(self, problems: Problems) -> None:
         self._problems, train, held = problems, problems.train, problems.validation
         count = len(train.starts) - 1
-        self._bytes = train.z.nbytes + held.z.nbytes
-        self._effort = 8 * len(train.share) * (train.z.shape[1] + 10) ** 2
+        self.held_bytes = train.z.nbytes + held.z.nbytes
+        self.effort = 8 * len(train.share) * (train.z.shape[1] + 10) ** 2
         super().__init__(count, len(train.share) + count * train.z.shape[1])
 
     def _solve(self, alpha: Floats) -> Floats:

@@ -1,22 +1,32 @@
-"""Instances whose rows are kept in shards, which are read one at a time or held by a cluster's workers."""
+"""Where a run's instances are: in shards, which are read one at a time or held by a cluster's workers.
+
+A table in memory is one shard.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Protocol, Self, cast
+from typing import Any, NamedTuple, Protocol, Self, cast
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from certune._arrays import Flags, Hashes, Ints
-from certune._data.instance_set import InMemory, InstanceSet, Outcome
+from certune._data.instance_set import InMemory, InstanceSet
 from certune._memory import check_memory
+from certune._notices import Notice, distinct
+from certune._threads import Outcome
 
 _NUMBERS = {
     **dict.fromkeys(("rows", "training", "validation"), pl.Int32),
     **dict.fromkeys(("contents", "everything"), pl.UInt64),  # the two fingerprints
 }
+
+
+class Period(NamedTuple):
+    time: float
+    name: str
 
 
 class Runner(Protocol):
@@ -71,10 +81,11 @@ class ShardSummary:
     dropped_rows: int
     example: Any  # an InMemory, of the `sampled` instances
     sampled: Ints
+    notices: Sequence[Notice] = ()
+    latest: Period | None = None
 
     @classmethod
-    def of(cls, data: InMemory, sampled: Ints | None = None) -> "ShardSummary":
-        sampled = np.arange(0) if sampled is None else sampled
+    def of(cls, data: InMemory, sampled: Ints) -> "ShardSummary":
         numbers = dict(zip(_NUMBERS, [data.counts, *data.sizes(), *data.fingerprints()], strict=True))
         return cls(
             data.ids,
@@ -82,13 +93,13 @@ class ShardSummary:
             pl.DataFrame(numbers, _NUMBERS),
             dict(data.dropped),
             data.dropped_rows,
-            data.take(sampled).detached(),
+            data if len(sampled) == len(data) else data.take(sampled).detached(),
             sampled,
         )
 
 
 @dataclass(frozen=True, kw_only=True)
-class ShardedSet(InstanceSet):
+class Shards(InstanceSet):
     """A choice among all the shards' instances. What is known of each is held once, for every such choice."""
 
     shards: Sequence[Any]  # handles
@@ -102,9 +113,13 @@ class ShardedSet(InstanceSet):
     sampled: Ints  # the positions of a few from every shard, whose rows are at hand
     fetched: list[InMemory] = field(default_factory=list, compare=False)
     """The rows at hand, in the source's order, shared by all that is taken from this set."""
+    notices: Sequence[Notice] = ()
+    """On all that was read, such as its outliers and its duplicates."""
+    latest: str | None = None
+    """The last period of all that was read, if the request named a column of them."""
 
     @classmethod
-    def of(cls, shards: Sequence[Any], summaries: Sequence[ShardSummary], runner: Runner) -> "ShardedSet":
+    def of(cls, shards: Sequence[Any], summaries: Sequence[ShardSummary], runner: Runner) -> "Shards":
         dropped: dict[str, int] = {}
         for name, count in (pair for each in summaries for pair in each.dropped.items()):
             dropped[name] = dropped.get(name, 0) + count
@@ -114,7 +129,10 @@ class ShardedSet(InstanceSet):
             replace(each.example, position=first + each.sampled)
             for first, each in zip(firsts, summaries, strict=True)
         ]
+        periods = [each.latest for each in summaries if each.latest]
         return cls(
+            notices=distinct(notice for each in summaries for notice in each.notices),
+            latest=max(periods).name if periods else None,
             sampled=np.concatenate([each.position for each in fetched]),
             fetched=[each for each in fetched if len(each)],
             every_id=pl.concat([each.ids for each in summaries], rechunk=True),
@@ -176,11 +194,29 @@ class ShardedSet(InstanceSet):
         order: NDArray[Any] = np.cumsum(is_chosen, dtype=np.uint32)[self.position] - 1
         return [self.shards[place] for place in used], [members[place] for place in used], order
 
-    def each(self, work: Callable[[Any, int], Outcome], threads: int) -> tuple[list[Outcome], Ints]:
-        shards, members, order = self.by_shard()
-        return self.runner.map(partial(_on_shard, work), shards, list(map(packed, members))), order
+    @property
+    def threads(self) -> int:
+        """That work on one shard may use. Several shards are worked on side by side instead."""
+        return self.runner.slots if len(self.shards) == 1 and not self.runner.is_remote else 1
 
-    def gather(self) -> InMemory:
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether all rows are in this process, so that another pass reads nothing."""
+        return len(self.sampled) == len(self.numbers)
+
+    def each(self, work: Callable[[Any, int], Outcome]) -> tuple[list[Outcome], Ints]:
+        """Call `work(some instances, threads)` where their rows are, until all have had their turn.
+
+        Returns the outcomes, and the index that puts their instances, end to end, in this set's order.
+        """
+        shards, members, order = self.by_shard()
+        on_shard = partial(_on_shard, work, self.threads)
+        return self.runner.map(on_shard, shards, list(map(packed, members))), order
+
+    def gather(self) -> Any:
+        """These instances with their contents, in this process: an `InMemory` of the kind that was read."""
+        if self.is_at_hand and len(self.fetched) == 1:
+            return self.fetched[0].take(self.position)
         if self.fetched and not len(self):
             return self.fetched[0].take(slice(0))
         wanted = np.sort(self.position)
@@ -200,10 +236,11 @@ class ShardedSet(InstanceSet):
         check_memory(
             16 * int(self.counts.sum()) * (self.width + 3), f"the rows of {len(self):,} instances", remedy
         )
-        parts, order = self.each(_detached, 1)
+        parts, order = self.each(_detached)
         return parts[0].joined(parts).take(order)
 
-    def prefetch(self, *samples: InstanceSet) -> None:
+    def prefetch(self, *samples: "Shards") -> None:
+        """Announce the parts of this set that will be gathered, so that one pass can bring them all."""
         wanted = np.unique(np.concatenate([sample.position for sample in samples]))
         if not np.isin(wanted, self.sampled).all():
             self.fetched[:] = [replace(replace(self, chosen=wanted).gather(), position=wanted)]
@@ -218,18 +255,23 @@ def loaded(shard: Shard, members: bytes) -> Any:
     return shard.load().take(np.flatnonzero(np.unpackbits(np.frombuffer(members, np.uint8))))
 
 
-def _on_shard(work: Callable[[Any, int], Outcome], shard: Shard, members: bytes) -> Outcome:
-    return work(loaded(shard, members), 1)
+def _on_shard(work: Callable[[Any, int], Outcome], threads: int, shard: Shard, members: bytes) -> Outcome:
+    return work(loaded(shard, members), threads)
 
 
 def _detached(data: InMemory, threads: int) -> InMemory:
     return data.detached()
 
 
-def scattered(data: InMemory, runner: Runner) -> ShardedSet:
-    """Rows in this process, sent to the runner in a few shards for each of its slots."""
-    pieces = np.array_split(np.arange(len(data)), min(2 * runner.slots, len(data)))
-    parts = [data.take(piece).detached() for piece in pieces]
-    handles = runner.send([HeldShard(part) for part in parts])
-    spread = ShardedSet.of(handles, [ShardSummary.of(part) for part in parts], runner)
-    return replace(spread, dropped=data.dropped, dropped_rows=data.dropped_rows)
+def held(
+    data: InMemory, runner: Runner, notices: Sequence[Notice] = (), latest: Period | None = None
+) -> Shards:
+    """Rows that are in this process: as one shard, or sent to a cluster in a few for each of its slots."""
+    parts = [data]
+    if runner.is_remote:
+        pieces = np.array_split(np.arange(len(data)), min(2 * runner.slots, len(data)))
+        parts = [data.take(piece).detached() for piece in pieces]
+    summaries = [ShardSummary.of(part, np.arange(0 if runner.is_remote else len(part))) for part in parts]
+    summaries[0] = replace(summaries[0], notices=notices, latest=latest)
+    shards = Shards.of(runner.send([HeldShard(part) for part in parts]), summaries, runner)
+    return replace(shards, dropped=data.dropped, dropped_rows=data.dropped_rows)

@@ -1,0 +1,169 @@
+"""Every instance's coefficients under what was learned: one store, and one predictor."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from certune._arrays import Floats, Ints
+from certune._data.batch import Rows, starts_of
+from certune._data.dataset import Dataset, Features
+from certune._data.shards import Shards
+from certune._design.predictive import Predictive
+from certune._errors import InputError
+from certune._memory import check_memory
+from certune._models.rows import Arrays, Inputs, RowLearned, joined, taken
+from certune._threads import in_parallel
+
+_CELLS_AT_A_TIME = 2**20
+_CSR = ("data", "indices", "indptr")
+
+
+@dataclass
+class InstanceModels:
+    """An instance is given by its place among `ids`, or as −1 if it had no rows."""
+
+    learned: RowLearned
+    ids: pl.DataFrame
+    fits: Arrays
+    pending: tuple[Shards, str] | None = None
+    """The rows, while `fits` lacks what only intervals, updates and saving need."""
+
+    @classmethod
+    def of(cls, learned: RowLearned, data: Shards, rows: str) -> Self:
+        """Fitted on the "training" or the "whole" rows."""
+        fits = joined(*data.each(partial(_fitted, learned, rows, True, len(data))))
+        return cls(learned, data.ids, fits, (data, rows) if len(fits) == 1 else None)
+
+    @classmethod
+    def restored(cls, learned: RowLearned, ids: pl.DataFrame, arrays: Mapping[str, Any]) -> Self:
+        """The inverse of `arrays`. What does not fit raises a ValueError or LookupError."""
+        fits = {}
+        for name, shape in learned.shapes(dict(arrays)).items():
+            if name in arrays:
+                fits[name] = values = arrays[name]
+            else:
+                fits[name] = sparse.csr_array(
+                    tuple(arrays[f"{name}.{part}"] for part in _CSR), (len(ids), *shape)
+                )
+                fits[name].check_format()
+                values = fits[name].data
+            if (
+                fits[name].shape != (len(ids), *shape)
+                or values.dtype != np.float64
+                or not np.isfinite(values).all()
+            ):
+                raise ValueError(f"{name} is not of finite numbers in the shape {(len(ids), *shape)}")
+        return cls(learned, ids, fits)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self.completed())
+
+    def completed(self) -> Self:
+        if pending := self.pending:
+            data, rows = pending
+            self.fits, self.pending = (
+                joined(*data.each(partial(_fitted, self.learned, rows, False, len(data)))),
+                None,
+            )
+        return self
+
+    def arrays(self) -> dict[str, Any]:
+        """All that is kept, as NumPy arrays of numbers."""
+        arrays: dict[str, Any] = {}
+        for name, each in self.completed().fits.items():
+            parts = _CSR if sparse.issparse(each) else ()
+            arrays |= {f"{name}.{part}": getattr(each, part) for part in parts} or {name: each}
+        return arrays
+
+    def updated(self, data: Dataset, instance: Ints, threads: int) -> Self:
+        """With more rows. `instance` is the place of each of theirs, and new ones are appended."""
+        learned, old, known = self.learned, self.completed().fits, instance >= 0
+        parts, places = [dict(old)], instance[known]
+        for batch in learned.batches(data.take(known)) if known.any() else ():
+            parts.append(learned.updated(taken(old, places[: len(batch)]), batch))
+            places = places[len(batch) :]
+        if not known.all():
+            parts.append(_fitted(learned, "whole", False, len(data), data.take(~known), threads))
+            if learned.shapes(parts[-1]) != learned.shapes(old):
+                raise InputError(
+                    "These instances are not of the kind that was fitted. Give them to result.fit."
+                )
+        order = np.arange(len(self.ids) + len(data))
+        order[instance[known]] = len(self.ids) + np.arange(known.sum())
+        order = np.delete(order, slice(len(self.ids), len(self.ids) + known.sum()))
+        added = data.ids.filter(~known).rename(dict(zip(data.ids.columns, self.ids.columns, strict=True)))
+        return type(self)(learned, pl.concat([self.ids, added]), taken(joined(parts), order))
+
+    def coefficients(self) -> tuple[list[str], Floats]:
+        """Their names, and a row for each instance, in the data's own units."""
+        return [*self.learned.names, "(intercept)"], self.learned.in_data_units(self.fits)
+
+    def errors(self) -> Floats | None:
+        """The coefficients' approximate standard errors, if the model has any. A sparse one's is NaN."""
+        if not self.learned.has_errors:
+            return None
+        learned, size = self.learned, self.learned.width + 1
+        moved = learned.in_data_units({"coefficients": np.eye(size + 1, size)})
+        is_known = (moved[:-1] != moved[-1]).any(axis=0)
+        to_data, errors = (
+            (moved[:-1] - moved[-1])[:, is_known],
+            np.full((len(self.ids), len(is_known)), np.nan),
+        )
+        for part, _, _ in _by_instance(np.arange(len(self.ids)), size**2):
+            if (covariance := learned.uncertainty(self.completed().fits, part)[1]) is None:
+                return None
+            errors[np.ix_(part, is_known)] = np.sqrt(((covariance @ to_data) * to_data).sum(axis=1))
+        return errors
+
+    def scores(self, features: Features, rows: Ints, instance: Ints) -> Floats:
+        """For these rows, each by the model of its `instance`."""
+        scores = np.empty(len(rows))
+        for part, present, counts in _by_instance(instance, self.learned.width + 1):
+            inputs = self.learned.inputs(features, rows[part], self.fits, instance[part])
+            scores[part] = self._scores(inputs, present, counts)
+        return scores
+
+    def predictive(self, features: Features, rows: Ints, instance: Ints) -> Predictive | None:
+        """The distributions of these rows' targets. None for classes."""
+        learned, family = self.learned, self.learned.family
+        if family.takes_classes:
+            return None
+        fits, (scores, noise, variance) = self.completed().fits, np.empty((3, len(rows)))
+        kept = sum(each[0].size for each in fits.values() if not sparse.issparse(each))  # half a covariance
+        for part, present, counts in _by_instance(instance, 2 * kept):
+            inputs = learned.inputs(features, rows[part], fits, instance[part])
+            own, covariance = learned.uncertainty(fits, present)
+            scores[part], noise[part] = self._scores(inputs, present, counts), np.repeat(own, counts)
+            variance[part] = inputs.variance
+            if covariance is not None:
+                x = np.column_stack([inputs.features, np.ones(len(part))])
+                moved = (np.repeat(covariance, counts, axis=0) @ x[..., None])[..., 0]
+                variance[part] += np.maximum(np.einsum("ri,ri->r", moved, x), 0)
+        return family.predictive(family.mean(scores), noise, variance, learned.dispersion)
+
+    def _scores(self, inputs: Inputs, present: Ints, counts: Ints) -> Floats:
+        blank = np.zeros(len(inputs.features))
+        rows = Rows(inputs.features, blank, blank + 1, blank.astype(np.int64), starts_of(counts))
+        coefficients = self.fits["coefficients"][present] * (present >= 0)[:, None]
+        return self.learned.family.scores(coefficients, rows) + inputs.rest
+
+
+def _fitted(learned: RowLearned, rows: str, lean: bool, total: int, data: Dataset, threads: int) -> Arrays:
+    """`data` is a shard of `total` instances."""
+    check_memory(
+        16 * total * learned.cells(data, lean), f"the models of {total:,} instances", "Fit fewer at a time."
+    )
+    return joined(in_parallel(partial(learned.fit, rows=rows, lean=lean), learned.batches(data), threads))
+
+
+def _by_instance(instance: Ints, cells_in_a_row: int) -> Iterator[tuple[Ints, Ints, Ints]]:
+    """Some rows at a time, sorted by instance: their places, their instances, and each one's number of rows."""
+    order, step = np.argsort(instance, kind="stable"), _CELLS_AT_A_TIME // cells_in_a_row + 1
+    for start in range(0, len(order), step):
+        part = order[start : start + step]
+        yield part, *np.unique(instance[part], return_counts=True)

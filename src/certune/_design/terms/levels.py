@@ -1,0 +1,36 @@
+"""A column of text as a 0 or 1 for each level. Any other level gets none."""
+
+from typing import ClassVar, Self
+
+import numpy as np
+
+from certune._arrays import Floats, Ints
+from certune._data.labels import Labels
+from certune._design.term import Sample, Term
+
+
+class Levels(Term, frozen=True, kw_only=True, tag="levels"):
+    levels: tuple[str, ...]
+
+    rank: ClassVar[int] = 0
+    reads_text: ClassVar[bool] = True
+    is_indicator: ClassVar[bool] = True
+
+    @classmethod
+    def proposed(cls, column: Sample) -> Self | None:
+        levels = column.values.seen()
+        if column.minimal and len(levels) <= 2:
+            levels = levels[1:]
+        return cls(source=column.name, levels=tuple(levels)) if levels else None
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.source}={level}" for level in self.levels]
+
+    def features(self, values: Labels) -> Floats:
+        return np.equal.outer(values.recoded(self.levels), np.arange(len(self.levels))).astype(np.float64)
+
+    def entries(self, values: Labels) -> tuple[Floats, Ints, Ints]:
+        level = values.recoded(self.levels)
+        known = np.flatnonzero(level >= 0)
+        return np.ones(len(known)), known, level[known]
