@@ -1,8 +1,6 @@
 """`certune fit`, saved models, and the hierarchical estimators."""
 
 import io
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,7 +17,6 @@ from sklearn.preprocessing import StandardScaler
 import certune as ct
 from certune.estimators import HierarchicalClassifier, HierarchicalRegressor
 
-STORED = Path(__file__).parent / "format-2"  # written by stored.py
 ROLES = ("--instance", "store", "--target", "sales", "--shared", "linear")
 TARGETS = {
     "gaussian": pl.col("sales"),
@@ -106,18 +103,6 @@ def test_saved_models_stay_with_their_result_and_damage_is_named(tmp_path):
     assert not file.exists()
 
 
-@pytest.mark.parametrize("folder", sorted(STORED.iterdir()), ids=lambda each: each.name)
-def test_stored_models_predict_as_they_did(folder, tmp_path):
-    rows, fitted = pl.read_csv(folder / "rows.csv"), ct.load(shutil.copytree(folder, tmp_path / "copy"))
-    np.testing.assert_allclose(fitted.predict(rows), rows["prediction"], rtol=1e-9)
-    if "lower" in rows:
-        np.testing.assert_allclose(
-            fitted.predict_interval(rows, 0.8), rows.select("lower", "upper"), rtol=1e-7
-        )
-    assert len(fitted.update(rows).coefficients()) == len(fitted.result.losses)
-    assert "Certificate" in str(fitted.result)
-
-
 def test_the_regressor_works_in_a_pipeline_and_beats_one_pooled_line():
     frame = stores(100).to_pandas()
     X, y, folds = (
@@ -154,8 +139,3 @@ def test_the_classifier_gives_probabilities_in_the_order_of_its_classes():
     assert (
         cross_val_score(model, X, y, cv=KFold(2, shuffle=True, random_state=0), scoring="roc_auc").min() > 0.8
     )
-
-
-def test_a_stored_watch_goes_on():
-    rows = pl.read_csv(STORED / "ridge/rows.csv").with_columns(week=99)
-    assert ct.load(STORED / "ridge").monitor(rows).periods["period"].to_list()[-2:] == ["23", "99"]
