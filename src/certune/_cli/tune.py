@@ -28,7 +28,7 @@ def tune(
     out: Annotated[Path | None, table.OUT],
     force: Annotated[bool, table.FORCE],
     as_json: Annotated[bool, table.JSON],
-    chose_model: Annotated[bool, ANY_MODEL.chosen],
+    context: typer.Context,
     quiet: Annotated[bool, table.QUIET],
     reading: Annotated[Keywords, table.READING],
 ) -> None:
@@ -48,5 +48,5 @@ def tune(
         instances = Instances.from_files(data, **roles, **reading)
         result = run(models, instances, **tuning, threads=threads, client=client, checkpoint=checkpoint)
     deliver(result, as_json, out, force, quiet, checkpoint)
-    if not (chose_model or quiet):
+    if not (context.params["model"] or context.params["compare"] or quiet):
         note("This was ridge. certune fit learns a hierarchical model, which usually predicts better.")

@@ -134,20 +134,8 @@ Described = tuple[str, Keywords]
 """A model's name and its arguments, as a result saves them."""
 
 
-class _Chosen(Section):
-    """Whether the user has named a model. It adds no flag."""
-
-    def __iter__(self) -> Iterator[Flag]:
-        return iter(())
-
-    def read(self, written: Written) -> bool:
-        return "model" in written or bool(written.get("compare"))
-
-
 class ModelChoice(Section):
     """The flags of these models, of which the first is the default. With several, also --model and --compare."""
-
-    chosen = _Chosen()
 
     def __init__(self, *names: str) -> None:
         self._rows = {name: MODELS[name] for name in names}

@@ -55,5 +55,5 @@ class Tuning:
             self.journal,
             lambda best: _progress.passing(f"{title}: evaluation {next(turn)}, loss {best.loss:.6g}"),
         )
-        self.best_so_far = lambda: search.latest and space.plain(search.latest.alpha)
+        self.best_so_far = lambda: search.latest and space.values(search.latest.alpha)
         return search

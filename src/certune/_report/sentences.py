@@ -8,15 +8,7 @@ from certune._wording import about, at_least, at_most, confidence, counted, is_r
 
 
 def value(of_hyperparameter: Any) -> str:
-    if isinstance(of_hyperparameter, float):
-        return about(of_hyperparameter, 3)
-    if isinstance(of_hyperparameter, list):
-        return (
-            "a matrix"
-            if isinstance(of_hyperparameter[0], list)
-            else counted(len(of_hyperparameter), "number")
-        )
-    return str(of_hyperparameter)
+    return about(of_hyperparameter, 3) if isinstance(of_hyperparameter, float) else str(of_hyperparameter)
 
 
 def headline(record: Record) -> str:

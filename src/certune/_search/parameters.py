@@ -11,18 +11,16 @@ import numpy as np
 from certune import _options
 from certune._arrays import Floats
 from certune._errors import InputError, listed, unknown_name
-from certune._search.space import Box, Parameter
+from certune._search.space import Box, Number, Parameter
 
 Option = str | int | float | bool | None
 Values = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Range(Parameter):
+class Range(Number):
     """A number from `low` to `high`, both included. With `log`, it is searched by its logarithm."""
 
-    low: float
-    high: float
     _: KW_ONLY
     log: bool = False
     integer: bool = False
@@ -38,19 +36,8 @@ class Range(Parameter):
         for name, end in zip(("low", "high"), ends, strict=True):
             object.__setattr__(self, name, int(end) if self.integer else float(end))
 
-    @property
-    def box(self) -> Box:
-        return Box(self.entries(self.low), self.entries(self.high), self.log)
-
     def value(self, entries: Floats) -> float:
         return round(entries[0]) if self.integer else float(entries[0])
-
-    def entries(self, value: Any) -> Floats:
-        return np.array([value], dtype=np.float64)
-
-    @property
-    def range(self) -> tuple[float, float]:
-        return self.low, self.high
 
     def middle(self) -> float:
         middle = math.sqrt(self.low) * math.sqrt(self.high) if self.log else self.low / 2 + self.high / 2

@@ -49,10 +49,6 @@ class Parameter(ABC):
     def entries(self, value: Any) -> Floats:
         """The inverse of `value`. It also takes the value as JSON gives it back."""
 
-    def pull_back(self, entries: Floats, gradient: Any) -> Floats:
-        """A gradient in the value as one in the entries."""
-        return np.ravel(gradient)
-
     @property
     def range(self) -> tuple[float, float] | None:
         """The ends, if it is one number in a range."""
@@ -67,7 +63,7 @@ class Number(Parameter):
 
     @property
     def box(self) -> Box:
-        return Box(np.array([self.low]), np.array([self.high]), self.log)
+        return Box(self.entries(self.low), self.entries(self.high), self.log)
 
     def value(self, entries: Floats) -> float:
         return float(entries[0])
@@ -96,9 +92,6 @@ class Fixed(Parameter):
     def entries(self, value: Any) -> Floats:
         return np.empty(0)
 
-    def pull_back(self, entries: Floats, gradient: Any) -> Floats:
-        return np.empty(0)
-
 
 @dataclass(frozen=True)
 class Space:
@@ -119,10 +112,6 @@ class Space:
         ends = np.cumsum([0, *(len(each.box.lower) for each in self.parameters.values())]).tolist()
         return {name: slice(*ends[at : at + 2]) for at, name in enumerate(self.parameters)}
 
-    @cached_property
-    def tuned(self) -> tuple[str, ...]:
-        return tuple(name for name, place in self.places.items() if place.stop > place.start)
-
     @property
     def ranges(self) -> dict[str, tuple[float, float]]:
         return {name: each.range for name, each in self.parameters.items() if each.range}
@@ -130,16 +119,8 @@ class Space:
     def values(self, alpha: Floats) -> dict[str, Any]:
         return {name: each.value(own) for name, each, own in self._split(alpha)}
 
-    def plain(self, alpha: Floats) -> dict[str, Any]:
-        """The values as JSON can hold them."""
-        values = self.values(alpha).items()
-        return {name: each.tolist() if isinstance(each, np.ndarray) else each for name, each in values}
-
     def alpha(self, values: Mapping[str, Any]) -> Floats:
         return np.concatenate([each.entries(values[name]) for name, each in self.parameters.items()])
-
-    def gradient(self, alpha: Floats, by_value: Mapping[str, Any]) -> Floats:
-        return np.concatenate([each.pull_back(own, by_value[name]) for name, each, own in self._split(alpha)])
 
     def edges(self, alpha: Floats) -> dict[str, str]:
         """For each number that is at an end of its range, which one."""

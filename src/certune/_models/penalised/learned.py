@@ -66,7 +66,7 @@ class PenalisedLearned(RowLearned):
 
     @property
     def alpha(self) -> dict[str, Any]:
-        return self.criterion.space.plain(self.vector)
+        return self.criterion.space.values(self.vector)
 
     @property
     def design(self) -> Design:
