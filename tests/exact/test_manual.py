@@ -1,7 +1,7 @@
 import re
 from pathlib import Path
 
-MANUAL = Path(__file__).parents[2] / "docs/exact.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/exact.md"
 
 
 def test_the_manual_prints_what_it_says(capsys):
