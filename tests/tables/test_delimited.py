@@ -122,11 +122,11 @@ FAULTS = {
     "text after a quote": ('a,b\n1,2\n"x"y,2\n', "line 3", "quote"),
     "duplicate header": ("a,b,a \n1,2,3\n", "2 columns named 'a'", "line 1"),
     "unnamed column within": ("a,,c,d\n1,2,3,4\n", "Column 2", "no name"),
-    "two separators": ("a;b,c\nx;y,z\n", "--separator"),
+    "two separators": ("a;b,c\nx;y,z\n", "`separator`"),
     "wrong totals": ("s,k,x\na,u,1\nb,v,2\nc,u,3\nTotal,,2\n", "line 5", "'Total'"),
-    "another script": ("город,x\nМосква,1\n".encode("cp1251"), "Line 1", "--encoding"),
-    "two encodings": ("a,x\nZürich,1\n".encode() + "Zürich,2\n".encode("cp1252"), "Line 3", "--encoding"),
-    "cut utf-16": (CLEAN.encode("utf-16")[:-1], "--encoding"),
+    "another script": ("город,x\nМосква,1\n".encode("cp1251"), "Line 1", "`encoding`"),
+    "two encodings": ("a,x\nZürich,1\n".encode() + "Zürich,2\n".encode("cp1252"), "Line 3", "`encoding`"),
+    "cut utf-16": (CLEAN.encode("utf-16")[:-1], "`encoding`"),
     "cut gzip": (gzip.compress(CLEAN.encode())[:-12], "Cannot unpack"),
     "zip of two": (zipped(a=CLEAN, b=CLEAN), "'a', 'b'"),
     "binary": (bytes(range(256)) * 4, "not a kind of table"),
@@ -163,12 +163,12 @@ def test_flags_settle_what_was_refused(table):
 
 
 def test_header_line_must_have_names(table, refused):
-    refused(lambda: table("a,b\n1,2\n", header_line=10**9), "--header-line")
+    refused(lambda: table("a,b\n1,2\n", header_line=10**9), "`header_line`")
     refused(lambda: table("\na,b\n1,2\n", header_line=1), "Line 1", "empty")
 
 
 def test_a_missing_header_is_named_as_the_cause(table, refused):
-    refused(lambda: table("1,2\n3,4\n").resolve("sales"), "'sales'", "line 1", "--header-line")
+    refused(lambda: table("1,2\n3,4\n").resolve("sales"), "'sales'", "line 1", "`header_line`")
 
 
 def test_quotes_keep_separators_line_breaks_and_inch_marks(table):

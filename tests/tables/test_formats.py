@@ -107,7 +107,7 @@ def test_a_sheet_with_a_title_an_offset_and_totals(workbook, refused):
     assert opened.load(ids=["s"], numbers=["x"]).rows() == [("a", 1), ("b", 2)]
     refused(lambda: opened.load(numbers=["y"]), "'?!' at row 7 of sheet 'Data'")
     assert open_table(workbook(Data=rows), ReadOptions(header_line=4)).columns == ["s", "x", "y"]
-    refused(lambda: open_table(workbook(Data=rows), ReadOptions(header_line=3)), "Row 3", "--header-line")
+    refused(lambda: open_table(workbook(Data=rows), ReadOptions(header_line=3)), "Row 3", "`header_line`")
 
 
 def test_typed_cells_ignore_the_decimal_mark_of_text_cells(workbook):
@@ -128,7 +128,7 @@ def test_choosing_a_sheet(workbook, refused):
     assert open_table(workbook(Notes=remarks, Empty=[], Data=second)).columns == ["c", "d"]
     assert open_table(workbook(hidden=["Old"], New=first, Old=second)).columns == ["a", "b"]
     path = workbook(Jan=first, Feb=second, Empty=[])
-    refused(lambda: open_table(path), "'Jan', 'Feb'", "--sheet")
+    refused(lambda: open_table(path), "'Jan', 'Feb'", "`sheet`")
     for sheet in ("Feb", "feb ", "2", 2):
         assert open_table(path, ReadOptions(sheet=sheet)).columns == ["c", "d"]
     refused(lambda: open_table(path, ReadOptions(sheet="Febr")), "Did you mean 'Feb'?")

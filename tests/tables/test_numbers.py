@@ -40,7 +40,7 @@ def test_more_missing_values(column):
 @pytest.mark.parametrize(
     ("cells", "phrases"),
     [
-        (["1", "2", "about 3"], ["'about 3'", "line 4", "not a number", "--na-values"]),
+        (["1", "2", "about 3"], ["'about 3'", "line 4", "not a number", "`na_values`"]),
         (["kg", "1", "2"], ["'kg'", "line 2", "units"]),
         (["1", "-inf"], ["'-inf'", "line 3", "infinite"]),
         (["1,5", "Infinity"], ["'Infinity'", "infinite"]),
@@ -51,10 +51,10 @@ def test_more_missing_values(column):
         (["1", "2", "--3"], ["'--3'"]),
         (["1", "2", "3$4"], ["'3$4'"]),
         (["1", "2", "true"], ["'true'"]),
-        (["1,234", "12"], ["'1,234'", "1.234 or 1234", "--decimal"]),
-        (["1.234", "987"], ["'1.234'", "--decimal"]),
+        (["1,234", "12"], ["'1,234'", "1.234 or 1234", "decimal='point' or decimal='comma'"]),
+        (["1.234", "987"], ["'1.234'", "decimal='point' or decimal='comma'"]),
         (["1.5", "2.5", "3,5"], ["'3,5'", "line 4", "'1.5'"]),
-        (["1.234", "2.345", "3.456", "4,5"], ["'1.234'", "--decimal"]),
+        (["1.234", "2.345", "3.456", "4,5"], ["'1.234'", "decimal='point' or decimal='comma'"]),
         (["$1", "€2"], ["'€2'", "one unit"]),
         (["5%", "0.5"], ["'5%'", "percent"]),
     ],
@@ -67,7 +67,7 @@ def test_faults_name_column_row_and_value(column, refused, role, cells, phrases)
 def test_the_decimal_flag(column, refused):
     assert column("numbers", ["1,234", "1.234"], decimal="comma") == [1.234, 1234]
     assert column("numbers", ["1,234", "1.234"], decimal=".") == [1234, 1.234]
-    refused(lambda: column("numbers", ["1.5"], decimal=","), "'1.5'", "--decimal comma")
+    refused(lambda: column("numbers", ["1.5"], decimal=","), "'1.5'", "decimal='comma'")
 
 
 def test_other_columns_settle_the_decimal_mark(table, refused):
@@ -77,11 +77,11 @@ def test_other_columns_settle_the_decimal_mark(table, refused):
     assert first("x;y\n1.234;2,5\n") == 1234
     assert first("x;y\n1.234;2.5\n") == 1.234
     assert first('x,y\n"1,234",2.5\n') == 1234
-    refused(lambda: first("x;y\n1.234;2\n"), "--decimal")
-    refused(lambda: first("x;month\n1,234;2024.01\n"), "--decimal")
-    refused(lambda: first("x;month\n1.234;2024.01\n987;2024.02\n"), "--decimal")
+    refused(lambda: first("x;y\n1.234;2\n"), "decimal='point' or decimal='comma'")
+    refused(lambda: first("x;month\n1,234;2024.01\n"), "decimal='point' or decimal='comma'")
+    refused(lambda: first("x;month\n1.234;2024.01\n987;2024.02\n"), "decimal='point' or decimal='comma'")
     # In a comma-separated file, 2,5 is as likely a list as a number.
-    refused(lambda: first('x,y\n1.234,"2,5"\n'), "--decimal")
+    refused(lambda: first('x,y\n1.234,"2,5"\n'), "decimal='point' or decimal='comma'")
 
 
 def test_the_whole_column_decides(column):

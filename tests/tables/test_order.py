@@ -50,10 +50,10 @@ def test_values_sort_by_their_meaning(column, ascending):
 @pytest.mark.parametrize(
     ("cells", "phrases"),
     [
-        (["01/02/2024", "03/04/2024"], ["'01/02/2024'", "2024-02-01 (--date-order dmy)", "2024-01-02"]),
-        (["31/01/24", "30/01/24"], ["--date-order ymd"]),
-        (["Jan-24", "Feb-24"], ["2024-01-01 (--date-order dmy)"]),
-        (["01022024", "03042024"], ["--date-order"]),
+        (["01/02/2024", "03/04/2024"], ["'01/02/2024'", "2024-02-01 (date_order='dmy')", "2024-01-02"]),
+        (["31/01/24", "30/01/24"], ["date_order='ymd'"]),
+        (["Jan-24", "Feb-24"], ["2024-01-01 (date_order='dmy')"]),
+        (["01022024", "03042024"], ["date_order='dmy'"]),
         (["13/01/2024", "01/13/2024"], ["'01/13/2024'", "line 3", "other way round"]),
         (["2024-01-02", "2024-03-02", "13/02/2024"], ["swaps day and month"]),
         (["2024-01-31", "2024-02-30"], ["'2024-02-30'", "line 3"]),
@@ -79,4 +79,4 @@ def test_the_date_order_flag(column, refused):
     assert column("order", ["01/02/03"], date_order="mdy") == [microseconds(2003, 1, 2)]
     assert column("order", ["01/02/03"], date_order="ymd") == [microseconds(2001, 2, 3)]
     assert column("order", ["2024-01-02"], date_order="dmy") == [microseconds(2024, 1, 2)]
-    refused(lambda: column("order", ["13/01/2024"], date_order="mdy"), "--date-order mdy")
+    refused(lambda: column("order", ["13/01/2024"], date_order="mdy"), "date_order='mdy'")

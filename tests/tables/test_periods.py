@@ -72,6 +72,6 @@ def test_days_without_their_zeros_are_refused(column, refused):
     ("texts", "order"), [(MONTHS.strftime("%m%y"), "dmy"), (DAYS.strftime("%d%m%y"), "dmy")]
 )
 def test_a_short_year_at_the_end_needs_the_users_word(texts, order, column, refused):
-    refused(lambda: column("order", texts), "--date-order")
+    refused(lambda: column("order", texts), "date_order='ymd'")
     assert (np.diff(column("order", texts, date_order=order)) > 0).all()
     assert column("order", texts, date_order="ymd") == list(map(float, texts))

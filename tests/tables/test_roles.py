@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 from certune._io import ReadOptions, open_table
+from certune._notices import worded
 
 
 def test_ids_stay_as_written(column):
@@ -14,7 +15,7 @@ def test_ids_stay_as_written(column):
 
 
 def test_ids_that_a_spreadsheet_rounded(column, refused):
-    refused(lambda: column("ids", ["1", "1.23457E+15"]), "line 3", "merge instances", "--categorical x")
+    refused(lambda: column("ids", ["1", "1.23457E+15"]), "line 3", "merge instances", "categorical='x'")
     assert column("ids", ["1.23457E+15"], categorical="x") == ["1.23457E+15"]
 
 
@@ -69,7 +70,7 @@ def test_text_features(column, cells):
     ("cells", "phrases"),
     [
         ([*map(str, range(5000)), "oops"], ["'oops'", "line 5002"]),
-        (["unknown"] * 50 + list(map(str, range(20))), ["'unknown'", "--na-values"]),
+        (["unknown"] * 50 + list(map(str, range(20))), ["'unknown'", "`na_values`"]),
         (
             [f"order-{at}" for at in range(100)],
             ["'order-0'", "line 2", "100 different", "an id or free text"],
@@ -82,7 +83,7 @@ def test_text_features(column, cells):
     ],
 )
 def test_features_that_would_become_false_categories(column, refused, cells, phrases):
-    refused(lambda: column("features", cells), "Column 'x'", "--categorical x", *phrases)
+    refused(lambda: column("features", cells), "Column 'x'", "categorical='x'", *phrases)
     assert column("features", cells, categorical=["X"]) == [cell or None for cell in cells]
 
 
@@ -94,7 +95,7 @@ def test_a_feature_with_no_values_is_numeric(table):
 @pytest.mark.parametrize(
     ("role", "cells", "phrase"),
     [
-        ("features", ["02134", "10001"], "--categorical x"),
+        ("features", ["02134", "10001"], "categorical='x'"),
         ("features", ["2024-01-01", "2024-01-02"], "dates"),
         ("ids", ["Oslo", "OSLO"], "kept apart"),
         ("labels", ["yes", "Yes"], "kept apart"),
@@ -105,7 +106,7 @@ def test_doubtful_columns_are_noted_once(table, role, cells, phrase):
     for _ in range(2):
         opened.load(**{role: ["x"]})
     (note,) = opened.notes
-    assert phrase in note
+    assert phrase in worded(note)
 
 
 def test_names(table, refused):
@@ -145,5 +146,10 @@ def test_a_table_is_read_once_and_pickles(table, tmp_path):
         {"date_order": "dm"},
     ],
 )
-def test_bad_options_name_their_flag(refused, options):
-    refused(lambda: ReadOptions(**options), "--" + next(iter(options)).replace("_", "-"))
+def test_bad_options_are_named(refused, options):
+    refused(lambda: ReadOptions(**options), f"`{next(iter(options))}`")
+
+
+def test_the_command_names_flags_where_python_names_arguments(file, run):
+    outcome = run("tune", file("s,x,y\na,1,2\n"), "--instance", "s", "--target", "turnover")
+    assert "give --header-line or --separator." in outcome.err

@@ -43,7 +43,7 @@ def test_replacing_needs_force_and_keeps_links_and_permissions(file, tmp_path, r
     path = file("old")
     path.chmod(0o640)
     (link := tmp_path / "link.csv").symlink_to(path)
-    refused(lambda: write_table(FRAME, link, overwrite=False), "--force")
+    refused(lambda: write_table(FRAME, link, overwrite=False), "overwrite=True")
     assert path.read_text() == "old"
     write_table(FRAME, link, overwrite=True)
     assert link.is_symlink()
@@ -55,7 +55,7 @@ def test_a_destination_can_be_checked_beforehand(file, tmp_path, refused):
     check_destination(tmp_path / "t.csv", overwrite=False)
     assert list(tmp_path.iterdir()) == []
     refused(lambda: check_destination(tmp_path / "no" / "t.csv", overwrite=True), "does not exist")
-    refused(lambda: check_destination(file("old"), overwrite=False), "--force")
+    refused(lambda: check_destination(file("old"), overwrite=False), "overwrite=True")
 
 
 def test_bad_destinations(file, tmp_path, refused):

@@ -19,6 +19,7 @@ from certune._io.numbers import DecimalEvidence, Fault, Numbers, read_numbers
 from certune._io.options import ReadOptions
 from certune._io.periods import disguised_dates, numbered_periods
 from certune._io.spellings import are_truths, look_alike, meanings
+from certune._notices import option
 
 _ROUNDED_BY_A_SPREADSHEET = r"^[0-9][.,][0-9]+E\+(?:1[1-9]|[2-9][0-9])$"
 _MOST_DATES = 20_000
@@ -146,7 +147,8 @@ class Column:
             row = first_row(self.words)
             repair = "Correct it, or delete that row if it holds units" if row == 0 else "Correct it"
             raise self.fault(
-                row, f"which is not a number. {repair}, or give --na-values if it means missing{remedy}."
+                row,
+                f"which is not a number. {repair}, or give {option('na_values')} if it means missing{remedy}.",
             )
         start = 0
         for (cells, _), reading in zip(self.pieces, self.readings, strict=True):
@@ -196,8 +198,8 @@ class Column:
         if self.words is not None and not any(map(is_date, texts.head(100))) and ":" not in texts[0]:
             raise self.fault(
                 first_row(self.words),
-                "which is neither a number nor a date that can be sorted. Correct it, or give --na-values if "
-                "it means missing.",
+                f"which is neither a number nor a date that can be sorted. Correct it, or give "
+                f"{option('na_values')} if it means missing.",
             )
         raise self.fault(first_row(tidied == keys.cell), keys.reason)
 
@@ -297,12 +299,12 @@ class Column:
             other = f"{shown(name)} at {self.place(row)}"
             if not self.declared_text:
                 raise self.fault(later, self._two_ways(other))
-            self.note(str(self.fault(later, f"and {other}, which are kept apart.")))
+            self.note(self.fault(later, f"and {other}, which are kept apart.").message)
 
     def _two_ways(self, other: str) -> str:
         return (
-            f"and also {other}, which may be the same. Spell them alike, or give --categorical {self.name} to keep "
-            "them apart."
+            f"and also {other}, which may be the same. Spell them alike, or give "
+            f"{option('categorical', self.name)} to keep them apart."
         )
 
     def _without_missing_ids(self, names: pl.Series) -> pl.Series:
@@ -316,7 +318,7 @@ class Column:
             return names
         self.note(
             f"Column {self.name!r} has {shown(names.filter(gaps)[0])} among numbers, which is taken for a missing "
-            f"id. If it is a name, give --categorical {self.name}."
+            f"id. If it is a name, give {option('categorical', self.name)}."
         )
         return names.set(gaps, None)
 
@@ -332,7 +334,7 @@ class Column:
     def _lost_digits(self, culprit: str) -> str:
         return (
             f"an id that {culprit} may have rounded, which would merge instances. Store the ids as text, or "
-            f"give --categorical {self.name} to take them as they are."
+            f"give {option('categorical', self.name)} to take them as they are."
         )
 
 

@@ -10,6 +10,7 @@ import polars as pl
 
 from certune._io.cells import shown
 from certune._io.numbers import Fault
+from certune._notices import option
 
 _DAY = 86_400_000_000  # microseconds
 _EPOCH = date(1970, 1, 1).toordinal()
@@ -114,7 +115,9 @@ def _order(dated: list[tuple[str, _Day]], given: str | None) -> str | Fault:
     for text, day in dated:
         left = [order for order in possible if order in day.readings]
         if not left and given:
-            return Fault(text, f"which is not a date under --date-order {given}. Correct it or the flag.")
+            return Fault(
+                text, f"which is not a date under {option('date_order', given)}. Correct it or the option."
+            )
         if not left:
             return Fault(
                 text,
@@ -126,9 +129,9 @@ def _order(dated: list[tuple[str, _Day]], given: str | None) -> str | Fault:
     for text, day in dated:
         if len({day.readings[order] for order in possible}) > 1:
             choices = " or ".join(
-                f"{_date(day.readings[order])} (--date-order {order})" for order in possible
+                f"{_date(day.readings[order])} ({option('date_order', order)})" for order in possible
             )
-            return Fault(text, f"which could be {choices}. Give the flag that fits.")
+            return Fault(text, f"which could be {choices}. Give the option that fits.")
     return possible[0]
 
 

@@ -8,6 +8,7 @@ from charset_normalizer import from_bytes
 
 from certune._errors import InputError
 from certune._memory import check_memory
+from certune._notices import option
 
 _LIKELY = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _LIKELY_AMONG_ZEROS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
@@ -40,10 +41,10 @@ def to_utf8(content: bytes, name: str, encoding: str | None, above: int = 0) -> 
     except UnicodeError as error:
         line = above + content.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(
-            f"Line {line} of {name} is not {codecs.lookup(used).name.upper()} text. Give the file's --encoding "
-            "(such as cp1252, cp1251 or shift_jis), or save all of it as UTF-8."
+            f"Line {line} of {name} is not {codecs.lookup(used).name.upper()} text. Give the file's "
+            f"{option('encoding')} (such as cp1252, cp1251 or shift_jis), or save all of it as UTF-8."
         ) from None
     if b"\r" in content:
         content = content.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    notes = [f"Read {name} as Windows-1252. If its accents look wrong, give --encoding."] * assumed
+    notes = [f"Read {name} as Windows-1252. If its accents look wrong, give {option('encoding')}."] * assumed
     return content.removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a"), notes

@@ -22,6 +22,7 @@ from certune._io.limits import TEXT_CELL_BYTES, check_columns
 from certune._io.options import ReadOptions
 from certune._io.parts import Origin, Part
 from certune._memory import check_memory
+from certune._notices import option
 
 _CHUNK_BYTES = 2**20
 _ROW_BYTES = 80  # the arrays of _Rows, while they are built
@@ -196,7 +197,7 @@ def _ragged(rows: _Rows, row: int, name: str) -> InputError:
     return InputError(
         f"Line {rows.lines[row]} of {name}, {shown(rows[row].decode())}, has {width:,} "
         f"cell{'s' * int(width != 1)} where the header at line {rows.lines[0]} has {named:,}. "
-        f"{remedy}, or check --separator and --header-line."
+        f"{remedy}, or check {option('separator')} and {option('header_line')}."
     )
 
 

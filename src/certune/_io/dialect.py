@@ -10,6 +10,7 @@ from certune._errors import InputError
 from certune._io.layout import HEAD_ROWS, TAIL_ROWS, find_footer, find_header
 from certune._io.limits import MAX_COLUMNS, check_columns
 from certune._io.options import ReadOptions
+from certune._notices import option
 
 _SEPARATORS = "\t,;|"
 _HEAD_BYTES = 2**18
@@ -35,7 +36,7 @@ def find_dialect(content: bytes, name: str, options: ReadOptions) -> Dialect:
     if options.header_line:
         start = _skip_lines(content, 0, options.header_line - 1)
         if not content[start : _skip_lines(content, start, 1)].strip():
-            raise InputError(f"Line {options.header_line} of {name} is empty. Check --header-line.")
+            raise InputError(f"Line {options.header_line} of {name} is empty. Check {option('header_line')}.")
     elif blank := _BLANK_LINES.match(content, start):
         start = blank.end()
     head = _head(content, start, name)
@@ -124,7 +125,7 @@ def _find_separator(head: str, name: str) -> str:
     best = [separator for separator, score in scores.items() if score == max(scores.values())]
     if len(best) > 1:
         raise InputError(
-            f"The cells of {name} could be separated by {best[0]!r} or {best[1]!r}. Give --separator."
+            f"The cells of {name} could be separated by {best[0]!r} or {best[1]!r}. Give {option('separator')}."
         )
     return best[0]
 

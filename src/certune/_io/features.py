@@ -9,6 +9,7 @@ from certune._io.cells import as_text, shown
 from certune._io.column import Column, first_row, is_categorical, look_alikes
 from certune._io.dates import is_date
 from certune._io.limits import MAX_CATEGORIES
+from certune._notices import option
 
 _FEW_LEVELS = 20
 _MANY_DATES = 1_000
@@ -28,7 +29,9 @@ def as_feature(column: Column) -> pl.Series:
             _note_dates(column, levels)
         return labels
     if column.words is None or _is_mostly_numbers(column, column.words):
-        values = column.as_finite_numbers(f", or --categorical {column.name} if these are categories")
+        values = column.as_finite_numbers(
+            f", or {option('categorical', column.name)} if these are categories"
+        )
         _note_codes(column, values)
         return values
     labels = column.as_labels()
@@ -86,8 +89,8 @@ def _note_dates(column: Column, levels: pl.Series) -> None:
     if _are_dates(levels):
         column.note(
             f"Column {column.name!r} holds dates or times, such as {shown(levels[0])}. Each of its {len(levels):,} "
-            f"becomes a category, and any later one has no effect. Give --order {column.name} to split by it, "
-            f"--exclude {column.name} to leave it out, or a count of days in its place for a trend."
+            f"becomes a category, and any later one has no effect. Give {option('order', column.name)} to split by it, "
+            f"{option('exclude', column.name)} to leave it out, or a count of days in its place for a trend."
         )
 
 
@@ -99,7 +102,7 @@ def _note_numbers(column: Column, levels: pl.Series) -> None:
         column.note(
             f"Column {column.name!r} is of a categorical type, so each of its {count:,} numbers becomes a category"
             f"{f', like {shown(words[0])}' if len(words) else ''}. Store it as numbers if it is a measurement, or "
-            f"confirm the categories with --categorical {column.name}."
+            f"confirm the categories with {option('categorical', column.name)}."
         )
 
 
@@ -107,7 +110,8 @@ def _note_codes(column: Column, numbers: pl.Series) -> None:
     if _has_packed_days(numbers):
         column.note(
             f"Column {column.name!r} looks like dates, such as {numbers[0]:.0f}, and is read as numbers, which jump "
-            f"at each new year. Give --order {column.name} to split by it, or --exclude {column.name}."
+            f"at each new year. Give {option('order', column.name)} to split by it, or "
+            f"{option('exclude', column.name)}."
         )
     values = column.pieces[0][0].values
     if values.dtype != pl.String:
@@ -115,7 +119,7 @@ def _note_codes(column: Column, numbers: pl.Series) -> None:
     if padded := re.search(r"(?m)^0[0-9]+$", "\n".join(filter(None, values.head(200).to_list()))):
         column.note(
             f"Column {column.name!r} is read as numbers, though it has {shown(padded[0])}. "
-            f"If these are codes, give --categorical {column.name}."
+            f"If these are codes, give {option('categorical', column.name)}."
         )
 
 
@@ -124,7 +128,7 @@ def _check_categories(column: Column, labels: pl.Series) -> None:
     if levels.is_empty():
         return
     rows = len(labels) - labels.null_count()
-    insist = f"give --categorical {column.name}"
+    insist = f"give {option('categorical', column.name)}"
 
     def fault(level: str, reason: str) -> InputError:
         return column.fault(first_row(labels == level), reason)
@@ -137,7 +141,7 @@ def _check_categories(column: Column, labels: pl.Series) -> None:
             levels[0],
             f"one of {len(levels):,} different values in {rows:,} rows: it looks like "
             f"{'a date' if dates else 'an id or free text'}, not a feature. Leave it out with "
-            f"--exclude {column.name}, or {insist}.",
+            f"{option('exclude', column.name)}, or {insist}.",
         )
     _check_limit(column, len(levels))
     if pair := look_alikes(levels):
@@ -167,5 +171,5 @@ def _check_limit(column: Column, levels: int) -> None:
     if levels > MAX_CATEGORIES:
         raise InputError(
             f"Column {column.name!r} has {levels:,} categories, and the limit is {MAX_CATEGORIES:,}. "
-            f"Merge the rare ones, or leave it out with --exclude {column.name}."
+            f"Merge the rare ones, or leave it out with {option('exclude', column.name)}."
         )

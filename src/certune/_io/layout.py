@@ -12,6 +12,7 @@ from certune._io.missing import AMONG_NUMBERS
 from certune._io.numbers import DecimalEvidence, read_numbers
 from certune._io.options import ReadOptions
 from certune._io.parts import Origin, Part, check_distinct
+from certune._notices import option
 
 HEAD_ROWS = 200
 """How many rows are searched for the header."""
@@ -91,7 +92,7 @@ def table_below(
     check_distinct(
         [name for name in names if name],
         where,
-        "Rename one, or give --header-line if that is not the header.",
+        f"Rename one, or give {option('header_line')} if that is not the header.",
     )
     body = _without_rows(_blank_rows(body), body, origin)
     if len(repeats := _repeated_headers(header, body)):
@@ -103,12 +104,12 @@ def table_below(
 
     named = [at for at, name in enumerate(names) if not is_index_name(name)]
     if not named:
-        raise InputError(f"There are no column names at {where}. Give --header-line.")
+        raise InputError(f"There are no column names at {where}. Give {option('header_line')}.")
     for at, cells in enumerate(body):
         if not names[at] and at > named[0] and not _is_empty(cells.values).all():
             if at < named[-1]:
                 raise InputError(
-                    f"Column {at + 1} has values but no name at {where}. Name it, or give --header-line."
+                    f"Column {at + 1} has values but no name at {where}. Name it, or give {option('header_line')}."
                 )
             origin.notes.append(f"Left out column {at + 1} of {origin.name}, which has no name.")
     return Part({names[at]: body[at] for at in named}, [origin], separator)

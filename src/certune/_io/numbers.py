@@ -12,6 +12,7 @@ import polars as pl
 from certune._io.cells import Cells, shown, tidy
 from certune._io.missing import missing_among_numbers, missing_codes
 from certune._io.options import ReadOptions
+from certune._notices import option
 
 _EXPONENT = "(?:[eE][+-]?[0-9]+)?"
 _INDIAN_GROUPS = "[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"
@@ -182,7 +183,7 @@ def _decimal_mark(
     mark = options.decimal or max(".,", key=lambda mark: len(proofs[mark]))
     if len(against := proofs[_OTHER[mark]]):
         if options.decimal:
-            reason = f"which is not a number under --decimal {_MARK_NAME[mark]}. Correct it or the flag."
+            reason = f"which is not a number under {option('decimal', _MARK_NAME[mark])}. Correct it or the option."
         else:
             reason = (
                 f"but {shown(proofs[mark]['cell'][0])} elsewhere shows that its decimal mark is a "
@@ -200,7 +201,7 @@ def _decimal_mark(
     return mark, Fault(
         either["cell"][0],
         f"which could be {digits.replace(',', '.')} or {re.sub('[.,]', '', digits)}. "
-        "Give --decimal point or --decimal comma.",
+        f"Give {option('decimal', 'point')} or {option('decimal', 'comma')}.",
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from certune._errors import InputError
+from certune._notices import option
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 _DECIMAL_NAMES = {".": ".", ",": ",", "point": ".", "comma": ","}
@@ -37,7 +38,7 @@ class ReadOptions:
         def settle(field: str, read: Callable[[Any], object], takes: str = "") -> None:
             if (given := getattr(self, field)) is not None:
                 if (value := read(given)) is None:
-                    raise InputError(f"--{field.replace('_', '-')} takes {takes}, not {given!r}.")
+                    raise InputError(f"{option(field)} takes {takes}, not {given!r}.")
                 object.__setattr__(self, field, value)
 
         settle("sheet", str)

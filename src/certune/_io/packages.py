@@ -12,6 +12,7 @@ from certune._io.limits import check_columns
 from certune._io.options import ReadOptions
 from certune._io.parts import Origin, Part
 from certune._io.unpacking import first_line
+from certune._notices import option
 
 # Each group is named after pyreadstat's reader for it.
 PACKAGE = re.compile(
@@ -28,7 +29,8 @@ def read_package(content: bytes, kind: str, name: str, options: ReadOptions) -> 
         frame, about = read(io.BytesIO(content), output_format="polars", encoding=options.encoding)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError) as error:
         raise InputError(
-            f"Cannot read {name} ({first_line(error)}). Copy it again, or give --encoding if its text is at fault."
+            f"Cannot read {name} ({first_line(error)}). Copy it again, or give {option('encoding')} "
+            "if its text is at fault."
         ) from None
     check_columns(frame.width, name)
     cells = {}

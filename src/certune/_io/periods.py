@@ -6,6 +6,7 @@ from datetime import datetime
 import numpy as np
 
 from certune._io.numbers import Fault
+from certune._notices import option
 
 _YEAR = "((?:19|20)[0-9]{2})"
 _COUNT = "(0?[1-9]|[1-4][0-9]|5[0-3])"  # a quarter, a month or a week
@@ -123,8 +124,8 @@ def _short_years(texts: list[str], date_order: str | None) -> Keys:
         return None
     return Fault(
         texts[0],
-        f"which may be a date that ends in its year. Give --date-order {best} if so, or --date-order ymd to "
-        "sort the column as plain numbers.",
+        f"which may be a date that ends in its year. Give {option('date_order', best)} if so, or "
+        f"{option('date_order', 'ymd')} to sort the column as plain numbers.",
     )
 
 

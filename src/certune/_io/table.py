@@ -4,6 +4,7 @@ import copy
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from itertools import groupby, pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple, cast
@@ -23,6 +24,7 @@ from certune._io.options import ReadOptions
 from certune._io.parquet import ParquetPart
 from certune._io.parts import Part
 from certune._memory import USE_LESS, check_memory
+from certune._notices import option
 
 _MOST_NOTES = 20
 _RUN_ROWS = 1_000_000
@@ -94,11 +96,12 @@ class Table:
                 f"The name {text!r} could be any of the columns {listed(matches)}. Match its case."
             )
         error, origin = unknown_name("column", text, self._names), self._origins[0]
-        if origin.header_line is None or "Did you mean" in str(error):
+        if origin.header_line is None or get_close_matches(text.casefold(), self._by_folded):
             raise error
+        separator = f" or {option('separator')}" * (origin.unit == "line")
         raise InputError(
-            f"{error} These are from {origin.unit} {origin.header_line} of {origin.name}; if that is not the "
-            f"header, give --header-line{' or --separator' * (origin.unit == 'line')}."
+            f"{error.message} These are from {origin.unit} {origin.header_line} of {origin.name}; if that is not the "
+            f"header, give {option('header_line')}{separator}."
         )
 
     def place(self, row: int) -> str:
@@ -217,7 +220,7 @@ class Table:
                 raise InputError(f"Column {name!r} is named twice. Give each column one role.")
         for own, column in zip(asked, self._columns(names), strict=True):
             if column.is_nested:
-                remedy = f", or leave it out with --exclude {column.name}" * (own in features)
+                remedy = f", or leave it out with {option('exclude', column.name)}" * (own in features)
                 raise InputError(
                     f"Column {column.name!r} holds lists, records or bytes. Give it one value for each row{remedy}."
                 )

@@ -23,6 +23,7 @@ from certune._io.options import ReadOptions
 from certune._io.parts import Origin, Part
 from certune._io.unpacking import first_line
 from certune._memory import check_memory
+from certune._notices import option
 from certune._waiting import on_another_thread
 
 _CELL_BYTES = 120  # in calamine's grid, as a Python value, and as text
@@ -46,10 +47,10 @@ def read_workbook(content: bytes, name: str, options: ReadOptions) -> Part:
     where = f"sheet {sheet.name!r} in {name}"
     filled = list(islice((at for at, row in enumerate(rows) if any(_texts(row))), HEAD_ROWS))
     if not filled:
-        raise InputError(f"There is nothing on {where}. Choose another with --sheet.")
+        raise InputError(f"There is nothing on {where}. Choose another with {option('sheet')}.")
     line = options.header_line or filled[find_header([_texts(rows[at]) for at in filled])] + 1
     if line > len(rows) or not any(header := _texts(rows[line - 1])):
-        raise InputError(f"Row {line} of {where} is empty. Check --header-line.")
+        raise InputError(f"Row {line} of {where} is empty. Check {option('header_line')}.")
     if line > filled[0] + 1 and not options.header_line:
         notes.append(f"Took row {line} of {where} as the header, and left out what is above.")
     with contextlib.suppress(MergedCellsNotSupported):
@@ -113,7 +114,7 @@ def _choose_sheet(content: bytes, name: str, wanted: str | None) -> tuple[Calami
         if not matches and wanted in map(str, range(1, len(names) + 1)):
             matches = [names[int(wanted) - 1]]
         if not matches:
-            raise InputError(f"{name}: {unknown_name('sheet', wanted, names)}")
+            raise InputError(f"{name}: {unknown_name('sheet', wanted, names).message}")
         return _sheet(book, wanted if wanted in names else matches[0]), []
 
     grids = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
@@ -126,7 +127,7 @@ def _choose_sheet(content: bytes, name: str, wanted: str | None) -> tuple[Calami
     if len(tables) > 1:
         raise InputError(
             f"{name} has tables on the sheets {listed((sheet.name for sheet in tables), 12)}. "
-            "Choose one with --sheet."
+            f"Choose one with {option('sheet')}."
         )
-    note = f"Read sheet {tables[0].name!r} of {name}. For another, give --sheet."
+    note = f"Read sheet {tables[0].name!r} of {name}. For another, give {option('sheet')}."
     return tables[0], [note] if len(filled) > 1 else []

@@ -10,6 +10,7 @@ import polars as pl
 
 from certune._atomic import atomic_path, check_writable
 from certune._errors import InputError
+from certune._notices import option
 from certune._parquet import write_parquet
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
@@ -53,7 +54,7 @@ def _checked_ending(destination: Path, overwrite: bool) -> str:
             f"Cannot tell what to write to {destination}. End its name in .csv, .tsv or .parquet."
         )
     if os.path.isfile(destination) and not overwrite:  # noqa: PTH113 (Path's own raises for a bad name)
-        raise InputError(f"{destination} already exists. Give --force to replace it.")
+        raise InputError(f"{destination} already exists. Give {option('overwrite', True)} to replace it.")
     return endings[0]
 
 
