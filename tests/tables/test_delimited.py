@@ -225,3 +225,10 @@ def test_one_column(table):
 
 def test_a_cell_longer_than_the_csv_module_takes(table):
     assert table(f"a;b\n{'x' * 200_000};1\ny;2\n").load(numbers=["b"])["b"].to_list() == [1, 2]
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_only_an_assumed_encoding_is_noted(table, encoding):
+    content = CLEAN.encode(encoding, "ignore")
+    assert len(table(content).notes) == (encoding == "cp1252")
+    assert not table(content, encoding="cp1252").notes
