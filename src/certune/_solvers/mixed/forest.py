@@ -1,4 +1,4 @@
-"""The score of a LightGBM model, from its text. Rows go through a tree side by side, which LightGBM's do not."""
+"""The raw score of a LightGBM model, from its text. Rows go through a tree side by side, which LightGBM's do not."""
 
 import re
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from certune._compile import kernel
 
 _TILE = 256
 _CELLS_AT_A_TIME = 2**21
+_AVERAGED = "\naverage_output\n"
 
 
 class Forest(NamedTuple):
@@ -25,11 +26,16 @@ class Forest(NamedTuple):
 
     @classmethod
     def parsed(cls, text: str) -> "Forest":
-        """Of a model without missing values or categories. A damaged one raises a ValueError."""
+        """A ValueError if the model is damaged, or is more than a sum of trees that compare with thresholds."""
 
         def field(name: str, kind: type = np.int64) -> NDArray[Any]:
             return np.array(" ".join(re.findall(f"^{name}=(.*)$", text, re.MULTILINE)).split(), kind)
 
+        # Of a decision's bits, only the second is harmless: the side for a gap, which `scores` refuses.
+        if (field("decision_type") & ~2).any():
+            raise ValueError("a tree splits on categories or on missing values")
+        if field("is_linear").any() or (field("num_tree_per_iteration") != 1).any() or _AVERAGED in text:
+            raise ValueError("the model is not one sum of constant leaves")
         sizes, leaves, exact = field("num_leaves") - 1, field("leaf_value", float), field("threshold", float)
         columns, column = np.unique(field("split_feature"), return_inverse=True)
         children = np.column_stack([field("left_child"), field("right_child")])  # a leaf is ~its number
@@ -48,11 +54,15 @@ class Forest(NamedTuple):
         return cls(columns, starts, column, threshold, children.astype(np.int32), leaves)
 
     def scores(self, inputs: Any) -> Floats:
-        """`inputs` is (rows, features) in single precision: an array or a CSR matrix."""
+        """`inputs` is (rows, features) in single precision and without NaN: an array or a CSR matrix."""
+        if inputs.dtype != np.float32:
+            raise ValueError("the trees' inputs are not in single precision")
         scores, step = np.zeros(inputs.shape[0]), _CELLS_AT_A_TIME // (len(self.columns) + 1) + 1
         for start in range(0, len(scores), step):
             x = inputs[start : start + step][:, self.columns].T
             x = np.ascontiguousarray(x if isinstance(x, np.ndarray) else x.toarray())
+            if np.isnan(x).any():
+                raise ValueError("the trees' inputs have missing values")
             _add_scores(x, *self[1:], scores[start : start + step])
         return scores
 
