@@ -86,6 +86,7 @@ def _sweep(text: str) -> tuple[str, list[int]]:
 
 def _summarise(structure: "Structure", instances: int | None) -> Summary:
     from certune import theory
+    from certune.theory._constructions import Construction
 
     def record(order: "Order") -> Summary:
         return {"text": str(order), **asdict(order), "dominant": order.dominant.expression}
@@ -96,7 +97,7 @@ def _summarise(structure: "Structure", instances: int | None) -> Summary:
         summary["lower_bound"] = {
             "instances": construction.instances,
             "source": construction.source,
-            "note": _WORST_CLASS if isinstance(construction, theory.Construction) else _EQUAL_GROUPS,
+            "note": _WORST_CLASS if isinstance(construction, Construction) else _EQUAL_GROUPS,
         }
     if structure.has_bound:
         summary["pdim_bound"] = theory.pdim_bound(structure)

@@ -15,7 +15,8 @@ from certune._flags.table import READING
 if TYPE_CHECKING:
     from certune._cli.exact_input import Instances
     from certune._cli.exact_output import Report
-    from certune.exact import Minimum, Problem
+    from certune.exact import Problem
+    from certune.exact._minimize import Minimum
 
 _DEFAULT_HOLDOUT = 0.3
 _PICTURES = (".png", ".svg", ".pdf")

@@ -12,18 +12,11 @@ import typer
 
 from certune._algebra.printing import closed_form, exact_text
 from certune._cli.structure_text import describe
-from certune.exact import (
-    Branches,
-    Certificate,
-    Labelings,
-    Landscape,
-    Minimum,
-    Piecewise,
-    Problem,
-    Real,
-    Region,
-    Statement,
-)
+from certune.exact import Branches, Piecewise, Problem, Real, Region, Statement
+from certune.exact._certificate import Certificate
+from certune.exact._landscape import Landscape
+from certune.exact._minimize import Minimum
+from certune.exact._problem import Labelings
 
 _HIGHEST_DEGREE_WRITTEN = 32
 _COMBINATIONS = {"all": "all of these hold", "none": "none of these holds"}

@@ -10,7 +10,10 @@ from certune._cli.structure_text import count
 from certune._errors import InputError
 
 if TYPE_CHECKING:
-    from certune.theory import Construction, Piecewise, RidgeConstruction, Shattering
+    from certune.theory import Piecewise
+    from certune.theory._constructions import Construction
+    from certune.theory._ridge_construction import RidgeConstruction
+    from certune.theory._shattering import Shattering
 
 
 def register(app: typer.Typer) -> None:
@@ -71,7 +74,7 @@ def shatter(
 
 
 def _lines(construction: "Construction | RidgeConstruction", outcome: "Shattering", seed: int) -> list[str]:
-    from certune.theory import Construction
+    from certune.theory._constructions import Construction
 
     def complexity(of: "Piecewise") -> str:
         return f"({count(of.boundaries)}, {count(of.pieces)}, {of.degree})"

@@ -5,22 +5,11 @@ No decision here rests on floating point or on sampling. docs/exact.md is the ma
 
 from certune._algebra.budget import Budget, BudgetError
 from certune.exact._branches import Branches
-from certune.exact._cells import (
-    ProfileCell,
-    Projection,
-    SignCell,
-    SignCells,
-    nested_profile,
-    nested_projection,
-    sign_cells,
-)
-from certune.exact._certificate import Certificate, Statement
-from certune.exact._expression import Expression
-from certune.exact._formula import Cell, Formula, Region, decide
-from certune.exact._landscape import Landscape, Piece
-from certune.exact._minimize import Minimum
+from certune.exact._cells import nested_profile, nested_projection, sign_cells
+from certune.exact._certificate import Statement
+from certune.exact._formula import Formula, Region, decide
 from certune.exact._piecewise import Piecewise
-from certune.exact._problem import Guarantee, Labelings, Problem
+from certune.exact._problem import Problem
 from certune.exact._real import Real
 from certune.exact._solver import NoMinimiserError
 from certune.exact._syntax import variables
@@ -29,24 +18,12 @@ __all__ = [
     "Branches",
     "Budget",
     "BudgetError",
-    "Cell",
-    "Certificate",
-    "Expression",
     "Formula",
-    "Guarantee",
-    "Labelings",
-    "Landscape",
-    "Minimum",
     "NoMinimiserError",
-    "Piece",
     "Piecewise",
     "Problem",
-    "ProfileCell",
-    "Projection",
     "Real",
     "Region",
-    "SignCell",
-    "SignCells",
     "Statement",
     "decide",
     "nested_profile",

@@ -4,13 +4,8 @@ A *bound* is a number with a full proof in docs/guarantees.md. An *order* is an 
 the paper; its constant is unknown, so it is not a number and cannot enter a certificate.
 """
 
-from certune.theory._bounds import Deviation, cell_bound, deviation, instances_needed, log_growth, pdim_bound
-from certune.theory._constructions import (
-    Construction,
-    best_construction,
-    boundaries_construction,
-    pieces_construction,
-)
+from certune.theory._bounds import cell_bound, deviation, instances_needed, log_growth, pdim_bound
+from certune.theory._constructions import best_construction, boundaries_construction, pieces_construction
 from certune.theory._orders import (
     Order,
     Term,
@@ -21,8 +16,8 @@ from certune.theory._orders import (
     sample_order,
 )
 from certune.theory._planner import Forecast, Plan, forecast, plan
-from certune.theory._ridge_construction import RidgeConstruction, ridge_construction
-from certune.theory._shattering import Miss, Shattering, shatter
+from certune.theory._ridge_construction import ridge_construction
+from certune.theory._shattering import shatter
 from certune.theory._structures import (
     AffineTests,
     Algorithm,
@@ -40,32 +35,26 @@ from certune.theory._structures import (
     TrainingLoss,
     ValidationLoss,
 )
-from certune.theory._tracing import Trace, trace
+from certune.theory._tracing import trace
 
 __all__ = [
     "AffineTests",
     "Algorithm",
     "BoxedRidge",
-    "Construction",
     "CostSensitiveSVM",
-    "Deviation",
     "ElasticNet",
     "Forecast",
     "FormulaFamily",
     "GroupLasso",
     "Lifted",
-    "Miss",
     "Order",
     "Piecewise",
     "Plan",
     "PolynomialTests",
     "RationalPath",
     "Ridge",
-    "RidgeConstruction",
-    "Shattering",
     "Structure",
     "Term",
-    "Trace",
     "TrainingLoss",
     "ValidationLoss",
     "best_construction",
