@@ -10,13 +10,13 @@ from typing import Any
 
 import typer
 
-from certune._algebra.printing import closed_form, exact_text
 from certune._cli.structure_text import describe
 from certune.exact import Branches, Piecewise, Problem, Real, Region, Statement
 from certune.exact._certificate import Certificate
 from certune.exact._landscape import Landscape
 from certune.exact._minimize import Minimum
 from certune.exact._problem import Labelings
+from certune.exact._real import written_out
 
 _HIGHEST_DEGREE_WRITTEN = 32
 _COMBINATIONS = {"all": "all of these hold", "none": "none of these holds"}
@@ -26,21 +26,16 @@ def _number(number: Real | float | None) -> Any:
     """The nearest float, and the number itself unless its minimal polynomial is too large to find."""
     if not isinstance(number, Real):
         return None if number is None else str(number)
-    small = number._number.degree <= _HIGHEST_DEGREE_WRITTEN
     return {
         "value": float(number) if abs(number) < 1e308 else None,
-        "exact": exact_text(number._number.resolved()) if small else None,
+        "exact": written_out(number, _HIGHEST_DEGREE_WRITTEN),
     }
 
 
 def _readable(number: Real) -> str:
     """A long fraction is easier to take in with its digits beside it."""
     text = str(number)
-    return (
-        f"{text} ≈ {number:.10g}"
-        if text == closed_form(number._number) and len(text) > 7 and "/" in text
-        else text
-    )
+    return f"{text} ≈ {number:.10g}" if len(text) > 7 and "/" in text and number.is_rational else text
 
 
 def _point(point: Mapping[str, Real]) -> str:
@@ -188,9 +183,7 @@ class Report:
         self._say(
             f"\nCertificate for the population's mean loss L, with each loss clipped to [{low}, {high}]"
         )
-        if minimum.exact and any(
-            found.alpha[name]._number is not at._number for name, at in minimum.alpha.items()
-        ):
+        if minimum.exact and found.alpha != minimum.alpha:
             self._say(f"at the nearby point {_point(found.alpha)}", 2)
         claims: list[tuple[str, str, Statement]] = [
             ("risk", "L ≤", found.risk),

@@ -12,7 +12,7 @@ from flint import fmpq, fmpq_poly
 
 from certune._algebra.budget import spending
 from certune._algebra.numbers import Number, compare, enclosure, product, reciprocal, total
-from certune._algebra.printing import approximation, closed_form, decimal
+from certune._algebra.printing import approximation, closed_form, decimal, exact_text
 from certune._algebra.roots import Root, real_roots
 from certune._errors import InputError, listed, unknown_name
 from certune.exact import _limits
@@ -81,6 +81,11 @@ def real(number: Number) -> "Real":
     wrapped = Real.__new__(Real)
     wrapped._number = number
     return wrapped
+
+
+def written_out(number: "Real", highest_degree: int) -> str | None:
+    """The number itself, or None if its minimal polynomial may be too large to find."""
+    return exact_text(number._root()) if number._number.degree <= highest_degree else None
 
 
 def named(names: Sequence[str], values: Sequence[Number]) -> dict[str, "Real"]:
