@@ -8,6 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+import chardet
 import typer
 
 from certune._errors import InputError, unknown_name
@@ -29,7 +30,7 @@ def read_problem(path: Path) -> tuple[Problem, Any]:
         raise InputError(f"Cannot read {path}: {error.strerror}. Give the problem's TOML file.") from None
     if len(content) > _LARGEST_FILE:
         raise InputError(f"{path} is above the limit of 1 MB. Give the problem first, then the table.")
-    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    encoding = chardet.detect(content, max_bytes=_LARGEST_FILE)["encoding"] or "utf-8"
     try:
         record = tomllib.loads(content.decode(encoding), parse_float=Decimal)
     except (ValueError, ArithmeticError, RecursionError) as error:
