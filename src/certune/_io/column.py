@@ -87,12 +87,7 @@ class Column:
 
     def fault(self, row: int, reason: str) -> InputError:
         """The error that names this column, a row and its value."""
-        start = 0
-        for cells, _ in self.pieces:
-            if row - start < len(cells.values):
-                break
-            start += len(cells.values)
-        value = as_text(cells.values.slice(row - start, 1))[0]
+        value = self.at(np.array([row])).text[0]
         return InputError(f"Column {self.name!r} has {shown(value)} at {self.place(row)}, {reason}")
 
     def changes(self) -> Flags:
@@ -227,9 +222,10 @@ class Column:
 
     def note_look_alikes(self, names: pl.Series) -> None:
         if not self.declared_text and (pair := look_alikes(names)):
-            self.note(
-                f"Column {self.name!r} has both {shown(pair[0])} and {shown(pair[1])}, which are kept apart."
-            )
+            self.note_kept_apart(*pair)
+
+    def note_kept_apart(self, one: str, other: str) -> None:
+        self.note(f"Column {self.name!r} has both {shown(one)} and {shown(other)}, which are kept apart.")
 
     @cached_property
     def _dates(self) -> pl.Series:

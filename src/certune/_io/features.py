@@ -149,10 +149,7 @@ def _check_categories(column: Column, labels: pl.Series) -> None:
             pair[1], f"but {shown(pair[0])} elsewhere. Spell them alike, or {insist} to keep them apart."
         )
     if not (first := (spaced := levels.str.replace_all(r"\s+", " ")).is_first_distinct()).all():
-        both = levels.filter(spaced == spaced[first_row(~first)])[:2].to_list()
-        column.note(
-            f"Column {column.name!r} has both {shown(both[0])} and {shown(both[1])}, which are kept apart."
-        )
+        column.note_kept_apart(*levels.filter(spaced == spaced[first_row(~first)])[:2])
     _note_dates(column, levels)
 
 

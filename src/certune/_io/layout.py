@@ -145,14 +145,10 @@ def _repeated_headers(header: Sequence[str], body: list[Cells]) -> pl.Series:
 def _without_rows(rows: pl.Series, body: list[Cells], origin: Origin) -> list[Cells]:
     if rows.is_empty():
         return body
-    keep = pl.repeat(True, origin.height, eager=True).scatter(rows, False)
-    lines = pl.int_range(origin.height, eager=True) + origin.first if origin.lines is None else origin.lines
-    origin.lines = lines.filter(keep)
-    origin.height = len(origin.lines)
-    return [
-        Cells(cells.values.filter(keep), None if cells.typed is None else cells.typed.filter(keep))
-        for cells in body
-    ]
+    kept = np.delete(np.arange(origin.height), rows.to_numpy())
+    origin.lines = pl.Series(kept + origin.first) if origin.lines is None else origin.lines.gather(kept)
+    origin.height = len(kept)
+    return [cells.at(kept) for cells in body]
 
 
 def _ends_with_totals(body: list[Cells], origin: Origin, options: ReadOptions, separator: str | None) -> bool:

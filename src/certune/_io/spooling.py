@@ -46,10 +46,6 @@ class Spool:
     def __init__(self) -> None:
         self.bytes, self._files = 0, 0
 
-    @property
-    def is_needed(self) -> bool:
-        return self.bytes > MOST_BYTES_HELD
-
     @cached_property
     def _folder(self) -> Path:
         folder = Path(tempfile.mkdtemp(prefix="certune-"))
@@ -58,7 +54,7 @@ class Spool:
 
     def stored(self, part: Part) -> Part:
         """On disk, if it is delimited text and there is much of that."""
-        if not self.is_needed or part.separator is None or isinstance(part, SpooledPart):
+        if self.bytes <= MOST_BYTES_HELD or part.separator is None or isinstance(part, SpooledPart):
             return part
         self._files += 1
         try:
