@@ -1,16 +1,21 @@
-"""How kernels are compiled: cached on disk, free of the GIL, and announced when it takes time."""
+"""How kernels are compiled: cached on disk, free of the GIL, and announced when it takes time.
+
+The cache and the compiler below extend Numba's private classes, so pyproject.toml bounds its version.
+"""
 
 import contextlib
 import hashlib
 import logging
+import pickle
+import zlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
-from numba.core.caching import FunctionCache
+from numba.core import event, serialize
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.runtime.nrt import rtsys
@@ -40,14 +45,28 @@ def _stamp(folder: Path) -> str:
     return hashlib.sha256(compiled).hexdigest()[:10]
 
 
+class _Checksummed(CompileResultCacheImpl):
+    """Numba would run damaged machine code. zlib refuses it."""
+
+    def reduce(self, cres: Any) -> bytes:
+        return zlib.compress(serialize.dumps(super().reduce(cres)), 0)
+
+    def rebuild(self, target_context: Any, payload: bytes) -> Any:
+        return super().rebuild(target_context, pickle.loads(zlib.decompress(payload)))
+
+
 class _Cache(FunctionCache):
-    """A file that is damaged, or cannot be written, is only a miss."""
+    """A file that is damaged, or cannot be written, is only a miss. With `cache=True` it would be a crash."""
+
+    _impl_class = _Checksummed
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
             # Numba would first import all that it needs to compile. Running needs only its allocator.
             rtsys.initialize(target_context)
-            return self._load_overload(sig, target_context)
+            found = self._load_overload(sig, target_context)
+            # Two processes that compile for different types at once can write to the same file.
+            return found if found and found.signature.args == sig else None
         except Exception:  # unpickling can raise anything
             with contextlib.suppress(OSError):
                 self.flush()
@@ -68,7 +87,7 @@ def kernel(function: Function) -> Function:
 
 
 class _LinkOnly(JITCodeLibrary):
-    """Code that is optimised and assembled once, inside the kernels that call it, and not again at each level."""
+    """Code that is optimised once, inside the kernels that call it. Doing so at each level doubles a first run."""
 
     def _optimize_final_module(self) -> None:
         self._shared_module = self._final_module.clone()
@@ -89,11 +108,7 @@ class _RoutineCompiler(Compiler):
 
 def routine(function: Function, **options: Any) -> Function:
     """Compile a function that only kernels call. It is cached as a part of them."""
-    compiled: Any = numba.jit(pipeline_class=_RoutineCompiler, **_INTERNAL, **options)(function)
-    template = compiled.get_call_template
-    # Numba would compile it again for each constant that it is given.
-    compiled.get_call_template = lambda args, kws: template(tuple(map(numba.types.unliteral, args)), kws)
-    return cast(Function, compiled)
+    return cast(Function, numba.jit(pipeline_class=_RoutineCompiler, **_INTERNAL, **options)(function))
 
 
 def leaf(function: Function) -> Function:

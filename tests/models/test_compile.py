@@ -72,3 +72,20 @@ def test_a_cache_that_cannot_be_written_is_a_miss(cached, tmp_path):
         file.unlink()
         file.mkdir()
     assert cached()(3) == 6
+
+
+def test_damaged_machine_code_is_not_run(cached, tmp_path):
+    assert cached()(2) == 4
+    [file] = tmp_path.rglob("*.nbc")
+    whole = file.read_bytes()
+    for at in range(len(whole) // 10, len(whole) // 2, len(whole) // 10):
+        file.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+        doubled = cached()
+        assert (doubled(3), sum(doubled.stats.cache_hits.values())) == (6, 0)
+
+
+def test_code_for_other_types_is_not_run(cached, tmp_path):
+    assert (cached()(2), cached()(0.25)) == (4, 0.5)
+    for_integers, for_floats = sorted(tmp_path.rglob("*.nbc"))
+    shutil.copy(for_integers, for_floats)
+    assert cached()(0.25) == 0.5
