@@ -25,7 +25,7 @@ from unittest.mock import patch
 import polars as pl
 import xlsxwriter
 
-from certune._errors import InputError
+from certune import InputError
 from certune._io import ReadOptions, frame_table, open_table
 
 ROLES = ("ids", "numbers", "labels", "order", "features", "decimals")

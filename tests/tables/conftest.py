@@ -3,7 +3,7 @@ import datetime
 import pytest
 import xlsxwriter
 
-from certune._errors import InputError
+from certune import InputError
 from certune._io import ReadOptions, open_table
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from certune import CertuneError
 from certune._atomic import atomic_path
-from certune._errors import CertuneError
 from certune._io import check_destination, open_table, write_table
 
 FRAME = pl.DataFrame({"store": ["007", 'a,"b"\tc', "é", None], "x": [0.1 + 0.2, -1e-300, None, 5.0]})

@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 from flint import arb
 
-from certune import theory
-from certune._errors import InputError
+from certune import InputError, theory
 from certune.theory._counting import binomial_sum
 
 SMALL = theory.Piecewise(3, 9, 2)

@@ -1,7 +1,6 @@
 import pytest
 
-from certune import theory
-from certune._errors import InputError
+from certune import InputError, theory
 
 # Sizes are chosen so that every logarithm is a whole number, and each term can be checked by eye.
 F, G = theory.Piecewise(4, 16, 2), theory.Piecewise(7, 2, 1)

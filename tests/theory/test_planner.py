@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from certune import theory
+from certune import InputError, theory
 from certune._confidence import lower_confidence_bound
-from certune._errors import InputError
 
 RIDGE = theory.Ridge(8, 40)
 

@@ -6,8 +6,7 @@ from fractions import Fraction
 
 import pytest
 
-from certune import theory
-from certune._errors import InputError
+from certune import InputError, theory
 from certune.theory._minimum import Grid, Loss, pointwise_minimum
 from certune.theory._piecewise import Piece, Polynomial
 

@@ -6,8 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from certune import theory
-from certune._errors import InputError
+from certune import InputError, theory
 
 
 def elastic_net(alpha, data):
