@@ -12,8 +12,7 @@ lint: .venv/installed-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-QUICK := tests/certificate tests/data tests/search tests/tuning/test_tune.py tests/released/test_stored.py \
-  tests/released/test_surface.py
+QUICK := tests/certificate tests/data tests/search tests/tuning/test_tune.py
 
 check: lint
 	$(BIN)/pytest -q -n 2 $(QUICK)

@@ -1,6 +1,6 @@
 """A lower confidence bound on a mean, by betting (Waudby-Smith and Ramdas, 2024).
 
-docs/certificate.md has the proof. Every choice here depends on the number of draws, on delta and on
+docs/proofs/statements.md has the proof. Every choice here depends on the number of draws, on delta and on
 what the caller expected beforehand, never on the values.
 """
 

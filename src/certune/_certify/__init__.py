@@ -1,1 +1,1 @@
-"""The statements of a certificate. docs/certificate.md and docs/guarantees.md prove them."""
+"""The statements of a certificate. docs/proofs/statements.md and docs/proofs/guarantees.md prove them."""

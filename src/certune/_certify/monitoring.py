@@ -1,4 +1,4 @@
-"""An alarm for losses that have left a certified bound. docs/deploy.md has the proof."""
+"""An alarm for losses that have left a certified bound. docs/proofs/statements.md has the proof."""
 
 import numpy as np
 

@@ -32,7 +32,9 @@ def _option(metavar: str, meaning: str, *names: str) -> Any:
 
 @with_flags
 def exact(
-    file: Annotated[Path, typer.Argument(metavar="PROBLEM", help="A TOML file; see docs/exact.md.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="PROBLEM", help="A TOML file; see docs/reference/exact.md.")
+    ],
     *,
     data: Annotated[
         str | None, typer.Argument(metavar="DATA", help="A table with one instance in each row.")

@@ -56,7 +56,7 @@ def _check_keys(record: Mapping[str, Any], known: Sequence[str], needed: Sequenc
             raise unknown_name(f"setting, in {where},", key, known)
     for key in needed:
         if key not in record:
-            raise InputError(f"{where} has no {key!r}. Add it; docs/exact.md has an example.")
+            raise InputError(f"{where} has no {key!r}. Add it; docs/reference/exact.md has an example.")
 
 
 def _objective(given: Any, where: str) -> Any:

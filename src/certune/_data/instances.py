@@ -75,7 +75,7 @@ class Instances:
                 "fill" gives a missing feature the pilot's median, or a level of its own, and an indicator.
             max_dropped: The largest share of rows that may be dropped. Those without a target do not count.
             seed: With an instance's id, it decides the random split of that instance's rows.
-            reading: Options that settle how text is read, such as `categorical`: see docs/input.md.
+            reading: Options that settle how text is read, such as `categorical`: see docs/reference/input.md.
         """
         roles = Roles(
             instance, target, unit, weight, cost_group, positive,

@@ -1,7 +1,7 @@
 """What the group lasso's and the SVM's minorants share: solve at a box's corners, and interpolate.
 
 Interpolated dual solutions stay feasible, so the duality gap bounds the distance from the interpolated
-primal solution to every true one. docs/proving.md has the proofs.
+primal solution to every true one. docs/proofs/global-search.md has the proofs.
 """
 
 import threading

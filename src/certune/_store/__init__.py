@@ -1,1 +1,1 @@
-"""What a result holds, as typed records, and its files. docs/results.md gives the formats."""
+"""What a result holds, as typed records, and its files. docs/reference/results.md gives the formats."""

@@ -1,4 +1,4 @@
-"""scikit-learn estimators for one data set, on the tuner's solvers. docs/estimators.md describes them."""
+"""scikit-learn estimators for one data set, on the tuner's solvers. docs/reference/estimators.md describes them."""
 
 from certune._estimators.regression import (
     MultiRidge,

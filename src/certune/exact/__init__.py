@@ -1,6 +1,6 @@
 """The paper's framework, run exactly: formulas, sign cells, nested profiles, and a user's own problem.
 
-No decision here rests on floating point or on sampling. docs/exact.md is the manual.
+No decision here rests on floating point or on sampling. docs/reference/exact.md is the manual.
 """
 
 from certune._algebra.budget import Budget, BudgetError

@@ -1,4 +1,4 @@
-"""The four statements of docs/guarantees.md, for a loss that is clipped to a range fixed beforehand.
+"""The four statements of docs/proofs/guarantees.md, for a loss that is clipped to a range fixed beforehand.
 
 Adding a constant moves the range to [0, H] and changes no count, so the statements carry over.
 """

@@ -1,4 +1,4 @@
-"""What is refused at once. docs/exact.md lists these."""
+"""What is refused at once. docs/reference/exact.md lists these."""
 
 from certune._errors import InputError
 

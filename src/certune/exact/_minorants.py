@@ -1,6 +1,6 @@
 """Lower bounds on one instance's loss over a box of one or two hyperparameters, in exact arithmetic.
 
-A minorant is concave, so it is given by its values at the box's vertices (docs/guarantees.md).
+A minorant is concave, so it is given by its values at the box's vertices (docs/proofs/guarantees.md).
 """
 
 import math

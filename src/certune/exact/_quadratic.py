@@ -1,6 +1,6 @@
 """The fast route: continuous pieces that are quadratic in θ, between boundaries that are affine in θ.
 
-θ is eliminated by linear algebra, so only α is ever decomposed. docs/exact.md has the argument.
+θ is eliminated by linear algebra, so only α is ever decomposed. docs/proofs/exact.md has the argument.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,6 +1,6 @@
 """How hard a class of losses is to tune: the paper's orders, explicit bounds, and a planner.
 
-A *bound* is a number with a full proof in docs/guarantees.md. An *order* is an O(·) or Ω(·) expression from
+A *bound* is a number with a full proof in docs/proofs/guarantees.md. An *order* is an O(·) or Ω(·) expression from
 the paper; its constant is unknown, so it is not a number and cannot enter a certificate.
 """
 

@@ -1,4 +1,4 @@
-"""Bounds: explicit numbers, each proved in docs/guarantees.md and rounded upward."""
+"""Bounds: explicit numbers, each proved in docs/proofs/guarantees.md and rounded upward."""
 
 import math
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The counting rules of docs/guarantees.md, in ball arithmetic.
+"""The counting rules of docs/proofs/guarantees.md, in ball arithmetic.
 
 An Arb ball encloses the true value and has an unbounded exponent, so nothing overflows, and the upper end
 of each result is a true upper bound. Importing this module loads python-flint.

@@ -1,4 +1,4 @@
-"""The instances that ridge and the group lasso shatter. docs/guarantees.md has the proof.
+"""The instances that ridge and the group lasso shatter. docs/proofs/guarantees.md has the proof.
 
 All instances train on b = 1 and a diagonal A, with entries 2, 4, …, 2^m in each group. Under the ridge
 penalty 4^r, the validation row of instance (j, i) has the residual "bit i of r" on group j.

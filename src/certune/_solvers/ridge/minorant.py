@@ -1,4 +1,4 @@
-"""Ridge's minorant: a second-order expansion with an enclosed remainder. docs/proving.md has the proof."""
+"""Ridge's minorant: a second-order expansion with an enclosed remainder. docs/proofs/global-search.md has the proof."""
 
 from collections.abc import Sequence
 from typing import Self

@@ -1,4 +1,4 @@
-"""Ridge's minorant for eight problems at a time, in the symbols of docs/proving.md.
+"""Ridge's minorant for eight problems at a time, in the symbols of docs/proofs/global-search.md.
 
 The tangent of g at the centre's θ₀ leaves vᵀK(α)⁻¹c to be bounded. In coordinates s ∈ [−1, 1]^k that is
 affine but for a form aᵀW(α)b, and W lies between its values at the box's lowest and highest corners.
