@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 import pytest
 import workloads
+from certune._models.penalised.quadratic import Quadratic
 
 import certune as ct
-from certune._models.penalised.quadratic import Quadratic
 from certune._proving import branching, frontier, relaxation
 from certune._search.minorant import Minorant, corners
 

@@ -1,11 +1,11 @@
 import numpy as np
 import polars as pl
 import pytest
+from certune._models.penalised.quadratic import Quadratic
 from samples import GROUPS, classifier, described, every_model, labelled, plain, stores
 from sklearn.linear_model import Lasso, RidgeCV
 
 import certune as ct
-from certune._models.penalised.quadratic import Quadratic
 
 LEARNED = ("alpha", "bounds", "edges", "baselines", "preprocessing", "structure", "tuning", "compared")
 

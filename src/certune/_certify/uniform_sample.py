@@ -21,6 +21,7 @@ class UniformSample:
     structure: theory.Structure | None
     instances: Flags  # among the tuning instances
     scope: str = ""
+    families: int = 1
 
     @classmethod
     def of(cls, learned: Learned, tuning: Tuning) -> "UniformSample":
@@ -37,12 +38,12 @@ class UniformSample:
         counted = np.arange(len(train)) >= pilot
         if (complexity := learned.complexity(*limits)) is None:
             return cls(tuning, floor, None, counted)
-        structure, any_size, scope = complexity
+        structure, any_size, scope, families = complexity
         if not any_size:
             draws = tuning.instances.draws()
             counted &= (np.bincount(draws, (train > limits[0]) | (validation > limits[1])) == 0)[draws]
             scope += f"It covers draws of instances up to {limits[0]:,} training and {limits[1]:,} validation rows."
-        return cls(tuning, floor, structure, counted, scope)
+        return cls(tuning, floor, structure, counted, scope, families)
 
     def statements(self, losses: Floats, clip: float, families: int, eta: float | None) -> Uniform:
         """`losses` are all the tuning instances', clipped."""
@@ -54,7 +55,7 @@ class UniformSample:
             draw_means(losses[self.instances], draws, clip),
             clip,
             tuning.settings.delta,
-            families=families,
+            families=families * self.families,
             eta=eta,
             scope=self.scope,
             floor=self.floor,

@@ -48,7 +48,7 @@ def backtest(
     models: object
     with showing_progress(quiet):
         if name == "hierarchical" and not others:
-            models, instances = chosen(data, roles | reading, arguments, tuning)
+            models, instances, tuning = chosen(data, roles | reading, arguments, tuning)
         else:
             models = [catalogue.built_in(*each) for each in described]
             instances = Instances.from_files(data, **roles, **reading)

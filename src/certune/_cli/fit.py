@@ -13,7 +13,7 @@ from certune._flags.flag import Flags, Keywords
 from certune._flags.models import HIERARCHICAL
 
 _EXAMPLE = "Example: certune fit sales.csv --instance store --target sales --out model"
-_USUAL = {"missing": {"default": "fill"}, "family": {"default": None, "usual": "from the target"}}
+_USUAL = {"missing": {"default": "fill"}, "family": {"default": None, "usual": "auto"}}
 _ROLES, _MODEL = (
     Flags(*(replace(flag, **_USUAL.get(flag.name, {})) for flag in flags if flag.name != "cost-group"))  # type: ignore[arg-type]
     for flags in (table.ROLES, HIERARCHICAL)

@@ -42,7 +42,8 @@ def _same(first: str, second: str) -> bool:
 class Classes:
     negative: str
     positive: str
-    rule: str  # "comparison", "pair" (these two labels only) or "rest" (one label against all others)
+    rule: str
+    """One of "comparison", "pair" (these two labels), "rest" (one label against all others) or "share"."""
 
     @classmethod
     def of_comparison(cls, sign: str, number: str) -> "Classes":
@@ -54,6 +55,9 @@ class Classes:
         if positive is None:
             if len(distinct) == 2:
                 return cls(distinct[0], distinct[1], "pair")
+            numbers = [as_number(label) for label in distinct]
+            if len(distinct) > 2 and all(each is not None and 0 <= each <= 1 for each in numbers):
+                return SHARES
             if len(distinct) == 1 and as_number(distinct[0]) in (-1, 1):
                 return cls("-1", "1", "pair")
             raise InputError(
@@ -79,7 +83,17 @@ class Classes:
         return _same(self.positive, positive)
 
     def signs(self, target: Floats | Labels) -> Floats:
-        """+1 for the positive class, and −1 for the other."""
+        """+1 for the positive class, and −1 for the other. A share lies between."""
+        if self.rule == "share":
+            if isinstance(target, Labels):
+                target = np.array([*(as_number(level) for level in target.levels), np.nan], dtype=float)[
+                    target.codes
+                ]
+            if ((target < 0) | (target > 1)).any():
+                raise InputError(
+                    f"The target holds {target[(target < 0) | (target > 1)][0]:g}, and a share lies from 0 to 1."
+                )
+            return 2 * target - 1
         if not isinstance(target, Labels):
             rule = comparison(self.positive)
             assert rule is not None
@@ -91,3 +105,6 @@ class Classes:
                 )
         signs = [1.0 if _same(level, self.positive) else -1.0 for level in target.levels]
         return np.array([*signs, np.nan])[target.codes]
+
+
+SHARES = Classes("0", "1", "share")

@@ -12,7 +12,7 @@ from certune._notices import Notice, option
 from certune._store.settings import DataSettings
 from certune._wording import counted
 
-_ROLES = {"target": "target", "weight": "weight", "cost_group": "cost group"}
+_ROLES = {"target": "target", "weight": "weight", "trials": "trial count", "cost_group": "cost group"}
 _SOME_TARGETS = 50
 
 

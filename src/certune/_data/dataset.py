@@ -34,6 +34,8 @@ class Features:
     text: Mapping[str, Labels] = field(default_factory=dict)
     has_gaps: bool = False
     """Whether rows in use may hold NaN, which a Design fills."""
+    times: Floats | None = None
+    """Each row's value of the result's order, or NaN, if its table has that column."""
 
     @cached_property
     def numeric(self) -> list[str]:
@@ -59,7 +61,9 @@ class Features:
     def take(self, rows: Ints) -> "Features":
         numbers = self.numbers[rows] if self.is_sparse else self.numbers.take(rows, axis=0)
         text = {name: labels[rows] for name, labels in self.text.items()}
-        return replace(self, numbers=numbers, text=text)
+        return replace(
+            self, numbers=numbers, text=text, times=None if self.times is None else self.times[rows]
+        )
 
     @property
     def is_sparse(self) -> bool:
@@ -196,8 +200,14 @@ class Dataset(InMemory):
         """For a classifier, the class of all rows, if the other has none."""
         if self.classes is None or not self.counts.any():
             return None
-        positive = self.targets(self.whole()) > 0
-        return self.classes.positive if positive.all() else None if positive.any() else self.classes.negative
+        signs = self.targets(self.whole())
+        return (
+            self.classes.positive
+            if signs.min() == 1
+            else self.classes.negative
+            if signs.max() == -1
+            else None
+        )
 
     def averaged(self, weights: Floats) -> "Dataset":
         """Targets on one design as one instance: their weighted mean, which has the same pooled fit."""
@@ -243,6 +253,7 @@ class Dataset(InMemory):
         )
         if first.is_multi_target:
             return merged
+        times: list[Any] = [part.features.times for part in parts]
         stack = sparse.vstack if first.features.is_sparse else np.concatenate
         text = {
             name: Labels.joined([part.features.text[name] for part in parts]) for name in first.features.text
@@ -250,7 +261,10 @@ class Dataset(InMemory):
         return replace(
             merged,
             features=replace(
-                first.features, numbers=stack([part.features.numbers for part in parts]), text=text
+                first.features,
+                numbers=stack([part.features.numbers for part in parts]),
+                text=text,
+                times=None if any(each is None for each in times) else np.concatenate(times),
             ),
             weight=None if first.weight is None else np.concatenate([part.weight for part in parts]),
             cost_group=first.cost_group

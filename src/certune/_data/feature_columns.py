@@ -1,6 +1,7 @@
 """A table's columns as features."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -8,6 +9,7 @@ import polars as pl
 from certune._data import frames
 from certune._data.dataset import LARGEST_VALUE, Features, largest_size, require_moderate
 from certune._data.labels import MISSING, Labels
+from certune._errors import InputError
 from certune._io import Table
 from certune._memory import USE_LESS, check_memory
 
@@ -38,3 +40,16 @@ def read_features(
     for name in numeric if largest > LARGEST_VALUE else ():
         require_moderate(f"Column {name!r}", frame[name].to_numpy())
     return Features(tuple(names), numbers, labels, fill), frame
+
+
+def with_times(features: Features, table: Table, column: str | None) -> Features:
+    """Most models do without the order, so a table need not have it."""
+    try:
+        times = None if column is None else table.load(order=[column]).to_series()
+    except InputError:
+        times = None
+    return (
+        features
+        if times is None
+        else replace(features, times=frames.unnamed(times).cast(pl.Float64).to_numpy())
+    )

@@ -46,6 +46,7 @@ class Instances:
         exclude: Columns | None = None,
         unit: Columns | None = None,
         weight: str | None = None,
+        trials: str | None = None,
         cost_group: str | None = None,
         positive: object = None,
         validation: float | None = None,
@@ -65,6 +66,7 @@ class Instances:
             exclude: Columns that are not features, by name or by a pattern such as `note*`.
             unit: Columns that group instances which are not independent. A unit counts as one draw.
             weight: A column of row weights. A whole number acts as that many copies of the row.
+            trials: For the binomial family, a column with the number of trials whose successes the target counts.
             cost_group: For the SVM, the column whose values get a cost each. By default, the class.
             positive: For the SVM, the positive class: a label, or a comparison such as ">=15".
             validation: The share of each instance's rows that validate; 0.3 by default.
@@ -79,7 +81,7 @@ class Instances:
         """
         roles = Roles(
             instance, target, unit, weight, cost_group, positive,
-            validation, folds, split, order, missing, max_dropped, seed, exclude,
+            validation, folds, split, order, missing, max_dropped, seed, exclude, trials,
         )  # fmt: skip
         options = read_options(reading)
         return cls(TableSource(frame_table(df, options), roles, options))

@@ -37,6 +37,10 @@ def label_text(value: object) -> str:
     return str(value)
 
 
+def _plain(label: str) -> str:
+    return " ".join(label.casefold().split())
+
+
 @dataclass(frozen=True)
 class Labels:
     codes: NDArray[np.int32]  # an index into levels, or −1 where missing
@@ -64,7 +68,19 @@ class Labels:
         return Labels(self.codes[rows], self.levels)
 
     def seen(self) -> list[str]:
-        return natural_order(self.levels[code] for code in np.unique(self.codes) if code >= 0)
+        return natural_order({self.levels[code] for code in np.unique(self.codes) if code >= 0})
+
+    def spelt_as(self, known: Sequence[str]) -> "Labels":
+        """A level that differs from just one known level, and only in case or spaces, becomes that one."""
+        if (exact := set(known)).issuperset(self.levels):
+            return self
+        by_plain: dict[str, str | None] = {}
+        for level in known:
+            by_plain[_plain(level)] = None if _plain(level) in by_plain else level
+        return Labels(
+            self.codes,
+            tuple(each if each in exact else by_plain.get(_plain(each)) or each for each in self.levels),
+        )
 
     def recoded(self, levels: Sequence[str]) -> Ints:
         """The place of each row's label among `levels`, or −1."""

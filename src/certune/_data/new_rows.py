@@ -8,7 +8,7 @@ import polars as pl
 from certune._arrays import Flags, Ints
 from certune._data import frames, hashing
 from certune._data.dataset import Features
-from certune._data.feature_columns import read_features
+from certune._data.feature_columns import read_features, with_times
 from certune._data.matching import Ids, doubtful_pair, places_among
 from certune._data.ranges import TO_PREDICT, unlike
 from certune._data.source import Request
@@ -66,7 +66,7 @@ class RowsToPredict:
         unknown = stretches.ids.filter(places < 0)
         whose = TO_PREDICT + f" in the {run.height:,} from {run.place(0)} on" * (len(self.runs) > 1)
         return NewRows(
-            features,
+            with_times(features, run, request.period),
             stretches,
             hashing.afresh(unknown[hashing.first_seen(unknown)[1]]),
             np.repeat(places, stretches.lengths),

@@ -13,7 +13,7 @@ _NINES = [10.0**digits - less for digits in range(2, 16) for less in (1, 2, 3)]
 _CODES = [9, *_NINES, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99, 99999.9, 777, 888, 7777, 8888]
 # How many times the other values' range a gap must be: before such a code, and before any other rare value.
 _GAP_TO_A_CODE, _GAP = 2, 50
-_RARE = 0.05
+_RARE, _ISOLATED = 0.05, 10
 _MOST_VALUES, _SAMPLE = 3, 512
 
 
@@ -84,6 +84,26 @@ def without_outliers(data: Dataset) -> Dataset:
             if (outlying := is_outlier(matrix[:, column])).any():
                 matrix[outlying, column] = np.nanmedian(matrix[~outlying, column])
     return data
+
+
+def with_isolated_targets(data: Dataset) -> Flags:
+    """The few instances with a target ten times as far from its like as any other is. A long tail has no such gap."""
+    found = np.zeros(len(data), dtype=bool)
+    if data.classes:
+        return found
+    whole = data.whole()
+    target, owner = data.targets(whole), whole.instance
+    middle = target[np.lexsort((target, owner))][whole.starts[:-1] + (data.counts - 1) // 2]
+    for distance, instance in (
+        (target - middle[owner], owner),
+        (middle - np.median(middle), np.arange(len(data))),
+    ):
+        most = min(max(_MOST_VALUES, len(distance) // 100), len(distance) // 10)
+        top = np.argsort(-np.abs(distance))[: most + 1]
+        sizes = np.abs(distance[top])
+        if len(gaps := np.flatnonzero((sizes[:-1] > _ISOLATED * sizes[1:]) & (sizes[1:] > 0))):
+            found[instance[top[: gaps[-1] + 1]]] = True
+    return found if 2 * found.sum() < len(data) else np.zeros(len(data), dtype=bool)
 
 
 def outlier_notices(

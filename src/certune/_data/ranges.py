@@ -62,7 +62,7 @@ def unlike(
         return []
     found, least = [], 0 if target is None else _COMMON
     for name, known in levels.items():
-        found += unseen(name, features.text[name], rows, known, whose, least) if known else []
+        found += unseen(name, features.text[name].spelt_as(known), rows, known, whose, least) if known else []
     if ranges and not features.is_sparse:
         is_all = len(rows) == len(features.numbers) and (np.diff(rows) == 1).all()
         numbers = features.numbers if is_all else features.numbers.take(rows, axis=0)

@@ -37,7 +37,7 @@ class Request:
     ranges: Ranges = field(default_factory=dict)
     """With `levels`, what it has seen. New rows that are unlike these get a warning."""
     period: str | None = None
-    """A column whose last value is wanted."""
+    """The result's order column, which gives the rows their `times` if the table has it."""
 
     @property
     def is_saved(self) -> bool:

@@ -14,10 +14,10 @@ from certune import _options, _progress
 from certune._arrays import Flags, Floats, Ints
 from certune._data import frames, hashing, splits
 from certune._data.batch import starts_of
-from certune._data.classes import Classes, comparison
-from certune._data.dataset import Dataset, require_moderate
+from certune._data.classes import SHARES, Classes, comparison
+from certune._data.dataset import Dataset, Features, require_moderate
 from certune._data.duplicates import duplicate_rows
-from certune._data.feature_columns import read_features
+from certune._data.feature_columns import read_features, with_times
 from certune._data.instance_set import InstanceSet
 from certune._data.labels import Labels, as_number, label_text
 from certune._data.outliers import outlier_notices
@@ -48,6 +48,7 @@ class Roles:
     max_dropped: float = 0.2
     seed: int = 0
     exclude: Columns | None = None
+    trials: str | None = None
 
 
 class Window(NamedTuple):
@@ -74,6 +75,7 @@ class TableSource:
         self._instance, self._unit = several(roles.instance), several(roles.unit)
         self._target = table.resolve(str(roles.target))
         self._weight, self._cost = one(roles.weight), one(roles.cost_group)
+        self._trials = one(roles.trials)
         self._given, self._order = one(roles.split), one(roles.order)
         self.baselines = several(baselines)
         if self._target in self.baselines:
@@ -84,8 +86,14 @@ class TableSource:
             raise InputError(
                 "Name at least one instance column: the one that says which rows belong together."
             )
-        if self._target in (*self._instance, *self._unit, self._weight, self._given):
-            raise InputError(f"The target {self._target!r} cannot also be an id, a weight or a split.")
+        if self._target in (*self._instance, *self._unit, self._weight, self._trials, self._given):
+            raise InputError(
+                f"The target {self._target!r} cannot also be an id, a weight, the trials or a split."
+            )
+        if self._trials and roles.positive is not None:
+            raise InputError(
+                f"With {option('trials')} the target counts successes. Leave out {option('positive')}."
+            )
         _options.choice("missing", roles.missing, ("drop", "fill", "error"))
         _options.share("max_dropped", roles.max_dropped, zero=True, one=True)
         self._split = splits.splitter(
@@ -103,7 +111,7 @@ class TableSource:
     @property
     def in_roles(self) -> list[str]:
         """The columns that are read besides the features."""
-        single = self._target, self._weight, self._cost, self._given, self._order
+        single = self._target, self._weight, self._trials, self._cost, self._given, self._order
         return [*self._instance, *self._unit, *(name for name in single if name is not None), *self.baselines]
 
     @cached_property
@@ -172,6 +180,7 @@ class TableSource:
             max_dropped=float(roles.max_dropped),
             seed=split.seed,
             exclude=self._excluded(strict=False) or None,
+            trials=self._trials,
         )
         reading = {
             name: value
@@ -197,18 +206,16 @@ class TableSource:
         return duplicate_rows(data, place) + outlier_notices(data, target, place, remedy)
 
     def latest(self, data: Dataset, column: str | None) -> Period | None:
-        if column is None:
+        times = data.features.times
+        if column is None or times is None or np.isnan(times := times[data.rows]).all():
             return None
-        try:
-            times = frames.gather(self.table.load(order=[column]).to_series(), data.rows)
-        except InputError:  # most models fit without it
-            return None
-        if (last := times.arg_max()) is None:
-            return None
-        return Period(times[last], self.table.load(ids=[column]).item(int(data.rows[last]), 0))
+        last = np.nanargmax(times)
+        return Period(
+            float(times[last]), self.table.load(ids=[self._order or column]).item(int(data.rows[last]), 0)
+        )
 
     def classifier_role(self) -> str | None:
-        return classifier_role(self._cost, self.roles.positive)
+        return "Trials are" if self._trials else classifier_role(self._cost, self.roles.positive)
 
     def on(self, table: Table) -> "TableSource":
         """The same description, of some of the table's rows."""
@@ -242,7 +249,7 @@ class TableSource:
 
     def class_labels(self, request: Request) -> list[str]:
         """The target's distinct labels, if the classes are still to be found from them."""
-        if not request.classify or request.classes or self._compares(request):
+        if not request.classify or request.classes or self._is_numeric(request):
             return []
         return self.target_labels()
 
@@ -291,11 +298,15 @@ class TableSource:
         target = self._target_column(request)
         weight, cost = self._column("numbers", self._weight), self._column("labels", self._cost)
         given, order = self._column("labels", self._given), self._column("order", self._order)
+        trials = self._column("numbers", self._trials)
         complete, dropped = self._complete(
-            [*ids_with_gaps, target, *(() if fill else feature_frame), weight, cost, given, order]
+            [*ids_with_gaps, target, *(() if fill else feature_frame), weight, trials, cost, given, order]
         )
         del feature_frame
         weights = None if weight is None else _checked_weights(weight, table)
+        if trials is not None:
+            target = self._shares(target, tried := _checked_weights(trials, table))
+            weights = tried if weights is None else weights * tried
 
         # An instance that loses all its rows is still numbered, so that it is counted as skipped.
         own_ids = frames.select(ids, self._instance)
@@ -324,7 +335,7 @@ class TableSource:
         values, classes = self._targets(target, request)
         firsts[counts > 0] = stretch[rows[starts[counts > 0]]]
         return Dataset(
-            features=features,
+            features=self._timed(features, order, request),
             target=values,
             weight=weights,
             cost_group=None if cost is None else Labels.of_text(cost),
@@ -343,6 +354,20 @@ class TableSource:
             dropped_rows=int((~complete).sum()),
         )
 
+    def _timed(self, features: Features, order: pl.Series | None, request: Request) -> Features:
+        if order is None:
+            return with_times(features, self.table, request.period)
+        return replace(features, times=frames.unnamed(order).cast(pl.Float64).to_numpy())
+
+    def _shares(self, successes: pl.Series, trials: Floats) -> pl.Series:
+        values = successes.to_numpy()
+        if len(wrong := np.flatnonzero((values < 0) | (values > trials))):
+            raise InputError(
+                f"The target {self._target!r} holds {values[wrong[0]]:g} in {self.table.place(int(wrong[0]))}, where "
+                f"{self._trials!r} holds {trials[wrong[0]]:g}. Successes must lie between 0 and the trials."
+            )
+        return pl.Series(successes.name, values / np.where(trials > 0, trials, 1))
+
     def _predictions(self, name: str, validating: Ints) -> Floats:
         values: Floats = self.table.load(numbers=[name]).to_series().to_numpy()
         if len(gaps := validating[np.isnan(values[validating])]):
@@ -359,7 +384,7 @@ class TableSource:
         )
 
     def _target_column(self, request: Request) -> pl.Series:
-        if request.classify and not self._compares(request):
+        if request.classify and not self._is_numeric(request):
             return self.table.load(labels=[self._target]).to_series()
         try:
             return self.table.load(numbers=[self._target]).to_series()
@@ -377,10 +402,11 @@ class TableSource:
     def _column(self, role: str, name: str | None) -> pl.Series | None:
         return None if name is None else self.table.load(**{role: [name]}).to_series()
 
-    def _compares(self, request: Request) -> bool:
+    def _is_numeric(self, request: Request) -> bool:
+        """Whether a classifier's target is read as numbers."""
         if request.classes is not None:
-            return request.classes.rule == "comparison"
-        return comparison(self.roles.positive) is not None
+            return request.classes.rule in ("comparison", "share")
+        return bool(self._trials) or comparison(self.roles.positive) is not None
 
     def _targets(self, column: pl.Series, request: Request) -> tuple[Floats, Classes | None]:
         positive = self.roles.positive
@@ -391,7 +417,8 @@ class TableSource:
             labels = Labels.of_text(column)
             classes = request.classes or Classes.of_labels(list(labels.levels), positive)
             return classes.signs(labels), classes
-        classes = request.classes or Classes.of_comparison(*comparison(positive) or ("", ""))
+        rule = None if self._trials else comparison(positive)
+        classes = request.classes or (Classes.of_comparison(*rule) if rule else SHARES)
         return classes.signs(column.to_numpy()), classes
 
     def _complete(self, columns: Sequence[pl.Series | None]) -> tuple[Flags, dict[str, int]]:

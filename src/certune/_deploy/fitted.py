@@ -60,7 +60,8 @@ class Fitted:
     @property
     def predictor(self) -> Predictor:
         """For certune's own use."""
-        return Predictor(self._models, self._rows, self.result.record.intervals)
+        record = self.result.record
+        return Predictor(self._models, self._rows, record.intervals, record.settings.data.roles.get("order"))
 
     @property
     def alpha(self) -> dict[str, Any]:

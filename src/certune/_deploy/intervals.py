@@ -3,6 +3,7 @@
 docs/proofs/statements.md has the proof.
 """
 
+import dataclasses
 import math
 from bisect import bisect_left
 from functools import partial
@@ -11,12 +12,12 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.special import ndtri
 
-from certune._arrays import Flags, Floats
+from certune._arrays import Floats
 from certune._certify.statements import not_made
 from certune._confidence import refutes
 from certune._data.instance_set import InstanceSet
 from certune._deploy.forecasts import Forecasts
-from certune._design.predictive import Normal, Predictive
+from certune._design.predictive import Predictive
 from certune._store.certificate import Statement
 from certune._store.record import Intervals
 from certune._wording import counted
@@ -41,38 +42,77 @@ def _design(predictive: Predictive, knots: list[float]) -> Floats:
     return np.column_stack([*hats, np.log(predictive.deviation)])
 
 
+def _steps_ahead(predictive: Predictive, step: float) -> Floats:
+    """Their logarithm, or NaN."""
+    return np.log(np.maximum(predictive.situation.ahead / step, 1))
+
+
 def learned(tuning: Forecasts, draws: int) -> Intervals:
     """How the errors' size departs from the model's own deviation, by the Laplace likelihood."""
     predictive, own = tuning.predictive, Intervals(draws, float(np.mean(1 / np.diff(tuning.rows.starts))))
-    if not isinstance(predictive, Normal):
-        return own
-    knots = np.unique(np.quantile(predictive.mean, [0.02, 0.25, 0.5, 0.75, 0.9, 0.98])).tolist()
-    sizes, design = predictive.needed(tuning.target), _design(predictive, knots)
-    usual = float(design[:, -1].mean())
-    design[:, -1] -= usual
+    assert predictive is not None
+    own = replace(own, unseen=_unseen_factor(tuning))
+    sizes = np.abs(tuning.target - predictive.mean) / predictive.deviation
     # An outlying target must not set the shape.
     sizes = np.minimum(sizes, np.quantile(sizes, 0.995))
     if not sizes.any():
         return own
+    knots = np.unique(np.quantile(predictive.mean, [0.02, 0.25, 0.5, 0.75, 0.9, 0.98])).tolist()
+    ahead, covariates = predictive.situation.ahead, predictive.situation.covariates()
+    nearest = np.fmin.reduceat(np.where(ahead > 0, ahead, np.nan), tuning.rows.starts[:-1])
+    step = 1.0 if np.isnan(nearest).all() else float(np.nanmedian(nearest))
+    low, high = np.quantile(covariates, [0.005, 0.995], axis=0)
+    others = np.column_stack([covariates.clip(low, high), np.nan_to_num(_steps_ahead(predictive, step))])
+    design = np.hstack([_design(predictive, knots), others])
+    means, spreads, count = design.mean(axis=0), np.ones(design.shape[1]), len(knots)
+    means[:count], spreads[count + 1 : -1] = 0, np.where(high > low, (high - low) / 2, np.inf)
+    design = (design - means) / spreads
     sizes, weight = sizes / sizes.mean(), tuning.shares / tuning.shares.mean()
     held, shape = _PRIOR_ROWS * np.eye(design.shape[1]), np.zeros(design.shape[1])
     curvature = (design.T * weight) @ design + held
     for _ in range(25):  # Fisher scoring
-        step = np.linalg.solve(
+        move = np.linalg.solve(
             curvature, (weight * (sizes * np.exp(-design @ shape) - 1)) @ design - held @ shape
         )
-        shape += step / max(np.abs(design @ step).max(), 1)
-    shape[-1] = np.clip(shape[-1], -1, 0.5)
-    shape[:-1] -= shape[-1] * usual
-    return replace(own, knots=knots, shape=shape.tolist())
+        shape += move / max(np.abs(design @ move).max(), 1)
+    shape /= spreads
+    shape[count], shape[-1] = np.clip(shape[count], -1, 0.5), np.clip(shape[-1], 0, 1)
+    shape[:count] -= shape[count:-1] @ means[count:-1]
+    return replace(
+        own,
+        knots=knots,
+        shape=shape[: count + 1].tolist(),
+        covariates=np.column_stack([low, high, shape[count + 1 : -1]]).tolist(),
+        horizon=(step, float(means[-1]), float(shape[-1])) if shape[-1] else None,
+    )
+
+
+def _unseen_factor(tuning: Forecasts) -> float:
+    """The tuning instances are predicted as if they had no rows, and their intervals made to hold enough."""
+    models, rows = tuning.models, tuning.rows.rows
+    if not models.learned.predicts_unseen:
+        return 1.0
+    predictive = models.predictive(tuning.data.features, rows, np.full(len(rows), -1))
+    assert predictive is not None
+    needed = np.quantile(
+        predictive.needed(tuning.target), USUAL_LEVEL, weights=tuning.shares, method="inverted_cdf"
+    )
+    # What is common to few draws is itself unsure, and these were among them.
+    factor = needed / ndtri((1 + USUAL_LEVEL) / 2) * math.sqrt(1 + 6 / (tuning.data.draws().max() + 1))
+    return float(np.clip(factor, 1, 100))
 
 
 def _shaped(predictive: Predictive, intervals: Intervals) -> Predictive:
     if not intervals.knots:
         return predictive
-    return Normal(
-        predictive.mean, predictive.deviation * np.exp(_design(predictive, intervals.knots) @ intervals.shape)
-    )
+    logarithm = _design(predictive, intervals.knots) @ intervals.shape
+    if intervals.covariates:
+        low, high, slopes = np.transpose(intervals.covariates)
+        logarithm += predictive.situation.covariates()[:, : len(slopes)].clip(low, high) @ slopes
+    if intervals.horizon:
+        step, usual, slope = intervals.horizon
+        logarithm += slope * np.nan_to_num(_steps_ahead(predictive, step) - usual)
+    return dataclasses.replace(predictive, deviation=predictive.deviation * np.exp(logarithm))
 
 
 def calibrated(intervals: Intervals, held_out: Forecasts, delta: float) -> Intervals:
@@ -111,19 +151,18 @@ def _width(intervals: Intervals | None, level: float) -> float | None:
 
 
 def limits(predictive: Predictive, intervals: Intervals | None, level: float) -> Floats:
-    """Certified ones, or else the model's own."""
-    if intervals is None or (width := _width(intervals, level)) is None:
-        return predictive.limits(float(ndtri((1 + level) / 2)))
-    return _shaped(predictive, intervals).limits(width)
-
-
-def limits_by_instance(
-    predictive: Predictive, intervals: Intervals | None, level: float, unseen: Flags
-) -> Floats:
-    """The instances of the `unseen` rows have no rows of their own, and nothing is certified for them."""
-    found = limits(predictive, intervals, level)
+    """Certified ones, or else the model's own. Nothing is certified for an instance without rows."""
+    own, unseen = float(ndtri((1 + level) / 2)), predictive.situation.unseen
+    if intervals is None:
+        return predictive.limits(own)
+    if (width := _width(intervals, level)) is not None:
+        found = _shaped(predictive, intervals).limits(width)
+    else:
+        found = (
+            _shaped(predictive, intervals) if intervals.covariates or intervals.horizon else predictive
+        ).limits(own)
     if unseen.any():
-        found[unseen] = limits(predictive, None, level)[unseen]
+        found[unseen] = predictive.limits(own * intervals.unseen)[unseen]
     return found
 
 

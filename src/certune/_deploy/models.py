@@ -1,7 +1,7 @@
 """Every instance's coefficients under what was learned: one store, and one predictor."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -13,13 +13,15 @@ from certune._arrays import Floats, Ints
 from certune._data.batch import Rows, starts_of
 from certune._data.dataset import Dataset, Features
 from certune._data.shards import Shards
-from certune._design.predictive import Predictive
+from certune._design.design import Design
+from certune._design.predictive import Predictive, Situation
 from certune._errors import InputError
 from certune._memory import check_memory
 from certune._models.rows import Arrays, Inputs, RowLearned, joined, taken
 from certune._threads import in_parallel
 
 _CELLS_AT_A_TIME = 2**20
+_MOST_COVARIATES = 48
 _CSR = ("data", "indices", "indptr")
 
 
@@ -37,12 +39,14 @@ class InstanceModels:
     def of(cls, learned: RowLearned, data: Shards, rows: str) -> Self:
         """Fitted on the "training" or the "whole" rows."""
         fits = joined(*data.each(partial(_fitted, learned, rows, True, len(data))))
-        return cls(learned, data.ids, fits, (data, rows) if len(fits) == 1 else None)
+        return cls(
+            learned, data.ids, fits, (data, rows) if fits.keys() == {"coefficients", "latest"} else None
+        )
 
     @classmethod
     def restored(cls, learned: RowLearned, ids: pl.DataFrame, arrays: Mapping[str, Any]) -> Self:
         """The inverse of `arrays`. What does not fit raises a ValueError or LookupError."""
-        fits = {}
+        fits = {"latest": arrays["latest"].astype(np.float64).reshape(len(ids))}
         for name, shape in learned.shapes(dict(arrays)).items():
             if name in arrays:
                 fits[name] = values = arrays[name]
@@ -85,7 +89,9 @@ class InstanceModels:
         learned, old, known = self.learned, self.completed().fits, instance >= 0
         parts, places = [dict(old)], instance[known]
         for batch in learned.batches(data.take(known)) if known.any() else ():
-            parts.append(learned.updated(taken(old, places[: len(batch)]), batch))
+            before = taken(old, places[: len(batch)])
+            latest = np.fmax(before["latest"], _latest(batch, "whole"))
+            parts.append(learned.updated(before, batch) | {"latest": latest})
             places = places[len(batch) :]
         if not known.all():
             parts.append(_fitted(learned, "whole", False, len(data), data.take(~known), threads))
@@ -137,20 +143,35 @@ class InstanceModels:
         kept = sum(each[0].size for each in fits.values() if not sparse.issparse(each))  # half a covariance
         for part, present, counts in _by_instance(instance, 2 * kept):
             inputs = learned.inputs(features, rows[part], fits, instance[part])
-            own, covariance = learned.uncertainty(fits, present)
-            scores[part], noise[part] = self._scores(inputs, present, counts), np.repeat(own, counts)
+            usual, covariance = learned.uncertainty(fits, present)
+            scores[part], noise[part] = self._scores(inputs, present, counts), np.repeat(usual, counts)
             variance[part] = inputs.variance
             if covariance is not None:
                 x = np.column_stack([inputs.features, np.ones(len(part))])
                 moved = (np.repeat(covariance, counts, axis=0) @ x[..., None])[..., 0]
                 variance[part] += np.maximum(np.einsum("ri,ri->r", moved, x), 0)
-        return family.predictive(family.mean(scores), noise, variance, learned.dispersion)
+        ahead = np.full(len(rows), np.nan)
+        if features.times is not None:
+            ahead = np.where(instance < 0, np.nan, features.times[rows] - fits["latest"][instance])
+        own = family.predictive(family.mean(scores), noise, variance, learned.dispersion)
+        return replace(
+            own,
+            situation=Situation(partial(_covariates, learned.design, features, rows), ahead, instance < 0),
+        )
 
     def _scores(self, inputs: Inputs, present: Ints, counts: Ints) -> Floats:
         blank = np.zeros(len(inputs.features))
         rows = Rows(inputs.features, blank, blank + 1, blank.astype(np.int64), starts_of(counts))
         coefficients = self.fits["coefficients"][present] * (present >= 0)[:, None]
-        return self.learned.family.scores(coefficients, rows) + inputs.rest
+        return np.minimum(self.learned.family.scores(coefficients, rows) + inputs.rest, inputs.most)
+
+
+def _covariates(design: Design, features: Features, rows: Ints) -> Floats:
+    """The first of the features that may tell how noisy a row is."""
+    widths = np.array([len(term.names) for term in design.terms])
+    is_narrow = widths <= _MOST_COVARIATES // 2
+    terms = np.flatnonzero(is_narrow & (np.cumsum(widths * is_narrow) <= _MOST_COVARIATES))
+    return design.part(terms.tolist()).standardised(features, rows)
 
 
 def _fitted(learned: RowLearned, rows: str, lean: bool, total: int, data: Dataset, threads: int) -> Arrays:
@@ -158,7 +179,16 @@ def _fitted(learned: RowLearned, rows: str, lean: bool, total: int, data: Datase
     check_memory(
         16 * total * learned.cells(data, lean), f"the models of {total:,} instances", "Fit fewer at a time."
     )
-    return joined(in_parallel(partial(learned.fit, rows=rows, lean=lean), learned.batches(data), threads))
+    fits = joined(in_parallel(partial(learned.fit, rows=rows, lean=lean), learned.batches(data), threads))
+    return fits | {"latest": _latest(data, rows)}
+
+
+def _latest(data: Dataset, rows: str) -> Floats:
+    """The time of each instance's last row, or NaN."""
+    if data.features.times is None:
+        return np.full(len(data), np.nan)
+    chosen = data.selections(rows)[0]
+    return np.fmax.reduceat(data.features.times[chosen.rows], chosen.starts[:-1])
 
 
 def _by_instance(instance: Ints, cells_in_a_row: int) -> Iterator[tuple[Ints, Ints, Ints]]:

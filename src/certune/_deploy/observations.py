@@ -6,6 +6,7 @@ import numpy as np
 
 from certune import _progress
 from certune._arrays import Floats, Ints
+from certune._certify.partition import HELD_OUT_SAMPLE
 from certune._certify.statements import draw_means
 from certune._data.dataset import Dataset
 from certune._data.instances import Instances
@@ -51,6 +52,8 @@ def read(
 ) -> Observations:
     reader, every = result.read(rows, "later")
     data, settings, learned = every.gather(), reader.settings, result.of_rows()
+    for notice in (models.learned if models else learned).notices(every.spaced(HELD_OUT_SAMPLE), "later"):
+        _progress.warn(notice)
     if models is None or fitted is None:
         return Observations(learned, reader.source, data, None, np.full(len(data), -1), None, every.latest)
     if data.ids.width != models.ids.width or (not fitted.data.has_ids and len(data) != len(models.ids)):

@@ -1,5 +1,6 @@
 """The report's account of the predictions, from a sample of held-out instances."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -32,7 +33,9 @@ class _Rows:
     classifies: bool
 
     def error(self, predicted: Floats, chosen: Flags | slice = slice(None)) -> float:
-        wrong = (predicted > 0.5) != self.actual if self.classifies else np.square(predicted - self.actual)
+        wrong = (
+            np.abs((predicted > 0.5) - self.actual) if self.classifies else np.square(predicted - self.actual)
+        )
         return float(
             np.average(wrong[chosen], weights=self.weight[chosen]) ** (1 if self.classifies else 0.5)
         )
@@ -75,10 +78,10 @@ def overview(held_out: Forecasts, calibration: Intervals | None, period_names: P
         covered, width = (low <= held_out.target) & (held_out.target <= high), float(weight @ (high - low))
 
     def as_numbers(targets: Floats) -> Floats:
-        return (targets > 0).astype(np.float64) if classifies else targets
+        return (targets + 1) / 2 if classifies else targets
 
     rows = _Rows(
-        as_numbers(scores) if family.gives_classes else family.mean(scores),
+        (scores > 0).astype(np.float64) if family.gives_classes else family.mean(scores),
         as_numbers(held_out.target),
         weight,
         covered,
@@ -150,7 +153,13 @@ def spreads(models: InstanceModels) -> tuple[list[str], Floats, Floats | None, F
 def _not_effects(models: InstanceModels) -> set[str]:
     """Coefficients that mean nothing one by one: those of a bent column, and any that no column gives."""
     design = models.learned.design
-    bent = {name for term in design.terms if term.bend for name in (term.source, *term.names)}
+    sources = Counter(term.source for term in design.terms if not term.is_indicator)
+    bent = {
+        name
+        for term in design.terms
+        if sources[term.source] > 1 and not term.is_indicator
+        for name in term.names
+    }
     return bent | (set(models.learned.names) - set(design.layout.columns))
 
 

@@ -90,11 +90,12 @@ class Predictor(NamedTuple):
     models: InstanceModels
     fitted: FittedRows
     calibration: Intervals | None
+    order: str | None
 
     @property
     def _request(self) -> Request:
         ranges = {name: Range(*each) for name, each in self.fitted.ranges.items()}
-        return replace(self.models.learned.design.request(), ranges=ranges)
+        return replace(self.models.learned.design.request(), ranges=ranges, period=self.order)
 
     def _rows(self, table: Table) -> RowsToPredict:
         return RowsToPredict(table, self._request, self.models.ids, self.fitted.data)
@@ -123,7 +124,7 @@ class Predictor(NamedTuple):
             raise InputError(
                 "Classes have no prediction intervals. Hierarchical's binomial family gives probabilities."
             )
-        limits = intervals.limits_by_instance(predictive, self.calibration, level, wanted.instance < 0)
+        limits = intervals.limits(predictive, self.calibration, level)
         return np.stack([wanted.laid_out(each) for each in limits.T], axis=-1)
 
     def tables(self, table: Table, level: float | None, carry: bool, threads: int) -> Iterator[pl.DataFrame]:

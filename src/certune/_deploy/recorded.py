@@ -8,7 +8,6 @@ from typing import Any
 import polars as pl
 
 from certune import _options, _progress
-from certune._certify.partition import HELD_OUT_SAMPLE
 from certune._data.instances import Instances, table_instances
 from certune._data.reading import RowReader
 from certune._data.shards import Shards
@@ -117,7 +116,7 @@ class Recorded:
     def read(
         self, instances: Instances, rows: str, threads: int | None = None, client: Any = None
     ) -> tuple[RowReader, Shards]:
-        """Those that have "training" rows, or any of the "whole" or the "later" ones. It tells of any notice."""
+        """Those that have "training" rows, or any of the "whole" or the "later" ones."""
         learned, whose = self.of_rows(), "later" if rows == "later" else "training"
         reader = learned.reader(instances, self.record.settings.data)
         with interruptible():
@@ -127,7 +126,7 @@ class Recorded:
             raise InputError(
                 "The data has no complete row." if rows == "later" else "The data has no rows to fit."
             )
-        for notice in (*data.notices, *learned.notices(data.spaced(HELD_OUT_SAMPLE), whose)):
+        for notice in data.notices:
             if notice.code != "dependent_targets":
                 _progress.warn(notice)
         if data.dropped_rows:

@@ -40,7 +40,7 @@ def first_draws(data: Shards, count: int) -> Shards:
 
 def samples(reader: Reader, tuning: Shards, held_out: Shards) -> list[Shards]:
     """The tuning and held-out instances whose rows are looked at, if any. Both sets are in a random order."""
-    if not isinstance(reader, RowReader) or reader.settings.kind == "targets" or not len(held_out):
+    if not isinstance(reader, RowReader) or reader.settings.kind == "targets":
         return []
     count = intervals.sample_size(tuning, len(reader.request.features))
     return [first_draws(tuning, min(count, _DRAWS_FOR_THE_SHAPE)), first_draws(held_out, count)]
@@ -80,6 +80,8 @@ def after_tuning(
     if not learned.design.classes:
         count = intervals.sample_size(tuning, len(learned.design.sources))
         shape = intervals.learned(Forecasts.of(learned, some[0], threads), count)
+    if not len(held_out):
+        return RowChecks(shape)
     return _on_held_out(learned, reader, shape, some[1], delta, threads)
 
 
@@ -87,7 +89,11 @@ def afresh(
     record: Record, learned: Learned, reader: Reader, data: Shards, delta: float, threads: int
 ) -> RowChecks:
     """The saved shape, on fresh draws in any order."""
-    if not (record.overview and isinstance(learned, RowLearned) and reader.settings.kind != "targets"):
+    if not (
+        (record.overview or record.intervals)
+        and isinstance(learned, RowLearned)
+        and reader.settings.kind != "targets"
+    ):
         return RowChecks()
     shuffled = data.take(np.argsort(draw_hashes(data.draw_keys(), record.settings.seed), kind="stable"))
     sample = first_draws(shuffled, record.intervals.most_draws if record.intervals else _DRAWS_FOR_THE_SHAPE)

@@ -42,6 +42,8 @@ class Design(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     """Set for the relative loss."""
     fills: dict[str, float] | None = None
     """None if it takes no gaps. A gap takes its column's value here, or else each of its features' `shift`."""
+    limits: dict[str, tuple[float, float]] = {}
+    """A number beyond its column's limits counts as the limit, for no data support more."""
     ranges: dict[str, Range] = {}
     """Of the pilot's numbers, for notices only."""
 
@@ -126,8 +128,8 @@ class Design(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         shifted = 0 if self.shift is None else np.count_nonzero(self.shift)
         return int(shifted + features.numbers.nnz // features.numbers.shape[0] + 1)
 
-    def expanded(self, features: Features, rows: Ints) -> Floats:
-        """The features of the given rows, in the data's own units."""
+    def expanded(self, features: Features, rows: Ints, *, gaps: bool = False) -> Floats:
+        """The features of the given rows, in the data's own units. With `gaps`, any that is not filled stays NaN."""
         remedy = "Use fewer columns or categories, or fewer rows in an instance."
         check_memory(8 * len(rows) * self.width, f"{len(rows):,} rows of {self.width:,} features", remedy)
         numbers = self._numbers(features, rows)
@@ -138,13 +140,13 @@ class Design(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             for term, start, values in self._values(features, rows):
                 own = term.features(values)
                 matrix[:, start : start + own.shape[1]] = own
-        if features.has_gaps:
+        if not gaps and (features.has_gaps or self.levels):
             np.copyto(matrix, 0.0 if self.shift is None else self.shift, where=np.isnan(matrix))
         return matrix
 
-    def standardised(self, features: Features, rows: Ints) -> Floats:
+    def standardised(self, features: Features, rows: Ints, *, gaps: bool = False) -> Floats:
         """The given rows as a model sees them."""
-        matrix = self.expanded(features, rows)
+        matrix = self.expanded(features, rows, gaps=gaps)
         if self.shift is not None:
             matrix -= self.shift
         if self.scale is not None:
@@ -179,8 +181,20 @@ class Design(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             fills = [self.fills.get(name, np.nan) for name in features.numeric]
             np.copyto(numbers, fills, where=np.isnan(numbers))
         if len(columns) == numbers.shape[1] and (np.diff(columns) > 0).all():
-            return numbers
-        return numbers[:, columns] if features.is_sparse else numbers.take(columns, axis=1)
+            return self._limited(numbers)
+        return self._limited(numbers[:, columns] if features.is_sparse else numbers.take(columns, axis=1))
+
+    def _limited(self, numbers: Any) -> Any:
+        if self.limits:
+            ends = [
+                self.limits.get(term.source, (-np.inf, np.inf)) for term in self.terms if term.is_identity
+            ]
+            low, high = np.transpose(ends)
+            if sparse.issparse(numbers):
+                numbers.data = numbers.data.clip(low[numbers.indices], high[numbers.indices])
+            else:
+                np.clip(numbers, low, high, out=numbers)
+        return numbers
 
     def _values(self, features: Features, rows: Ints) -> Iterator[tuple[Term, int, Any]]:
         """Each other term, with its first feature's place and its column."""
@@ -188,6 +202,10 @@ class Design(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             values = features.column(term.source, rows)
             if self.fills and term.source in self.fills and not term.sees_gaps:
                 values = np.where(np.isnan(values), self.fills[term.source], values)
+            if term.reads_text:
+                values = values.spelt_as(self.levels[term.source])
+            elif term.source in self.limits:
+                values = values.clip(*self.limits[term.source])
             yield term, start, values
 
     def offsets(self, standardised: Any) -> Any:

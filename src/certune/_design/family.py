@@ -24,7 +24,7 @@ class Family(ABC):
     scale = "{target}"
     """The score in words."""
     takes_classes = False
-    """Whether targets are two classes, as ±1. The score is then above zero for the positive one."""
+    """Whether targets are two classes, as ±1 with shares in between. The positive one's score is above zero."""
     log_link = False
 
     @property
@@ -56,8 +56,9 @@ class Family(ABC):
         losses = rows.mean(self.losses(scores, rows))
         if not self.takes_classes:
             return FoldScores(losses)
-        cell = 2 * (rows.target > 0) + ((scores > 0) != (rows.target > 0))
-        return FoldScores(losses, rows.mean(np.eye(4)[cell]).reshape(-1, 2, 2))
+        positive, said = (rows.target + 1) / 2, scores > 0
+        cells = [(1 - positive) * ~said, (1 - positive) * said, positive * said, positive * ~said]
+        return FoldScores(losses, rows.mean(np.column_stack(cells)).reshape(-1, 2, 2))
 
 
 class SmoothFamily(Family):
@@ -67,8 +68,10 @@ class SmoothFamily(Family):
 
     loss = "deviance"
     precedence = 1
-    """`fit` asks the families whether they suit a target in this order."""
+    """Of the families that suit a target, the least is preferred."""
     quadratic = False
+    has_units = False
+    """Whether, under a log link, a target in other units gives the same model. The solver then gets one near 1."""
     most_variance, least_noise = 100.0, 0.1
     """Under a link, instances of one class or of zeros alone would drive the estimates beyond any limit."""
     has_noise = True
@@ -76,9 +79,13 @@ class SmoothFamily(Family):
     overdispersed = False
     """Whether the training loss depends on the dispersion κ."""
 
-    def suits(self, target: Floats) -> str | None:
-        """Why `fit` should choose it for a target with these values, if it should."""
-        return None
+    def admits(self, target: Floats) -> bool:
+        """Whether it is worth trying on a target of numbers with these values, when none is named."""
+        return False
+
+    def suits(self, target: Floats) -> bool:
+        """Whether to prefer it, unless another predicts better."""
+        return False
 
     def response(self, target: Floats) -> Floats:
         """Targets as they were read, in the form that the methods below take. It may refuse them."""

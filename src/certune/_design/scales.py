@@ -12,6 +12,7 @@ from certune._design.design import Design
 from certune._design.term import Term
 
 _ROUNDING = 1e-13
+_MOST_DEVIATIONS, _MOST_FOR_A_FLAG = 8, 3
 
 
 def overall(term: Term, values: Any, is_sparse: bool) -> tuple[Floats, float]:
@@ -20,7 +21,13 @@ def overall(term: Term, values: Any, is_sparse: bool) -> tuple[Floats, float]:
         return np.zeros(len(term.names)), 1.0
     features = term.features(values)
     keeps_zeros = is_sparse and 2 * np.count_nonzero(features) <= features.size
-    return features.mean(axis=0) * (not keeps_zeros), 1.0 if term.is_indicator else spread(features)
+    mean = np.nanmean(features, axis=0)
+    if term.is_indicator:
+        return mean, 1.0
+    # A rare flag has a tiny deviation, and dividing by that would free its coefficient from the prior.
+    is_flag = np.isin(features, (features.min(), features.max())).all()
+    least = np.abs(features - mean).max() / (_MOST_FOR_A_FLAG if is_flag else _MOST_DEVIATIONS)
+    return mean * (not keeps_zeros), max(spread(features), float(least))
 
 
 def spread(values: Floats) -> float:

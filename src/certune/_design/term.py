@@ -8,6 +8,8 @@ from msgspec import Struct
 
 from certune._arrays import Floats, Ints
 
+_FEWEST_SIZES = 8
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -18,13 +20,27 @@ class Sample:
     has_gaps: bool = False
     log_link: bool = False
     spline: bool = False
-    """Whether the user asked for one."""
+    """Whether one is wanted."""
+    logarithm: bool = False
+    """Whether its logarithm is wanted in its place."""
     minimal: bool = False
     """Whether to leave out the features that an intercept makes redundant."""
 
     @property
     def varies(self) -> bool:
         return bool(len(self.values) and self.values.min() < self.values.max())
+
+    @property
+    def is_skewed_size(self) -> bool:
+        """Whether it is never negative, and has a long upper tail."""
+        values = self.values
+        if (
+            not self.varies
+            or values.min() < 0
+            or np.mean(((values - values.mean()) / values.std()) ** 3) <= 1
+        ):
+            return False
+        return len(np.unique(values)) >= _FEWEST_SIZES
 
 
 class Term(Struct, frozen=True, kw_only=True, tag_field="kind", omit_defaults=True):

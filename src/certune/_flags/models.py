@@ -91,7 +91,7 @@ HIERARCHICAL = (
     GROUP,
     Flag(
         "family",
-        Form("|".join(families.NAMES)),
+        Form("|".join(["auto", *families.NAMES])),
         "Hierarchical: the kind of target, such as numbers, two classes or counts.",
         "gaussian",
     ),

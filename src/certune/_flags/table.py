@@ -30,6 +30,7 @@ ROLES = Flags(
     Flag("exclude", COLUMNS, "Columns that are not features, by name or by a pattern such as 'note*'."),
     Flag("unit", COLUMNS, "Instances that are not independent, to be counted as one draw."),
     Flag("weight", COLUMN, "A column of row weights."),
+    Flag("trials", COLUMN, "Hierarchical: the number of trials whose successes the target counts."),
     Flag("cost-group", COLUMN, "SVM: the column whose values get a cost each.", usual="the class"),
     Flag("positive", Form("LABEL"), "The positive class, as a label or a comparison such as '>=15'."),
     Flag("validation", SHARE, "The share of each instance's rows that validate.", 0.3),
@@ -57,7 +58,9 @@ PILOT = Flag("pilot", Form("DRAWS", int), "How many tuning draws fix the scales,
 BASELINE = Flag(
     "baseline", COLUMNS, "A column of your own predictions, to certify a gain over.", fills="baselines"
 )
-FITTING = Flags(BASELINE, CLIP, HOLDOUT, DELTA, PILOT, SEED)
+FITTING = Flags(
+    BASELINE, CLIP, replace(HOLDOUT, default=None, usual="0.3, or 0 with few draws"), DELTA, PILOT, SEED
+)
 TUNING = Flags(
     Flag(
         "bounds",

@@ -175,12 +175,12 @@ class Column:
 
     def as_order(self) -> pl.Series:
         dtypes = self.dtypes
-        if all(dtype == dtypes[0] for dtype in dtypes) and (dtypes[0].is_temporal() or dtypes[0] == pl.Enum):
-            return _joined([cells.values.to_physical().cast(pl.Int64) for cells, _ in self.pieces])
         if all(dtype in (pl.Date, pl.Datetime) for dtype in dtypes):
             zoned = {getattr(dtype, "time_zone", None) is not None for dtype in dtypes}
             if len(zoned) == 1:
                 return _joined([cells.values.dt.epoch("us") for cells, _ in self.pieces])
+        if all(dtype == dtypes[0] for dtype in dtypes) and (dtypes[0].is_temporal() or dtypes[0] == pl.Enum):
+            return _joined([cells.values.to_physical().cast(pl.Int64) for cells, _ in self.pieces])
         if self.words is None and not self._holds_packed_dates():
             return self._numbers_in_order()
         texts = self._present_texts()

@@ -38,6 +38,7 @@ _CLOCK = re.compile(
     r" ?(?:([ap])\.?m\.?)? ?(z|utc|gmt)? ?(?:([+-])([0-9]{2}):?([0-9]{2})?)?(?= |$)"
 )
 _PACKED_CLOCK = re.compile(r"^([0-9]{8})[t _]([0-9]{2})([0-9]{2})([0-9]{2})?(?![0-9])")
+_SAS_DAY = re.compile(r"^([0-9]{1,2}[a-z]{3}(?:[0-9]{2}){1,2}):")  # 25JAN2020:10:00:00
 PACKED_DATE = r"^[0-3]?[0-9][0-3][0-9](?:19|20)[0-9]{2}$"
 """31012024, which would sort wrongly as a number."""
 _MONTHS_IN = {"m": 1, "q": 3, "h": 6, "s": 6}
@@ -169,6 +170,7 @@ def _moment(text: str) -> _Moment | None:
     if not rest.isascii():
         rest = "".join(c for c in unicodedata.normalize("NFKD", rest) if not unicodedata.combining(c))
     rest = _PACKED_CLOCK.sub(lambda packed: "{} {}:{}:{}".format(*packed.groups("00")), rest)
+    rest = _SAS_DAY.sub(r"\1 ", rest)
     microseconds, zoned = 0, False
     if clock := _CLOCK.search(rest):
         if (since_midnight := _microseconds(clock)) is None:

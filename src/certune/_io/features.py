@@ -11,7 +11,7 @@ from certune._io.dates import is_date
 from certune._io.limits import MAX_CATEGORIES
 from certune._notices import option
 
-_FEW_LEVELS = 20
+_FEW_LEVELS, _RECURS = 20, 3
 _MANY_DATES = 1_000
 _NUMBER_AND_UNIT = r"^[<>~≈+−-]?[0-9][0-9.,]* ?([^0-9.,+-][^0-9]{0,11}[23]?)$"
 _CURRENCY_AND_NUMBER = r"^((?:[A-Z]{3} |[A-Z]{1,2}\$ ?))-?[0-9][0-9,]*[.,][0-9]+$"
@@ -64,9 +64,17 @@ def _is_mostly_numbers(column: Column, words: pl.Series) -> bool:
     if not is_number.any():
         return False
     if is_number.sum() >= words.sum():
-        return True
+        return not _are_grades(column.text.filter(is_number), column.text.filter(words))
     # One word such as "unknown" may fill most rows of a column whose variety is all in its numbers.
     return column.text.filter(is_number).n_unique() > max(column.text.filter(words).n_unique(), 5)
+
+
+def _are_grades(numbers: pl.Series, words: pl.Series) -> bool:
+    """A few small whole numbers, and beside them a few labels that each recur, as in K, 1, 2 or in 0, 1, 2, 3+."""
+    levels, counts = numbers.unique(), words.alias("").unique_counts()
+    if len(levels) + len(counts) > _FEW_LEVELS or not levels.str.contains(r"^\s*[0-9]{1,2}\s*$").all():
+        return False
+    return bool((counts >= max(_RECURS, (len(numbers) + len(words)) / 200)).all())
 
 
 def _has_packed_days(values: pl.Series) -> bool:

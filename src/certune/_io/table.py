@@ -188,7 +188,7 @@ class Table:
         ids: String, as written; only an empty cell is null, and NA among numbers.
         numbers: finite Float64.
         labels: String, with the usual spellings of a missing value as null.
-        order: Float64 or Int64 that sorts as the numbers or dates do.
+        order: Float64 or Int64 that sorts as the numbers or dates do. Dates are microseconds since 1970.
         features: Float64, or String for categories, as the whole column decides.
         decimals: String with each number's exact digits, without an exponent.
         """

@@ -23,6 +23,8 @@ class Complexity(NamedTuple):
     """Whether it holds for instances of more rows than were asked for."""
     scope: str = ""
     """A sentence on which loss it is about."""
+    families: int = 1
+    """How many such families it was chosen among."""
 
 
 class Saved(NamedTuple):

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -25,6 +25,8 @@ NOISE_ROWS = 5  # the usual noise counts as this many of an instance's own rows
 
 Arrays = dict[str, Any]
 """What is kept of some instances, with a row for each. Their "coefficients" have the intercept last."""
+Effects = dict[str, dict[str, float]]
+"""Of some levels, by their column."""
 
 
 class Inputs(NamedTuple):
@@ -33,6 +35,7 @@ class Inputs(NamedTuple):
     features: Floats  # (rows, width)
     rest: Floats | float = 0.0  # of each score
     variance: Floats | float = 0.0  # of that rest
+    most: Floats | float = np.inf  # that a score may be
 
 
 class RowLearned(Learned):
@@ -66,6 +69,13 @@ class RowLearned(Learned):
     @abstractmethod
     def fit(self, batch: Dataset, rows: str, lean: bool) -> Arrays:
         """On the "training" or the "whole" rows. If `lean`, it may give the coefficients alone."""
+
+    def new_levels(self, data: Shards) -> Effects:
+        """Those that tuning never saw, if it can fit them."""
+        return {}
+
+    def with_levels(self, effects: Effects) -> Self:
+        return self
 
     def cells(self, data: Dataset, lean: bool) -> int:
         """About how many numbers that keeps of an instance."""

@@ -1,11 +1,16 @@
 """From a table to a certified model of every instance, with the choices made for the user."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from inspect import signature
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import polars as pl
+
 from certune import _options, _progress
+from certune._arrays import Flags, Floats, Ints
 from certune._certify.partition import draw_hashes, is_tuning
 from certune._data import hashing
 from certune._data.instances import Instances, table_instances
@@ -13,7 +18,6 @@ from certune._data.labels import as_number
 from certune._data.schema import Columns, as_list
 from certune._data.table_source import Roles, TableSource
 from certune._deploy.fitted import Fitted
-from certune._design import families
 from certune._errors import InputError, listed, unknown_name
 from certune._io import ReadOptions
 from certune._models.mixed.model import Hierarchical
@@ -26,6 +30,8 @@ _OF_THE_TABLE = [
 ]
 _OF_THE_MODEL = list(signature(Hierarchical).parameters)
 _OF_THE_TUNING = ["baselines", "clip", "holdout", "delta", "pilot", "seed"]
+_FEWEST_HELD_OUT = 40  # draws, below which a bound is too loose to be worth them
+_FEWEST_ROWS_FOR_LEAKS, _ROWS_FOR_LEAKS = 20, 20_000
 
 
 def fit(
@@ -40,7 +46,8 @@ def fit(
 ) -> Fitted:
     """Learn a hierarchical model, certify it and fit every instance, exactly as `certune fit` does.
 
-    It chooses the family from the target, fills gaps, and leaves out ids, dates and free text.
+    It chooses the family, fills gaps, and leaves out ids, dates, free text and copies of the target. With too few
+    instances for a useful certificate it learns from all of them, unless `holdout` is given.
 
     Args:
         data: A pandas, Polars or Arrow table, or the paths of files or folders of one table.
@@ -57,7 +64,9 @@ def fit(
         {name: options[name] for name in names if name in options}
         for names in (_OF_THE_TABLE, _OF_THE_MODEL, _OF_THE_TUNING)
     )
-    model, instances = chosen(data, {"instance": instance, "target": target, **roles}, arguments, tuning)
+    model, instances, tuning = chosen(
+        data, {"instance": instance, "target": target, **roles}, arguments, tuning
+    )
     result = tune(model, instances, **tuning, threads=threads, client=client, checkpoint=checkpoint)
     _progress.stage("Fitting every instance")
     return result.fit(instances, threads=threads, client=client)
@@ -65,43 +74,83 @@ def fit(
 
 def chosen(
     data: Any, roles: Keywords, arguments: Keywords, tuning: Keywords
-) -> tuple[Hierarchical, Instances]:
-    """The model and the instances that `fit` tunes."""
+) -> tuple[Hierarchical, Instances, Keywords]:
+    """The model, the instances and the options with which `fit` tunes."""
     _progress.stage("Opening the table")
     source = table_instances(data, {"missing": "fill", **roles}).source
     assert isinstance(source, TableSource)
-    if arguments.get("family") is None:
-        holdout = _options.share("holdout", tuning.get("holdout", Settings().holdout), zero=True)
-        family, reason = _family_of(source, holdout, source.roles.seed)
-        arguments = arguments | {"family": family}
-        _progress.warn(f"The family is {family}, because {reason}. {option('family')} chooses another.")
-    if arguments.get("groups") is None:
-        kept = set((schema := source.schema()).usable().features)
-        excluded = [*as_list(source.roles.exclude), *(name for name in schema.features if name not in kept)]
-        source = source.with_roles(replace(source.roles, exclude=excluded or None))
-    return Hierarchical(**arguments), Instances(source)
-
-
-def _family_of(source: TableSource, holdout: float, seed: int) -> tuple[str, str]:
-    """The family that suits the target, and why. It decides the loss, so only tuning draws are looked at."""
-    roles, table = source.settings().roles, source.table
-    if roles["positive"] is not None:
-        return "binomial", "a positive class is given"
-    ids, _, lengths = table.stretches(roles["unit"] or roles["instance"])
+    resolved = source.settings().roles
+    ids, _, lengths = source.table.stretches(resolved["unit"] or resolved["instance"])
     draw, first = hashing.first_seen(ids)
-    tunes = is_tuning(draw_hashes(hashing.keys(ids[first]).fill_null(""), seed), holdout)[draw].repeat(
-        lengths
-    )
+    if tuning.get("holdout") is None:
+        holdout = Settings().holdout
+        tuning = tuning | {
+            "holdout": holdout * (holdout * len(first) >= _FEWEST_HELD_OUT or bool(tuning.get("baselines")))
+        }
+    holdout = _options.share("holdout", tuning["holdout"], zero=True)
+    # What follows decides the loss and the features, so only tuning draws are looked at.
+    tunes = is_tuning(draw_hashes(hashing.keys(ids[first]).fill_null(""), source.roles.seed), holdout)[draw]
+    target = None if resolved["positive"] is not None else _numbers(source, tunes.repeat(lengths))
+    if arguments.get("family") in (None, "auto"):
+        is_binary = (
+            target is None
+            or resolved["trials"]
+            or set(np.unique(target[~np.isnan(target)])) in ({0, 1}, {-1, 1})
+        )
+        arguments = arguments | {"family": "binomial" if is_binary else "auto"}
+    if arguments.get("groups") is None:
+        kept = (schema := source.schema()).usable().features
+        if target is not None:
+            kept = _without_leaks(source, kept, target, draw.repeat(lengths))
+        excluded = [
+            *as_list(source.roles.exclude),
+            *(name for name in schema.features if name not in set(kept)),
+        ]
+        source = source.with_roles(replace(source.roles, exclude=excluded or None))
+    return Hierarchical(**arguments), Instances(source), tuning
+
+
+def _numbers(source: TableSource, tunes: Flags) -> Floats | None:
+    """The target, with NaN in the held-out rows. None if it holds two classes in words."""
+    name = source.settings().roles["target"]
     try:
-        values = table.load(numbers=[roles["target"]]).to_series().filter(tunes).drop_nulls().to_numpy()
+        return np.where(tunes, source.table.load(numbers=[name]).to_series().to_numpy(), np.nan)
     except InputError:
         if len(labels := source.target_labels()) == 2:
-            return "binomial", "the target has two classes"
+            return None
         if any(as_number(label) is not None for label in labels):
             raise
         raise InputError(
-            f"The target {roles['target']!r} holds {listed(labels)}, which are neither numbers nor two classes. "
+            f"The target {name!r} holds {listed(labels)}, which are neither numbers nor two classes. "
             f"Name one class to predict with {option('positive')}."
         ) from None
-    names = sorted(families.NAMES, key=lambda name: families.named(name).precedence)
-    return next((name, reason) for name in names if (reason := families.named(name).suits(values)))
+
+
+def _without_leaks(source: TableSource, names: Sequence[str], target: Floats, draw: Ints) -> list[str]:
+    """A column that is the target in other units will not be known when the target is to be predicted."""
+    table = source.table
+    if table.is_lazy:
+        table = table.runs(_ROWS_FOR_LEAKS)[0]
+    rows, leaks = np.flatnonzero(~np.isnan(target[: table.height]))[:_ROWS_FOR_LEAKS], []
+    for column in table.load(features=names) if len(rows) >= _FEWEST_ROWS_FOR_LEAKS else ():
+        if column.dtype == pl.Float64 and _is_proportional(column.to_numpy()[rows], target[rows], draw[rows]):
+            leaks.append(column.name)
+    if leaks:
+        _progress.warn(
+            f"Left out {listed(leaks)}: it is the target in other units. If it is known beforehand, name the features "
+            f"with {option('groups')}."
+        )
+    return [name for name in names if name not in leaks]
+
+
+def _is_proportional(x: Floats, y: Floats, draw: Ints) -> bool:
+    """Within draws too, which last year's value of a steady size is not."""
+    known = ~np.isnan(x)
+    both, draw = np.column_stack([x, y])[known], np.unique(draw[known], return_inverse=True)[1]
+    if len(both) < _FEWEST_ROWS_FOR_LEAKS:
+        return False
+    means = np.column_stack([np.bincount(draw, each) for each in both.T]) / np.bincount(draw)[:, None]
+    return all(
+        abs(a @ b) > least * np.sqrt(a @ a) * np.sqrt(b @ b)
+        for (a, b), least in (((both - both.mean(axis=0)).T, 0.99995), ((both - means[draw]).T, 0.9995))
+    )

@@ -47,7 +47,9 @@ def load_fitted(path: str | Path, result: Result, watch: Path | None = None) -> 
         return None
     learned, (ids, rows, arrays) = result.of_rows(), saved_models.read(file, result.record)
     try:
-        models = InstanceModels.restored(learned, pl.DataFrame(ids, dict.fromkeys(ids, pl.String)), arrays)
+        models = InstanceModels.restored(
+            learned.with_levels(rows.levels), pl.DataFrame(ids, dict.fromkeys(ids, pl.String)), arrays
+        )
     except (*storage.MISFITS, pl.exceptions.ShapeError) as error:
         raise storage.misfit(file, error) from None
     return Fitted(result, models, rows, Watch.read(watch) if watch else None)

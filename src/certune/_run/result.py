@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from certune import _options
+from certune import _options, _progress
 from certune._certify.partition import HELD_OUT_SAMPLE
 from certune._data.ranges import ranges_of
 from certune._deploy.fitted import Fitted
@@ -30,11 +30,14 @@ class Result(Recorded):
             instances := self.described(new_data, split=training_only), rows, threads, client
         )
         with interruptible():
-            models = InstanceModels.of(learned, data, rows)
+            levels = {} if training_only else learned.new_levels(data)
+            models = InstanceModels.of(learned := learned.with_levels(levels), data, rows)
+        for notice in learned.notices(data.spaced(HELD_OUT_SAMPLE), "training"):
+            _progress.warn(notice)
         ranges = learned.design.ranges or ranges_of(data.spaced(HELD_OUT_SAMPLE).gather())
         latest = None if training_only else data.latest
         fitted = FittedRows(
-            columns=instances.columns, data=reader.settings, ranges=dict(ranges), latest=latest
+            columns=instances.columns, data=reader.settings, ranges=dict(ranges), latest=latest, levels=levels
         )
         return Fitted(self, models, fitted)
 

@@ -108,6 +108,12 @@ class Intervals(Struct, frozen=True):
     knots: list[float] = []
     shape: list[float] = []
     """The logarithm of a factor on the deviation at each knot, and then an exponent on the deviation."""
+    covariates: list[tuple[float, float, float]] = []
+    """For each of the first features: the least and the greatest value seen, and its slope in that logarithm."""
+    horizon: tuple[float, float, float] | None = None
+    """The order's step, the usual logarithm of the steps ahead, and its slope."""
+    unseen: float = 1.0
+    """A factor on the width, for an instance without rows."""
     levels: list[float] = []
     widths: list[float] = []
     draws: int = 0

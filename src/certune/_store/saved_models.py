@@ -23,6 +23,8 @@ class FittedRows(msgspec.Struct, frozen=True, kw_only=True):
     data: DataSettings
     ranges: dict[str, tuple[float, float, float, float]]
     latest: str | None = None  # their last period
+    levels: dict[str, dict[str, float]] = {}
+    """The effects of their levels that tuning never saw."""
 
 
 class _Ids(msgspec.Struct):

@@ -25,7 +25,12 @@ def record(saved: Plain) -> Plain:
     design, learned = saved["preprocessing"], saved.get("learned", {})
     solution = [saved["model"], saved["settings"]["model"], saved["alpha"], design, learned]
     if "blocks" in design:
-        design, learned = _mixed_design(design), learned | _mixed_structure(design)
+        traits = sum(_width(each) for each in design["blocks"] if not ("group" in each or each.get("wide")))
+        learned = learned | {"pooled": [*learned["pooled"][:-1], *[0.0] * traits, learned["pooled"][-1]]}
+        design, learned = (
+            _mixed_design(design),
+            learned | _mixed_structure(design, saved["settings"]["model"]),
+        )
     elif design:
         design, learned = _penalised_design(design), {"noise": None} | learned
     return saved | {
@@ -58,9 +63,9 @@ def digested(saved: Plain) -> bytes | None:
 
 def arrays(saved: dict[str, Any], learned: Plain) -> dict[str, Any]:
     """Of fitted models. In format 2 a mixed model had modes, with the intercept first and in its solver's units."""
+    own = {"latest": saved["rows"] * float("nan")} | saved
     if "mode" not in saved:
-        return saved
-    own = dict(saved)
+        return own
     mode = own.pop("mode") * learned["units"]["scale"]
     return own | {"coefficients": mode[:, [*range(1, mode.shape[1]), 0]]}
 
@@ -75,13 +80,17 @@ def _penalised_design(old: Plain) -> Plain:
     }
 
 
+def _width(block: Plain) -> int:
+    return len(block.get("levels") or block.get("knots") or [1])
+
+
 def _mixed_design(old: Plain) -> Plain:
     terms, shift, scale = [], list[float](), []
     levels = {name: list[str]() for name in old["text"]}
     for block in old["blocks"]:
         kept = ("kind", "source", "limits", "levels", "knots", "slopes")
         terms.append({name: block[name] for name in kept if name in block})
-        width = len(block.get("levels") or block.get("knots") or [1])
+        width = _width(block)
         shift += block.get("shift") or [0.0] * width
         scale += [block.get("scale", 1.0)] * width
         if block["kind"] == "levels":
@@ -92,7 +101,7 @@ def _mixed_design(old: Plain) -> Plain:
     return same | {"terms": terms, "levels": levels, "shift": shift, "scale": scale, "fills": {}}
 
 
-def _mixed_structure(old: Plain) -> Plain:
+def _mixed_structure(old: Plain, options: Plain) -> Plain:
     factors: list[dict[str, list[Any]]] = [{}]
     for at, block in enumerate(old["blocks"]):
         if block.get("wide"):
@@ -101,9 +110,11 @@ def _mixed_structure(old: Plain) -> Plain:
         parts = {"slopes": at, "groups": block["group"]} if "group" in block else {"traits": at}
         for name, value in parts.items():
             own.setdefault(name, []).append(value)
+    units = {name: old[name] for name in ("shift", "scale", "mean_weight", "damping")} | {"own_means": False}
     return {
+        "form": {"family": old["family"], "splines": options["splines"]},
         "factors": factors,
-        "units": {name: old[name] for name in ("shift", "scale", "mean_weight", "damping")},
+        "units": units,
     }
 
 

@@ -1,4 +1,4 @@
-"""Two classes, whose prediction is the chance of the positive one."""
+"""Two classes, or shares of trials. The prediction is the chance of the positive one."""
 
 import numpy as np
 
@@ -7,15 +7,11 @@ from certune._design.family import LARGEST_SCORE, SmoothFamily
 
 
 class Binomial(SmoothFamily):
-    scale, precedence = "the log odds of {target}", 0
+    scale = "the log odds of {target}"
     takes_classes, gives_classes, has_noise = True, False, False
 
-    def suits(self, target: Floats) -> str | None:
-        is_binary = len(target) and np.ptp(target) and np.isin(target, (target.min(), target.max())).all()
-        return "the target has two values" if is_binary else None
-
     def response(self, target: Floats) -> Floats:
-        return np.maximum(target, 0)
+        return (target + 1) / 2
 
     def mean(self, score: Floats) -> Floats:
         return np.asarray(1 / (1 + np.exp(np.minimum(-score, LARGEST_SCORE))))

@@ -10,18 +10,20 @@ from certune._errors import InputError
 from certune._notices import option
 
 _LEAST_COUNT = 5  # whole numbers that all lie above this are measurements
+LARGEST_COUNT = 1000  # where most lie above this, they are amounts
 
 
 class Poisson(SmoothFamily):
     scale, log_link, overdispersed = "the logarithm of {target}", True, True
 
-    def suits(self, target: Floats) -> str | None:
+    def admits(self, target: Floats) -> bool:
+        return bool(target.min() >= 0 and not (target % 1).any() and np.median(target) <= LARGEST_COUNT)
+
+    def suits(self, target: Floats) -> bool:
         """Ratings and scores are whole numbers too, but vary less than counts do, or lack their long upper tail."""
-        if not len(target) or (target % 1).any() or not 0 <= target.min() <= _LEAST_COUNT:
-            return None
         centred = target - target.mean()
-        are_counts = centred.var() >= 0.8 * target.mean() and np.mean(centred**3) > 0.3 * centred.std() ** 3
-        return "the target looks like counts" if are_counts else None
+        is_dispersed = centred.var() >= 0.8 * target.mean() and np.mean(centred**3) > 0.3 * centred.std() ** 3
+        return bool(target.min() <= _LEAST_COUNT and is_dispersed)
 
     def response(self, target: Floats) -> Floats:
         if (least := target.min(initial=0)) < 0:

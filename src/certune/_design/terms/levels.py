@@ -11,6 +11,8 @@ from certune._design.term import Sample, Term
 
 class Levels(Term, frozen=True, kw_only=True, tag="levels"):
     levels: tuple[str, ...]
+    reference: str | None = None
+    """Of two levels, the one that needs no feature. A third is then neither, and counts as a gap."""
 
     rank: ClassVar[int] = 0
     reads_text: ClassVar[bool] = True
@@ -20,7 +22,7 @@ class Levels(Term, frozen=True, kw_only=True, tag="levels"):
     def proposed(cls, column: Sample) -> Self | None:
         levels = column.values.seen()
         if column.minimal and len(levels) <= 2:
-            levels = levels[1:]
+            return cls(source=column.name, levels=(levels[1],), reference=levels[0]) if levels[1:] else None
         return cls(source=column.name, levels=tuple(levels)) if levels else None
 
     @property
@@ -28,6 +30,8 @@ class Levels(Term, frozen=True, kw_only=True, tag="levels"):
         return [f"{self.source}={level}" for level in self.levels]
 
     def features(self, values: Labels) -> Floats:
+        if self.reference is not None:
+            return np.array([1.0, 0.0, np.nan])[values.recoded([*self.levels, self.reference])][:, None]
         return np.equal.outer(values.recoded(self.levels), np.arange(len(self.levels))).astype(np.float64)
 
     def entries(self, values: Labels) -> tuple[Floats, Ints, Ints]:

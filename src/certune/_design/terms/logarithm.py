@@ -1,4 +1,4 @@
-"""Of a count, such as last week's sales. Under a log link it lets the mean be in proportion to that count."""
+"""Of a size, such as an area or last week's sales. Under a log link it lets the mean be in proportion to it."""
 
 from typing import ClassVar, Self
 
@@ -7,20 +7,24 @@ import numpy as np
 from certune._arrays import Floats
 from certune._design.term import Sample, Term
 
-_FEWEST_VALUES = 8
-
 
 class Logarithm(Term, frozen=True, kw_only=True, tag="logarithm"):
+    plus: float = 1.0
+    """What is added first, so that a column may hold 0."""
+    least: float = 0.0
+
     bend: ClassVar[str] = "log"
 
     @classmethod
     def proposed(cls, column: Sample) -> Self | None:
+        """In a column's place, or beside a count under a log link."""
         values = column.values
-        if not column.log_link or len(np.unique(values)) < _FEWEST_VALUES:
+        if not (column.logarithm or (column.log_link and column.is_skewed_size and not (values % 1).any())):
             return None
-        is_count = values.min() >= 0 and not (values % 1).any()
-        is_skewed = np.mean(((values - values.mean()) / values.std()) ** 3) > 1
-        return cls(source=column.name) if is_count and is_skewed else None
+        if values.min() > 0 and column.logarithm:
+            return cls(source=column.name, plus=0.0, least=float(values.min()) / 3)
+        small = np.quantile(values[values > 0], 0.05) if (values % 1).any() else 1
+        return cls(source=column.name, plus=float(small))
 
     def features(self, values: Floats) -> Floats:
-        return np.log1p(np.maximum(values, 0))[:, None]
+        return np.log(np.maximum(values, self.least) + self.plus)[:, None]

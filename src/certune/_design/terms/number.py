@@ -16,6 +16,8 @@ class Number(Term, frozen=True, kw_only=True, tag="number"):
 
     @classmethod
     def proposed(cls, column: Sample) -> Self | None:
+        if column.logarithm:
+            return None
         if not column.varies:
             return None if column.minimal else cls(source=column.name)
         ends = float(column.values.min()), float(column.values.max())

@@ -1,11 +1,15 @@
 """A mixed model's design and factors: which columns are traits, their terms, and their scales."""
 
 import dataclasses
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
 
+from certune._arrays import Floats, Ints
+from certune._data import fingerprints
 from certune._data.batch import places, starts_of
+from certune._data.classes import SHARES
 from certune._data.dataset import Dataset
 from certune._data.outliers import without_outliers
 from certune._data.ranges import ranges_of
@@ -14,51 +18,119 @@ from certune._design.factor import factors_of
 from certune._design.term import Sample
 from certune._errors import InputError
 from certune._models.mixed.options import Options
-from certune._models.mixed.structure import Structure, Units
+from certune._models.mixed.structure import Form, Structure, Units
 from certune._solvers.mixed.stack import Panel
 
+_LEAST_EFFECTIVE_SHARE = 0.5  # of the rows, under uneven weights
 
-def learned_structure(options: Options, pilot: Dataset, sample: Dataset) -> Structure:
+
+class Columns:
     """Numbers take their scales and knots from the pilot. The larger `sample` has more levels and more gaps."""
-    family, ranges, pilot = families.named(options.family), ranges_of(pilot), without_outliers(pilot)
-    features, whole, few = sample.features, sample.whole(), pilot.whole()
-    for role, names in (("A spline", options.splines), ("The offset", [options.offset])):
-        if wrong := [name for name in names if name in features.text]:
-            raise InputError(f"{role} needs numbers, and {wrong[0]!r} is text.")
-    named = {column: name for name, columns in options.groups.items() for column in columns}
-    group_of, samples = {}, dict[str, Sample]()
-    for name in (*named, *options.traits):
-        values = features.column(name, whole.rows)
-        if name in named and not choices.is_constant_within(values, whole.starts):
-            group_of[name] = named[name]
-        wanted = {"log_link": family.log_link, "spline": name in options.splines, "minimal": True}
-        samples[name] = every = choices.sample(name, values, **wanted)
-        if (
-            name not in features.text
-            and (own := choices.sample(name, pilot.features.column(name, few.rows))).varies
-        ):
-            samples[name] = dataclasses.replace(every, values=own.values)
-    design = choices.chosen(sample, whole.rows, samples.get)
-    factors, shifts, spreads = factors_of(design.terms, group_of), [np.empty(0)], [np.empty(0)]
-    dense = {*factors[0].slopes, *factors[0].traits}
-    for at, term in enumerate(design.terms):
-        seen = (
-            pilot.features.column(term.source, few.rows) if term.is_indicator else samples[term.source].values
+
+    def __init__(self, options: Options, pilot: Dataset, sample: Dataset) -> None:
+        self.options, self._ranges, self._pilot, self._sample = (
+            options,
+            ranges_of(pilot),
+            without_outliers(pilot),
+            sample,
         )
-        shift, spread = scales.overall(term, seen, at not in dense)
-        shifts.append(shift)
-        spreads.append(np.full(len(shift), spread))
-    design = replace(
-        design, shift=np.concatenate(shifts), scale=np.concatenate(spreads), fills={}, ranges=ranges
-    )
-    units = Units(mean_weight=float(pilot.weights(few).mean()))
-    if family.quadratic:
-        rest = pilot.targets(few) - Structure(options, design, factors, units).offsets(
-            pilot.features, few.rows
+        features, whole, self._few = sample.features, sample.whole(), self._pilot.whole()
+        for role, names in (("A spline", options.splines), ("The offset", [options.offset])):
+            if wrong := [name for name in names if name in features.text]:
+                raise InputError(f"{role} needs numbers, and {wrong[0]!r} is text.")
+        named = {column: name for name, columns in options.groups.items() for column in columns}
+        self._rows, self._group_of, self.samples = whole.rows, dict[str, str](), dict[str, Sample]()
+        for name in (*named, *options.traits):
+            values = features.column(name, whole.rows)
+            if name in named and not choices.is_constant_within(values, whole.starts):
+                self._group_of[name] = named[name]
+            self.samples[name] = every = choices.sample(name, values, minimal=True)
+            if name not in features.text and (own := choices.sample(name, self._of_pilot(name))).varies:
+                self.samples[name] = dataclasses.replace(every, values=own.values)
+        self.numbers = {
+            name: each for name, each in self.samples.items() if name not in features.text and each.varies
+        }
+
+    def _of_pilot(self, name: str) -> Floats:
+        return self._pilot.features.column(name, self._few.rows)  # type: ignore[no-any-return]
+
+    def structure(self, form: Form) -> Structure:
+        family, pilot, few = families.named(form.family), self._pilot, self._few
+
+        def wanted(name: str) -> Sample | None:
+            own = self.samples.get(name)
+            return own and dataclasses.replace(
+                own,
+                log_link=family.log_link,
+                spline=name in form.splines,
+                logarithm=name in form.logarithms and own.is_skewed_size,
+            )
+
+        design = choices.chosen(self._sample, self._rows, wanted)
+        factors, shifts, spreads = factors_of(design.terms, self._group_of), [np.empty(0)], [np.empty(0)]
+        dense = {*factors[0].slopes, *factors[0].traits}
+        for at, term in enumerate(design.terms):
+            seen = self._of_pilot(term.source) if term.is_indicator else self.samples[term.source].values
+            shift, spread = scales.overall(term, seen, at not in dense)
+            shifts.append(shift)
+            spreads.append(np.full(len(shift), spread))
+        ends = {
+            name: (float(each.values.min()), float(each.values.max())) for name, each in self.numbers.items()
+        }
+        design = replace(
+            design,
+            shift=np.concatenate(shifts),
+            scale=np.concatenate(spreads),
+            fills={},
+            limits={name: (2 * low - high, 2 * high - low) for name, (low, high) in ends.items()},
+            ranges=self._ranges,
         )
-        units = replace(units, shift=float(rest.mean()), scale=scales.spread(rest))
-    damping = _damping(Structure(options, design, factors, units).panel(pilot))
-    return Structure(options, design, factors, replace(units, damping=damping))
+        plain = Structure(self.options, form, design, factors, units := self.weighing)
+        if family.quadratic:
+            rest = pilot.targets(few) - plain.offsets(pilot.features, few.rows)
+            units = replace(units, shift=float(rest.mean()), scale=scales.spread(rest))
+        elif family.has_units:
+            units = replace(units, shift=float(np.log(np.abs(pilot.targets(few)).mean() or 1)))
+        damping = _damping(dataclasses.replace(plain, units=units).panel(pilot))
+        return dataclasses.replace(plain, units=replace(units, damping=damping))
+
+    @cached_property
+    def counts_trials(self) -> bool:
+        """Whether the weights count trials: beside shares, or on a row for the successes and one for the failures."""
+        pilot, weights = self._pilot, self._pilot.weights(self._few)
+        if not pilot.classes or pilot.weight is None or (weights % 1).any():
+            return False
+        if pilot.classes == SHARES:
+            return True
+        first = twins(pilot)
+        is_collapsed = len(np.unique(2 * first + (pilot.targets(self._few) > 0))) == len(first)
+        return is_collapsed and len(np.unique(first)) <= 0.9 * len(first)
+
+    @cached_property
+    def weighing(self) -> Units:
+        """A few rows that hold most of the weight would be fitted as if they were many, so such weights are evened."""
+        if self.counts_trials:
+            return Units()
+        weights = self._pilot.weights(self._few)
+        for power in np.linspace(1, 0, 21).tolist():
+            if (
+                mean := np.mean(evened := (weights / weights.max()) ** power)
+            ) ** 2 >= _LEAST_EFFECTIVE_SHARE * np.mean(evened**2):
+                break
+        return Units(mean_weight=float(weights.max() * mean ** (1 / power)) if power else 1.0, power=power)
+
+
+def twins(data: Dataset) -> Ints:
+    """For each row, the first of its instance that has the same features and period."""
+    whole = data.whole()
+    features = data.features.take(whole.rows)
+    keys = [
+        whole.instance,
+        fingerprints.of_rows(features.numbers, list(features.text.values()), None, None)[0].view(np.int64),
+    ]
+    keys += [] if data.order is None else [np.unique(data.order[whole.rows], return_inverse=True)[1]]
+    _, first, number = np.unique(np.column_stack(keys), axis=0, return_index=True, return_inverse=True)
+    return np.asarray(first[number.ravel()])
 
 
 def _damping(panel: Panel) -> tuple[float, ...]:

@@ -1,7 +1,7 @@
 """A tuned mixed model, with its three baselines."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import msgspec
@@ -10,23 +10,25 @@ import numpy as np
 from certune import theory
 from certune._arrays import Floats, Ints
 from certune._data.dataset import Dataset, Features
+from certune._data.shards import Shards
 from certune._design.design import Design
 from certune._design.factor import Factor
 from certune._design.family import FoldScores, SmoothFamily
 from certune._memory import check_memory
 from certune._models.learned import Complexity, Saved
-from certune._models.mixed import pooled
+from certune._models.mixed import levels
 from certune._models.mixed.fitting import Posterior, fitted, require_solved
 from certune._models.mixed.options import Options
-from certune._models.mixed.population import Population
+from certune._models.mixed.population import HEADROOM, Population
 from certune._models.mixed.scoring import Scoring, alone
-from certune._models.mixed.structure import TREES, Structure, Units
+from certune._models.mixed.structure import TREES, Form, Structure, Units
 from certune._models.mixed.updates import updated
-from certune._models.rows import Arrays, Inputs, RowLearned, square
+from certune._models.rows import Arrays, Effects, Inputs, RowLearned, square
 from certune._store.record import Description, Record
 from certune._store.view import plain
 
 NAME = "hierarchical"
+_MOST_CELLS = 20_000_000  # to fit new levels on
 _LABELS = {
     "start": "the marginal likelihood's prior",
     "per_instance": "each instance alone",
@@ -38,8 +40,8 @@ _LABELS = {
 class MixedLearned(RowLearned):
     structure: Structure
     population: Population
-    from_pilot: bool = False
-    """Whether the pilot alone gives the same structure."""
+    candidates: int = 0
+    """How many structures that the pilot alone gives it was chosen among, or 0 if it is not one of them."""
     is_ordered: bool = False
     notes: Sequence[str] = ()
 
@@ -50,6 +52,7 @@ class MixedLearned(RowLearned):
     def of(cls, record: Record) -> Self:
         structure = Structure(
             msgspec.convert(record.settings.model, Options),
+            msgspec.convert(record.learned["form"], Form),
             Design.of(record.preprocessing),
             msgspec.convert(record.learned["factors"], tuple[Factor, ...]),
             msgspec.convert(record.learned["units"], Units),
@@ -58,7 +61,9 @@ class MixedLearned(RowLearned):
 
     def saved(self) -> Saved:
         structure = self.structure
-        learned = plain({"factors": structure.factors, "units": structure.units}) | plain(self.population)
+        learned = plain(
+            {"form": structure.form, "factors": structure.factors, "units": structure.units}
+        ) | plain(self.population)
         return Saved(plain(structure.options), plain(self.design), learned=learned)
 
     @property
@@ -97,7 +102,7 @@ class MixedLearned(RowLearned):
         structure, population = self.structure, self.population
         constant = sorted(at for factor in structure.factors for at in factor.traits)
         traits = dict.fromkeys(self.design.terms[at].source for at in constant)
-        parts = [structure.options.family, *["correlated"] * population.correlated]
+        parts = [structure.form.family, *["correlated"] * population.correlated]
         return Description(
             title=f"Hierarchical model ({', '.join(parts + ['with trees'] * bool(population.trees))})",
             loss=self.family.loss,
@@ -118,10 +123,10 @@ class MixedLearned(RowLearned):
         if own.trees and {"start", "per_instance"} & set(methods):
             linear = Scoring(structure, batch, tuned.panel.without_feature())
         ways = {
-            "tuned": lambda: tuned.of_prior(own.prior),
+            "tuned": lambda: tuned.of_prior(own.prior, own.lift),
             "start": lambda: linear.of_prior(own.start),
             "per_instance": lambda: linear.of_prior(alone(own.start, own.alone)),
-            "pooled": lambda: tuned.of_scores(pooled.scores(own.prior, own.pooled, tuned.panel)),
+            "pooled": lambda: tuned.of_scores(own.pooled_scores(tuned.panel)),
         }
         found = {name: ways[name]() for name in methods}
         for each in found.values():
@@ -130,17 +135,33 @@ class MixedLearned(RowLearned):
 
     def complexity(self, train_rows: int, validation_rows: int) -> Complexity | None:
         """docs/proofs/guarantees.md has the count."""
-        if not self.family.quadratic or self.population.trees or not self.from_pilot:
+        if not self.family.quadratic or self.population.trees or not self.candidates:
             return None
         ties, decays = self.structure.ties(False), self.is_ordered
         width, varying = len(ties.free), int(ties.varies.sum())
         covariances = width * (width + 1) // 2 if self.structure.options.correlated else width
         count = int(ties.free.sum()) + len(ties.varies) + covariances + varying + decays
         degree = 2 * ((width + varying) * (train_rows if decays else 1) + 1)
-        return Complexity(theory.PolynomialTests(count, tests=1, degree=degree), any_size=not decays)
+        return Complexity(
+            theory.PolynomialTests(count, tests=1, degree=degree),
+            any_size=not decays,
+            families=self.candidates,
+        )
 
     def fit(self, batch: Dataset, rows: str, lean: bool) -> Arrays:
         return fitted(self.structure, self.population, batch, rows == "training")
+
+    def new_levels(self, data: Shards) -> Effects:
+        if not self.population.level_ridges:
+            return {}
+        some = data.spaced(
+            max(len(data) * _MOST_CELLS // (int(data.counts.sum()) * (len(self.design.sources) + 1)), 1)
+        )
+        return levels.fitted(self.structure, self.population, some.gather())
+
+    def with_levels(self, effects: Effects) -> Self:
+        structure, population = levels.extended(self.structure, self.population, effects)
+        return replace(self, structure=structure, population=population) if effects else self
 
     def shapes(self, example: Arrays) -> dict[str, tuple[int, ...]]:
         (size, traits), wide = self.population.prior.centre.shape, self.structure.wide.width
@@ -154,17 +175,41 @@ class MixedLearned(RowLearned):
     def inputs(self, features: Features, rows: Ints, fits: Arrays, instance: Ints) -> Inputs:
         own, units, known = self.population, self.structure.units, instance >= 0
         panel = self.structure.single_rows(features, rows)
-        panel.traits[known] = fits["traits"][instance[known], : panel.traits.shape[1]]
+        given, x = panel.traits.shape[1], panel.dense[:, 1:]
+        traits, means = np.split(fits["traits"][instance] * known[:, None], [given], axis=1)
+        np.copyto(x, means * units.own_means, where=np.isnan(x))
+        if own.reach is not None:
+            reach = np.where(known[:, None], own.reach, np.inf)
+            np.clip(x, means - reach, means + reach, out=x)
+        changes = np.nan_to_num(panel.traits - traits) * (
+            ~known[:, None]
+            | np.append(0, 0 * traits[0, 1:] if own.steady is None else own.steady).astype(bool)
+        )
+        panel.traits[:] = traits + changes
         panel, variance = own.completed(panel), np.zeros(len(rows))
-        rest = panel.offset + panel.wide @ own.prior.common
+        rest = panel.offset + panel.wide @ own.prior.common + own.lift
+        if np.abs(changes[known]).max(initial=0) > 1e-9:
+            rest += np.einsum("rq,rq->r", panel.dense @ own.prior.centre[:, :given], changes)
         if fits["wide"].nnz and (cells := panel.wide.tocoo()).nnz:
             rest += np.bincount(
                 cells.row, cells.data * fits["wide"][instance[cells.row], cells.col], len(rows)
             )
         if not known.all():
-            rest = np.where(known, rest, pooled.scores(own.prior, own.pooled, panel))
+            rest = np.where(known, rest, own.pooled_scores(panel))
             variance = ~known * own.noise * (panel.wide.power(2) @ own.prior.variances)
-        return Inputs(panel.dense[:, 1:], rest * units.scale + units.shift, variance * units.scale**2)
+        for name, ridge in own.level_ridges.items():
+            seen = self.design.levels[name]
+            variance += (features.text[name][rows].spelt_as(seen).recoded(seen) < 0) * own.noise / ridge
+        most: Floats | float = np.inf
+        if own.ceiling is not None:  # an instance may be larger than any that tuning saw
+            fitted = fits["coefficients"][instance]
+            usual = np.einsum("rd,rd->r", fitted[:, : means.shape[1]], means) + fitted[:, -1] + own.lift
+            most = (
+                np.maximum(own.ceiling, np.where(known, usual + HEADROOM, -np.inf))
+                + panel.offset
+                + units.shift
+            )
+        return Inputs(panel.dense[:, 1:], rest * units.scale + units.shift, variance * units.scale**2, most)
 
     def uncertainty(self, fits: Arrays, instances: Ints) -> tuple[Floats, Floats]:
         """By Laplace's approximation, with the prior taken as known. An instance without rows has the prior's."""
@@ -174,7 +219,11 @@ class MixedLearned(RowLearned):
             np.where(instances < 0, self.population.noise, fits["noise"][instances])
             * self.structure.units.scale**2
         )
-        return noise, np.roll(covariance, -1, axis=(1, 2)) * noise[:, None, None]
+        # Under a log link the noise has the target's units, and the score has none.
+        unit = np.array(self.structure.unit)
+        factor = unit**2 / self.family.variance(unit, 0.0) if self.family.has_units else 1
+        noise *= self.population.doubt
+        return noise * factor, np.roll(covariance, -1, axis=(1, 2)) * noise[:, None, None]
 
     @property
     def _shown(self) -> Design:
@@ -200,7 +249,9 @@ class MixedLearned(RowLearned):
         )
         wide = np.tile(self.population.prior.common, (len(own), 1)) + fits.get("wide", 0)
         table = self._shown.in_data_units(
-            np.hstack([own[:, : dense.width], wide * units.scale, own[:, -1:] + units.shift])
+            np.hstack(
+                [own[:, : dense.width], wide * units.scale, own[:, -1:] + units.shift + self.population.lift]
+            )
         )
         return np.insert(table, -1, own[:, -2] / (units.scale * trees.scale), axis=1) if trees else table
 

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from certune import _progress
@@ -10,17 +11,19 @@ from certune._arrays import Floats, Ints
 from certune._data.compatibility import require_two_classes
 from certune._data.dataset import Dataset
 from certune._data.instances import require_instances
+from certune._data.outliers import with_isolated_targets
 from certune._data.reading import RowReader
 from certune._data.shards import Shards
 from certune._data.source import Request
 from certune._design import families
-from certune._errors import InputError
+from certune._errors import InputError, listed
 from certune._models.learner import Learner, Tuned
 from certune._models.mixed import trees
-from certune._models.mixed.choices import learned_structure
+from certune._models.mixed.choices import Columns, twins
 from certune._models.mixed.learned import NAME, MixedLearned
 from certune._models.mixed.model import Hierarchical
 from certune._models.mixed.population import Population
+from certune._models.mixed.selection import Choice, Selection
 from certune._models.mixed.training import Trainer, pilot_losses
 from certune._models.tuning import Tuning
 from certune._notices import advice, option
@@ -40,11 +43,11 @@ class MixedLearner(Learner):
     def __init__(self, model: Hierarchical, data: Any) -> None:
         source = require_instances(data).source
         self.options = options = model.resolved_on(schema := source.schema())
-        classifies = families.named(options.family).takes_classes
+        classifies = options.family != "auto" and families.named(options.family).takes_classes
         if source.settings().roles.get("cost_group"):
             raise InputError("Cost groups are for the SVM. Give the hierarchical model weights instead.")
-        if not classifies and source.classifier_role():
-            raise InputError(f"A positive class is for a classifier. Use {option('family', 'binomial')}.")
+        if not classifies and (role := source.classifier_role()):
+            raise InputError(f"{role} for a classifier. Use {option('family', 'binomial')}.")
         self.identity = [NAME, plain(options)]
         self.reader = RowReader(source, Request(schema.in_order(options.columns), classifies))
 
@@ -61,7 +64,12 @@ class MixedLearner(Learner):
         _progress.stage(f"Learning the prior from {counted(len(sample), 'instance')}")
         require_two_classes(sample, "the first")
         pilot = sample.take(slice(tuning.pilot_size))
-        structure = learned_structure(options, pilot, sample)
+        # What instances share must not follow one target that is a slip.
+        is_slip, seed = with_isolated_targets(sample), tuning.settings.seed
+        sound, sound_pilot = sample.take(~is_slip), pilot.take(~with_isolated_targets(pilot))
+        columns = Columns(options, pilot, sample)
+        found = tuning.journal.step(lambda: plain(Selection(columns, sound, seed, threads).choice()))
+        structure = columns.structure((choice := msgspec.convert(found, Choice)).form)
         if options.correlated is True and structure.varies.any():
             wide = structure.wide.layout.sources[structure.varies.argmax()]
             raise InputError(
@@ -70,29 +78,42 @@ class MixedLearner(Learner):
             )
 
         def train() -> Plain:
-            population, trail = Trainer(structure, sample, tuning.settings.seed, threads).trained(pilot)
+            paired = twins(sound) if columns.counts_trials else None
+            population, trail = Trainer(structure, sound, seed, threads, paired).trained(sound_pilot)
             return {
                 "population": plain(population),
                 "trail": [each * structure.units.scale**2 for each in trail],
             }
 
         found, rest = tuning.journal.step(train), tuning.instances.take(slice(len(sample), None))
-        of_pilot = structure if len(pilot) == len(sample) else learned_structure(options, pilot, pilot)
+        of_pilot = (
+            structure if len(pilot) == len(sample) else Columns(options, pilot, pilot).structure(choice.form)
+        )
+        is_fixed = choice.form.splines == tuple(options.splines) and not choice.form.never_negative
+        notes = [f"The prior was learned from a sample of {len(sample):,} of the tuning instances."] * bool(
+            len(rest)
+        )
+        if is_slip.any():
+            names = listed(sample.names(np.flatnonzero(is_slip)))
+            notes.append(
+                f"Nothing that instances share was learned from {names}, for a target far from all others."
+            )
         learned = MixedLearned(
             structure,
             Population.of(found["population"], structure),
-            plain(of_pilot) == plain(structure),
+            (1 + choice.has_logarithms) * (is_fixed and plain(of_pilot) == plain(structure)),
             sample.order is not None,
-            [f"The prior was learned from a sample of {len(sample):,} of the tuning instances."]
-            * bool(len(rest)),
+            [*choice.in_words(options, cross_validated=not tuning.held_out), *notes],
         )
         tuning.best_so_far = lambda: learned.alpha
         _progress.stage(f"Scoring {counted(len(tuning.instances), 'tuning instance')}")
-        losses = _losses(learned, sample, threads, trees.parts(sample.draws()))
+        parts = np.zeros(len(sample), dtype=np.int64)
+        parts[~is_slip] = trees.parts(sound.draws())
+        losses = _losses(learned, sample, threads, parts)
         if len(rest):
             outcomes, order = rest.each(partial(_losses, learned))
             losses = np.vstack([losses, np.vstack(outcomes)[order]])
-        tuning.fix_clip(lambda: pilot_losses(of_pilot, pilot, threads))
+        tuning.fix_clip(lambda: pilot_losses(of_pilot, sound_pilot, threads))
         no_trees = advice("The trees found nothing that the linear model had missed, so there are none.")
         return Tuned(
             learned,

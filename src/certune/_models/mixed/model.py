@@ -19,7 +19,8 @@ class Hierarchical:
     Args:
         groups: Names mapped to columns, or an integer for each column. A group's coefficients share one variance.
             None makes each column a group.
-        family: "gaussian" for numbers, "binomial" for two classes, or "poisson" for counts.
+        family: "gaussian" for numbers, "binomial" for two classes or shares, "poisson" for counts, "tweedie" for
+            amounts that are never negative, or "auto" to choose among those for numbers.
         traits: Columns that describe an instance. A feature that is constant within instances is one too.
         splines: Columns of numbers whose effect may be a smooth curve.
         offset: A column that is added to the score as it stands, such as the logarithm of an exposure.
@@ -39,7 +40,7 @@ class Hierarchical:
         correlated: bool | Literal["auto"] = "auto",
     ) -> None:
         self.groups = checked_groups(groups)
-        self.family = _options.choice("family", family, families.NAMES)
+        self.family = _options.choice("family", family, ("auto", *families.NAMES))
         self.traits, self.splines, self.offset = as_list(traits), as_list(splines), offset
         self.shared = _options.choice("shared", shared, ("auto", "linear", "trees"))
         if isinstance(correlated, str) and correlated != "auto":

@@ -17,21 +17,28 @@ _MOST_STEPS = 50
 
 
 def _design(prior: Prior, panel: Panel) -> Floats:
-    """The dense features, the traits, and last the centre's score."""
+    """The dense features, the traits, the centre's score times each trait, and last that score."""
     traits = panel.traits[panel.owner]
     centre = np.einsum("rq,rq->r", panel.dense @ prior.centre[:, : traits.shape[1]], traits)
-    return np.column_stack([panel.dense, traits[:, 1:], centre + panel.wide @ prior.common])
+    centre += panel.wide @ prior.common
+    scaled = traits[:, 1:] * (centre - prior.centre[0, 0])[:, None]
+    return np.column_stack([panel.dense, traits[:, 1:], scaled, centre])
 
 
 def scores(prior: Prior, coefficients: Floats, panel: Panel) -> Floats:
     return np.asarray(_design(prior, panel) @ coefficients + panel.offset)
 
 
+def weights(panel: Panel, shares: Floats) -> Floats:
+    """Each instance counts by its share, however many rows it has."""
+    return np.asarray(panel.weight * (shares / np.bincount(panel.owner, panel.weight))[panel.owner])
+
+
 def fitted(prior: Prior, panel: Panel, family: SmoothFamily, shares: Floats, draws: Ints) -> Floats:
-    """The coefficients of the design's columns. Each instance counts by its share, however many rows it has."""
+    """The coefficients of the design's columns."""
     x, owner = _design(prior, panel), panel.owner
     target, offset, part = panel.target, panel.offset, draws[owner] % PARTS
-    weight = panel.weight * (shares / np.bincount(owner, panel.weight))[owner]
+    weight = weights(panel, shares)
     start, shrunk = np.eye(x.shape[1])[-1], np.diag(np.append(1e-6, np.ones(x.shape[1] - 1)))
     weight, parts = weight / weight.sum(), [np.flatnonzero(part == each) for each in np.unique(part)]
 
@@ -62,4 +69,7 @@ def fitted(prior: Prior, panel: Panel, family: SmoothFamily, shares: Floats, dra
     change, grams, pulls = descended(constant - start, 1e-3)
     size = max(float(grams[:, 0, 0].sum()), 1e-6)
     penalty = min(size * _PENALTIES[::-1], key=left_out)
-    return np.asarray(start + descended(change, penalty)[0])
+    coefficients = start + descended(change, penalty)[0]
+    if family.log_link and weight @ target:  # only the canonical link makes the totals right by itself
+        coefficients[0] += np.log(weight @ target / (weight @ family.mean(x @ coefficients + offset)))
+    return np.asarray(coefficients)

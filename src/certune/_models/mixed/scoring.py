@@ -25,7 +25,7 @@ class Scoring:
         self._fold, self._row = fold[order], row[order]
         self._training: list[Training] = []
 
-    def of_prior(self, prior: Prior) -> FoldScores:
+    def of_prior(self, prior: Prior, lift: float = 0.0) -> FoldScores:
         """NaN where a fit is not solved."""
         structure, scores = self.structure, np.empty(self._trains.shape)
         self._training = self._training or [
@@ -37,7 +37,7 @@ class Scoring:
             scores[:, stack.rows] = stack.gathered(
                 np.where(stack.to_rows(modes.solved), modes.scores, np.nan)
             )
-        return self._scored(scores[self._fold, self._row])
+        return self._scored(scores[self._fold, self._row] + lift)
 
     def of_scores(self, scores: Floats) -> FoldScores:
         """Given each row's score, the same in all folds."""

@@ -13,38 +13,66 @@ from certune._data.dataset import Dataset, Features
 from certune._design import families
 from certune._design.design import Design
 from certune._design.factor import Factor
+from certune._design.families.gaussian import NeverNegative
 from certune._design.family import SmoothFamily
+from certune._design.term import Term
 from certune._errors import InputError
 from certune._models.mixed.options import Options
 from certune._solvers.mixed.marginal import Ties
 from certune._solvers.mixed.stack import Panel
 
 INTERCEPT, TREES = "(intercept)", "(trees)"
-_LARGEST_OFFSET = 50
+LARGEST_OFFSET = 50
+_LEAST_PRECISION = (
+    1 / 2.5**2
+)  # of a coefficient under a link, which one rare flag could drive beyond any limit
 _MOST_INTERACTIONS = 300
 _LEAST_RELIABLE_MEAN = 200  # rows that a feature's mean may need before it tells instances apart
 
 
+class Form(Struct, frozen=True, omit_defaults=True):
+    """One candidate for the model."""
+
+    family: str
+    logarithms: tuple[str, ...] = ()
+    """The columns that give way to their logarithms."""
+    splines: tuple[str, ...] = ()
+    slopes: bool = True
+    """Whether instances differ in more than their intercepts."""
+    never_negative: bool = False
+    means: bool = True
+    """Whether the centre follows an instance's mean features. A lag's mean holds the very targets that are fitted."""
+
+
 class Units(Struct, frozen=True):
-    """A panel holds (target − shift) / scale, and weight / mean_weight."""
+    """A panel holds (score − shift) / scale, and (weight / mean_weight) ** power."""
 
     shift: float = 0.0
     scale: float = 1.0
     mean_weight: float = 1.0
+    power: float = 1.0
     damping: tuple[float, ...] = ()
     """For each dense feature: its variance within instances over that between them."""
+    own_means: bool = True
+    """Whether a gap takes its instance's mean, and not that of all."""
 
 
 @dataclass(frozen=True)
 class Structure:
     options: Options
+    form: Form
     design: Design
     factors: tuple[Factor, ...]
     units: Units
 
-    @property
+    @cached_property
     def family(self) -> SmoothFamily:
-        return families.named(self.options.family)
+        return NeverNegative() if self.form.never_negative else families.named(self.form.family)
+
+    @property
+    def unit(self) -> float:
+        """Of the target, where the link is a logarithm."""
+        return float(np.exp(self.units.shift)) if self.family.log_link else 1.0
 
     @cached_property
     def dense(self) -> Design:
@@ -81,27 +109,40 @@ class Structure:
 
     def panel(self, data: Dataset) -> Panel:
         whole, units = data.whole(), self.units
-        target = (self.family.response(data.targets(whole)) - units.shift) / units.scale
+        target, starts = self.family.response(data.targets(whole)), whole.starts[:-1]
+        target = target / self.unit if self.family.log_link else (target - units.shift) / units.scale
         period = np.zeros(len(target), dtype=np.int64)
         if data.order is not None and len(target):
             steps = np.cumsum(np.append(False, data.order[whole.rows[1:]] != data.order[whole.rows[:-1]]))
             period = steps - steps[whole.starts[whole.instance]]
-        weight = np.ones(len(target)) if data.weight is None else data.weights(whole) / units.mean_weight
+        weight = (
+            np.ones(len(target))
+            if data.weight is None
+            else (data.weights(whole) / units.mean_weight) ** units.power
+        )
         dense, wide, traits, offset = self._rows(data.features, whole.rows)
-        totals = np.add.reduceat(traits * weight[:, None], whole.starts[:-1], axis=0)
+        if (gaps := np.isnan(dense)).any():
+            sums, counts = (
+                np.add.reduceat(each, starts, axis=0) for each in (np.nan_to_num(dense), 1.0 * ~gaps)
+            )
+            means = sums / np.maximum(
+                counts + np.append(0, self.damping if len(self.damping) else 0 * sums[0, 1:]), 1
+            )
+            dense[gaps] = (means[whole.instance] * units.own_means)[gaps]
+        totals = np.add.reduceat(np.nan_to_num(traits) * weight[:, None], starts, axis=0)
         return Panel(
             data.counts.astype(np.int64), dense, wide, totals / totals[:, :1], target, weight, offset, period
         )
 
     def single_rows(self, features: Features, rows: Ints) -> Panel:
-        """Each row as an instance of its own, without a target."""
+        """Each row as an instance of its own, without a target, and with its gaps as NaN."""
         (dense, wide, traits, offset), ones = self._rows(features, rows), np.ones(len(rows), dtype=np.int64)
         return Panel(ones, dense, wide, traits, np.zeros(len(rows)), np.ones(len(rows)), offset, 0 * ones)
 
     def _rows(self, features: Features, rows: Ints) -> tuple[Floats, Any, Floats, Floats]:
         """The dense features, the wide ones, the traits and the offset of each row."""
         dense, traits = (
-            np.hstack([np.ones((len(rows), 1)), each.standardised(features, rows)])
+            np.hstack([np.ones((len(rows), 1)), each.standardised(features, rows, gaps=True)])
             for each in (self.dense, self.traits)
         )
         return dense, self.wide.standardised_sparse(features, rows), traits, self.offsets(features, rows)
@@ -112,7 +153,7 @@ class Structure:
         values: Floats = features.column(name, rows)
         if np.isnan(values).any():
             raise InputError(f"The offset {name!r} has missing values. Fill them in, or drop those rows.")
-        if not self.family.quadratic and (largest := np.abs(values).max(initial=0)) > _LARGEST_OFFSET:
+        if not self.family.quadratic and (largest := np.abs(values).max(initial=0)) > LARGEST_OFFSET:
             raise InputError(
                 f"The offset {name!r} reaches {largest:g}, and it is added to the logarithm of the mean or of "
                 "the odds. Give the logarithm of an exposure, not the exposure."
@@ -128,32 +169,47 @@ class Structure:
             *self.groups[self.dense.width :],
         ]
 
-    def ties(self, trees: bool) -> Ties:
-        """The centre's columns are the constant, the traits, and the dense features' means.
+    def ridge_names(self, trees: bool) -> tuple[Flags, list[str]]:
+        """The centre's free entries, and the name of the ridge on each of them and then on each wide feature.
 
-        Every feature has a free mean coefficient, and the intercept follows every trait. Slopes follow traits too,
-        under one ridge, while those entries are few.
+        The centre's columns are the constant, the traits, and the dense features' means. Every feature has a mean
+        coefficient, and the intercept follows every trait. Slopes follow traits too, while those entries are few.
         """
         dense, traits = self.dense.width, self.traits.width
         width, given = 1 + dense + trees, 1 + traits
         kinds = np.full((width, given + dense), None, dtype=object)
-        telling = given + np.flatnonzero(self.damping < _LEAST_RELIABLE_MEAN)
-        if (width - 1) * traits <= _MOST_INTERACTIONS:
-            kinds[1:, 1:given] = "slopes on traits"
-        if (width - 1) * (traits + len(telling)) <= _MOST_INTERACTIONS:
-            kinds[1:, telling] = "slopes on means"
+        bent = [len(term.names) > 1 and bool(term.bend) for term in self.dense.by_feature] + [True] * trees
+        slopes = np.where(bent, "curves", "slopes")[:, None]
+        telling = given + np.flatnonzero((self.damping < _LEAST_RELIABLE_MEAN) & self.form.means)
+        if self.form.slopes and (width - 1) * traits <= _MOST_INTERACTIONS:
+            kinds[1:, 1:given] = np.char.add(slopes, " on traits")
+        if self.form.slopes and (width - 1) * (traits + len(telling)) <= _MOST_INTERACTIONS:
+            kinds[1:, telling] = np.char.add(slopes, " on means")
         kinds[0, telling] = "intercept on means"
-        kinds[:, 0] = ["", *_ridges(self.dense), *[""] * trees]
-        kinds[0, 1:given] = _ridges(self.traits)
+        kinds[:, 0] = ["", *_ridges(self.dense, "slopes"), *[""] * trees]
+        kinds[0, 1:given] = _ridges(self.traits, "traits")
         free = np.not_equal(kinds, None)  # type: ignore[call-overload]
-        ridges = ["", *kinds[free], *(each or "wide numbers" for each in _ridges(self.wide))]
-        names = self.group_names(trees)
+        return free, [*kinds[free], *_ridges(self.wide, "wide numbers")]
+
+    def ties(self, trees: bool) -> Ties:
+        (free, ridges), names = self.ridge_names(trees), self.group_names(trees)
         order = {name: place for place, name in enumerate(dict.fromkeys(names))}
         groups = np.array([order[name] for name in names])
-        return Ties(groups, self.varies, free, np.unique(ridges, return_inverse=True)[1][1:] - 1)
+        distinct, tied = np.unique(["", *ridges], return_inverse=True)
+        # A curve's features are nearly collinear, so sound coefficients can be large.
+        curves = {ridge_of(term) for term in self.design.terms if term.bend}
+        least = np.array(
+            [_LEAST_PRECISION * (not self.family.quadratic and name not in curves) for name in distinct[1:]]
+        )
+        frozen = np.array([not self.form.slopes and name not in (INTERCEPT, TREES) for name in names])
+        return Ties(groups, self.varies, free, tied[1:] - 1, least, frozen)
 
 
-def _ridges(design: Design) -> list[str]:
-    """For each feature, the name of the ridge on its common coefficient. A term of one feature has none."""
-    sized = ((f"{term.source} ({type(term).__name__})", len(term.names)) for term in design.terms)
-    return [name * (width > 1) for name, width in sized for _ in range(width)]
+def ridge_of(term: Term) -> str:
+    return f"{term.source} ({type(term).__name__})"
+
+
+def _ridges(design: Design, of_singles: str) -> list[str]:
+    """For each feature, the name of the ridge on its common coefficient. Terms of one feature share one."""
+    sized = ((term, len(term.names)) for term in design.terms)
+    return [name for term, width in sized for name in [ridge_of(term) if width > 1 else of_singles] * width]

@@ -5,21 +5,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certune._arrays import Floats
+from certune._arrays import Floats, Ints
 from certune._data.batch import starts_of
 from certune._data.dataset import Dataset
 from certune._data.instance_set import draw_shares
+from certune._design.choices import is_constant_within
 from certune._design.family import SmoothFamily
 from certune._models.mixed import pooled, trees
 from certune._models.mixed.fitting import require_solved
-from certune._models.mixed.population import Population
+from certune._models.mixed.population import HEADROOM, Population
 from certune._models.mixed.scoring import Scoring, alone
-from certune._models.mixed.structure import Structure
+from certune._models.mixed.structure import Structure, ridge_of
 from certune._solvers.mixed.folds import search_folds
-from certune._solvers.mixed.marginal import Estimate, Likelihood, Ties
-from certune._solvers.mixed.modes import Prior, Training
+from certune._solvers.mixed.marginal import LEAST_VARIANCE, Estimate, Likelihood, Ties
+from certune._solvers.mixed.modes import Modes, Prior, Training
 from certune._solvers.mixed.refinement import Refined, Validation, refine
 from certune._solvers.mixed.stack import Panel, stacks
+from certune._threads import in_parallel
 
 _LONE_VARIANCES = (0.001, 0.008, 0.06, 0.5, 4.0, 30.0)
 
@@ -38,11 +40,13 @@ class _Candidate(NamedTuple):
 
 
 class Trainer:
-    def __init__(self, structure: Structure, data: Dataset, seed: int, threads: int) -> None:
+    def __init__(
+        self, structure: Structure, data: Dataset, seed: int, threads: int, twins: Ints | None
+    ) -> None:
         self.structure, self.family, self.threads = structure, structure.family, threads
         self.panel, self.draws = structure.panel(data), data.draws()
-        self.folds, self.shares = search_folds(data, seed), draw_shares(self.draws)
-        self.ordered = data.order is not None
+        self.folds, self.shares = search_folds(data, seed, twins), draw_shares(self.draws)
+        self.data, self.ordered = data, data.order is not None
         self.span = float(np.mean(np.maximum.reduceat(self.panel.period, starts_of(data.counts)[:-1])))
 
     def trained(self, pilot: Dataset) -> tuple[Population, list[float]]:
@@ -55,16 +59,81 @@ class Trainer:
             if shared == "trees" or self._is_better(curved.losses(), linear.losses()):
                 chosen = curved
         prior, panel = chosen.refined.prior, chosen.panel
+        coefficients, between = pooled.fitted(prior, panel, self.family, self.shares, self.draws), None
+        if shared != "linear":
+            start = pooled.scores(prior, coefficients, panel)
+            weight = pooled.weights(panel, self.shares)
+            between = trees.boosted(
+                self._for_trees(panel),
+                self.family,
+                start,
+                weight,
+                self.draws,
+                self.folds.trains[-1] | (not self.ordered),
+            )
+        lift, ceiling = self._lift_and_ceiling(chosen)
         population = Population(
             prior,
             chosen.start.noise,
             chosen.start is not chosen.grouped,
             grown[0] if grown and chosen is not linear else None,
-            pooled.fitted(prior, panel, self.family, self.shares, self.draws),
+            coefficients,
             linear.start.prior,
             _lone_variance(self.structure, linear.start.prior, pilot),
+            lift,
+            self._reach(),
+            ceiling,
+            self._steady(),
+            self._level_ridges(chosen.start, chosen is not linear),
+            self._doubt(chosen),
+            between,
         )
         return population, chosen.refined.trail
+
+    def _lift_and_ceiling(self, chosen: _Candidate) -> tuple[float, float | None]:
+        """A fit that discounts large counts, as it should to tell instances apart, falls short of their total."""
+        if not self.family.log_link:
+            return 0.0, None
+        fits = in_parallel(
+            lambda rows: Modes(rows, self.family, chosen.refined.prior, None, 1e-6), chosen.rows, self.threads
+        )
+        actual = sum(np.vdot(each.weight, each.rows.stack.target) for each in fits)
+        predicted = sum(np.vdot(each.weight, self.family.mean(each.scores)) for each in fits)
+        lift = float(np.log(actual / predicted)) if actual else 0.0
+        highest = max(each.rows.stack.gathered(each.scores - each.rows.stack.offset).max() for each in fits)
+        return lift, float(highest + lift + HEADROOM)
+
+    def _doubt(self, chosen: _Candidate) -> float:
+        """Each number that was estimated lowers the fitted errors and raises the later ones, as in Akaike's FPE."""
+        rows, width = len(self.panel.target), chosen.panel.dense.shape[1]
+        estimated = min(2 * width + self.structure.traits.width + 1, rows / 3)
+        return (rows + estimated) / (rows - estimated)
+
+    def _reach(self) -> Floats:
+        """A trend may go on for as long again as it has run."""
+        panel = self.panel
+        x, starts = panel.dense[:, 1:], starts_of(panel.counts)[:-1]
+        means = np.add.reduceat(x, starts, axis=0) / (panel.counts[:, None] + self.structure.damping)
+        return np.asarray(3 * np.abs(x - means[panel.owner]).max(axis=0))
+
+    def _steady(self) -> Floats:
+        whole, features = self.data.whole(), self.data.features
+        sources = self.structure.traits.layout.sources
+        steady = {
+            name: is_constant_within(features.column(name, whole.rows), whole.starts) for name in set(sources)
+        }
+        return np.array([steady[name] for name in sources], dtype=np.float64)
+
+    def _level_ridges(self, start: Estimate, trees: bool) -> dict[str, float]:
+        """A column of two levels has no ridge of its own, and a third is held as by one row."""
+        learned = dict(
+            zip(sorted({*self.structure.ridge_names(trees)[1]} - {""}), start.ridges.tolist(), strict=True)
+        )
+        return {
+            each.source: learned.get(ridge_of(each), 1.0)
+            for each in self.structure.design.terms
+            if each.reads_text
+        }
 
     def _candidate(self, panel: Panel, linear: _Candidate | None, correlated: bool | str) -> _Candidate:
         """`linear` is given if the panel's last dense feature is the trees' score."""
@@ -73,10 +142,10 @@ class Trainer:
         rows = [Training(each, np.ones((1, 1, 1)), damping) for each in parts]
         validation = Validation(panel, parts, self.folds, self.family, damping, self.threads)
         likelihood = Likelihood(rows, self.family, ties, self.threads)
-        first = _widened(linear.grouped) if linear else first_guess(panel, self.family, ties)
+        first = _widened(linear.grouped, ties) if linear else first_guess(panel, self.family, ties)
         start = grouped = likelihood.maximised(first)
         width = panel.dense.shape[1]
-        if correlated and width > 1 and not ties.varies.any():
+        if correlated and self.structure.form.slopes and width > 1 and not ties.varies.any():
             full = likelihood.maximised(grouped, pseudo_instances=width)
             if (
                 correlated is True
@@ -87,6 +156,18 @@ class Trainer:
             panel, grouped, start, refine(validation, start, ties, self.shares, self.span), rows, validation
         )
 
+    def _for_trees(self, panel: Panel) -> Panel:
+        """Without the features that name a period, such as its temperature, by which they would learn its shock."""
+        if self.data.order is None:
+            return panel
+        _, first, period = np.unique(
+            self.data.order[self.data.whole().rows], return_index=True, return_inverse=True
+        )
+        by_period = panel.dense[first]
+        distinct = (np.diff(np.sort(by_period, axis=0), axis=0) != 0).sum(axis=0) + 1
+        names_it = (panel.dense == by_period[period]).all(axis=0) & (2 * distinct > len(first))
+        return replace(panel, dense=panel.dense * ~names_it) if 2 * len(first) <= len(period) else panel
+
     def _trees(self, linear: _Candidate) -> tuple[trees.Trees, Floats] | None:
         early, damping = None, self.structure.damping
         if self.ordered:
@@ -95,7 +176,7 @@ class Trainer:
                 for each in linear.rows
             ]
         grower = trees.Grower(
-            self.panel, linear.rows, self.family, linear.start.prior, trees.parts(self.draws)
+            self._for_trees(self.panel), linear.rows, self.family, linear.start.prior, trees.parts(self.draws)
         )
         return grower.grown(early, self.threads)
 
@@ -128,16 +209,25 @@ def _lone_variance(structure: Structure, start: Prior, pilot: Dataset) -> float:
 def first_guess(panel: Panel, family: SmoothFamily, ties: Ties) -> Estimate:
     (width, _), extent, centre = ties.free.shape, panel.wide.shape[1], np.zeros(ties.free.shape)
     centre[0, 0] = family.constant(panel.target, panel.weight, panel.offset)
-    covariance = np.diag(np.append(0.5, np.full(width - 1, 0.1 / width)))
-    prior = Prior(centre, covariance, np.zeros(extent), np.full(extent, 0.01), 0.1 * family.overdispersed)
-    return Estimate(prior, 1.0, np.ones(ties.ridges.max() + 1))
+    covariance = np.diag(np.append(0.5, np.where(ties.frozen[1:width], LEAST_VARIANCE, 0.1 / width)))
+    prior = Prior(
+        centre,
+        covariance,
+        np.zeros(extent),
+        np.where(ties.frozen[width:], LEAST_VARIANCE, 0.01),
+        0.1 * family.overdispersed,
+    )
+    return Estimate(prior, 1.0, np.ones(len(ties.least_ridges)))
 
 
-def _widened(estimate: Estimate) -> Estimate:
+def _widened(estimate: Estimate, ties: Ties) -> Estimate:
     """With one more dense feature."""
     prior = estimate.prior
     centre, covariance = (
         np.pad(prior.centre, ((0, 1), (0, 0))),
         np.diag(np.append(np.diag(prior.covariance), 0.005)),
     )
-    return replace(estimate, prior=replace(prior, centre=centre, covariance=covariance))
+    ridges = (
+        estimate.ridges if len(estimate.ridges) == len(ties.least_ridges) else np.ones(len(ties.least_ridges))
+    )
+    return replace(estimate, prior=replace(prior, centre=centre, covariance=covariance), ridges=ridges)

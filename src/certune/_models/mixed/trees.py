@@ -31,6 +31,8 @@ _SETTINGS = {
     "force_row_wise": True,
     "verbose": -1,
 }
+_POOLED = _SETTINGS | {"num_leaves": 12, "learning_rate": 0.1, "lambda_l2": 50, "min_data_in_leaf": 40}
+_CHECKED, _MOST_POOLED_ROWS = 5, 100_000  # one draw in so many stops the boosting
 
 
 def parts(draws: Ints) -> Ints:
@@ -63,12 +65,59 @@ class Trees:
         """The boosters' mean, or with each instance's part, the score of the one booster that has not seen it."""
         rows = inputs(panel)
         if parts is None:
-            return np.asarray(sum(each.scores(rows) for each in self.forests) / (PARTS * self.scale))
+            return np.asarray(
+                sum(each.scores(rows) for each in self.forests) / (len(self.models) * self.scale)
+            )
         scores = np.empty(len(panel.owner))
         for part in np.unique(parts):
             own = parts[panel.owner] == part
             scores[own] = self.forests[part].scores(rows[own])
         return scores / self.scale
+
+
+def boosted(
+    panel: Panel, family: SmoothFamily, start: Floats, weight: Floats, draws: Ints, early: Flags
+) -> Trees | None:
+    """Trees on what the scores `start` leave, if they help draws that they never saw. Only `early` rows grow them."""
+    import lightgbm
+
+    x, draw, weight = inputs(panel), draws[panel.owner], weight / weight.mean()
+    checks = draw % _CHECKED == 0
+    if (
+        not x.shape[1]
+        or min(checks.sum(), (~checks & early).sum()) < 5 * _FEWEST_ROWS
+        or draws.max() < 10 * _CHECKED
+    ):
+        return None
+    grows = np.flatnonzero(~checks & early)[:_MOST_POOLED_ROWS]
+    binned = lightgbm.Dataset(x[grows], params=_POOLED).construct()
+    if not any(binned.feature_num_bin(each) > 1 for each in range(x.shape[1])):
+        return None
+
+    def derivatives(scores: Floats, _: Any) -> tuple[Floats, Floats]:
+        slope, bend = family.derivatives(start[grows] + scores, panel.target[grows], 0.0)
+        return weight[grows] * slope, weight[grows] * bend
+
+    def losses(scores: Floats) -> Floats:
+        return np.bincount(
+            draw[checks], weight[checks] * family.deviance(scores, panel.target[checks])
+        ).astype(float)
+
+    booster, scores, others = lightgbm.Booster(_POOLED, binned), start[checks], x[checks]
+    first = least = losses(scores)
+    best = done = 0
+    while done < min(best + _PATIENCE, _MOST_STAGES) * _ROUNDS_IN_A_STAGE:
+        for _ in range(_ROUNDS_IN_A_STAGE):
+            booster.update(fobj=derivatives)
+        if booster.current_iteration() == done:
+            break
+        scores = scores + booster.predict(others, done, -1, raw_score=True, num_threads=1)
+        done = booster.current_iteration()
+        if (now := losses(scores)).sum() < least.sum():
+            least, best = now, done // _ROUNDS_IN_A_STAGE
+    if (gains := first - least).sum() <= 2 * np.sqrt(gains @ gains):
+        return None
+    return Trees((booster.model_to_string(best * _ROUNDS_IN_A_STAGE),), 1.0)
 
 
 class Grower:
@@ -89,8 +138,8 @@ class Grower:
     def grown(self, early: list[Training] | None, threads: int) -> tuple[Trees, Floats] | None:
         """The trees and their cross-fitted scores, or None if they find nothing.
 
-        With an order, those scores come from the `early` rows alone. Otherwise the trees would learn a week
-        from other instances' rows of that week, and validation would trust them more than a forecast can.
+        With an order, they grow on the `early` rows alone. Otherwise they would learn a week from other instances'
+        rows of that week, and validation and the certificate would trust them more than a forecast can.
         """
         rows = early or self.rows
         if not self.inputs.shape[1] or any(
@@ -111,8 +160,6 @@ class Grower:
             )
         if not (scale := float(scores.std())):
             return None
-        if early:
-            boosters = self._boosted(self.rows, range(PARTS), stages, threads)
         models = (each.model_to_string(stages * _ROUNDS_IN_A_STAGE) for each in boosters)
         return Trees(tuple(models), scale), scores / scale
 

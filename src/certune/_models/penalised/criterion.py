@@ -10,6 +10,7 @@ import numpy as np
 from certune import _options
 from certune._arrays import Flags, Floats
 from certune._data.batch import Batch
+from certune._data.classes import SHARES
 from certune._data.dataset import Dataset
 from certune._design import narrowing
 from certune._design.design import Design
@@ -52,6 +53,10 @@ class PenalisedCriterion(Criterion):
         relative = _options.choice("loss", loss, ("absolute", "relative")) == "relative"
         if relative and model.family.takes_classes:
             raise InputError("The relative loss is for regression: a classifier's loss has no units.")
+        if data.classes == SHARES:
+            raise InputError(
+                f"{model.name} needs two classes, and the target holds shares. Use the binomial family."
+            )
         return cls(model, learned_design(model, data, relative))
 
     @cached_property

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from certune._arrays import Flags
+from certune._arrays import Flags, Ints
 from certune._data.batch import places
 from certune._data.dataset import Dataset
 
 _FOLDS = 4
-_ORIGINS = ((0.5, 0.75), (0.75, 1.0))  # the quantiles of the order between which each fold validates
+_ORIGINS = ((0.45, 0.7), (0.7, 1.0))  # the quantiles of the order between which each fold validates
 
 
 class Folds(NamedTuple):
@@ -27,8 +27,11 @@ def given_folds(data: Dataset) -> Folds:
     return Folds(np.array([data.split.trains(block, k) for k in each]), np.array([block == k for k in each]))
 
 
-def search_folds(data: Dataset, seed: int) -> Folds:
-    """The search's own, since one split lets a few outliers lead it. Only a split by labels is kept."""
+def search_folds(data: Dataset, seed: int, twins: Ints | None = None) -> Folds:
+    """The search's own, since one split lets a few outliers lead it. Only a split by labels is kept.
+
+    Each row goes with its first twin, if `twins` names those.
+    """
     rows, owner, _ = data.whole()
     if data.order is not None:
         # One cut for all instances, so that no fold validates on a time at which another instance trains.
@@ -42,5 +45,5 @@ def search_folds(data: Dataset, seed: int) -> Folds:
         return given_folds(data)
     rank = np.empty(len(owner), dtype=np.int64)
     rank[np.argsort(owner + np.random.default_rng(seed).random(len(rank)))] = places(data.counts)
-    validates = (rank + owner) % _FOLDS == np.arange(_FOLDS)[:, None]
+    validates = ((rank if twins is None else rank[twins]) + owner) % _FOLDS == np.arange(_FOLDS)[:, None]
     return Folds(~validates, validates)

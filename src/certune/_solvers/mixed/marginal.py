@@ -18,7 +18,7 @@ from certune._solvers.mixed import kernels
 from certune._solvers.mixed.modes import Curvature, Modes, Prior, Training
 from certune._threads import in_parallel
 
-_LEAST_VARIANCE = 1e-7
+LEAST_VARIANCE = 1e-7
 _PASSES_WITH_PAIRS = 12
 _FLAT = 1e-8  # the precision of a coefficient that is not shrunk
 
@@ -31,6 +31,8 @@ class Ties:
     varies: Flags  # (E,)
     free: Flags  # (D, Q): the other entries of the centre are 0
     ridges: Ints  # for each free entry and then each wide feature: which learned ridge shrinks it, or −1
+    least_ridges: Floats  # each one's least precision
+    frozen: Flags  # (D + E,): the variances that stay at their least
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def _unpacking(size: int) -> Ints:
     return np.asarray(high * (high + 1) // 2 + low)
 
 
-def _marginal(curvature: Curvature, values: Floats) -> Floats:
+def marginal_weights(curvature: Curvature, values: Floats) -> Floats:
     """V⁻¹ values, as if instances differed in their dense features alone."""
     stack, weighted = curvature.stack, curvature.weight * values
     return weighted - curvature.weight * stack.dense_scores(
@@ -215,7 +217,8 @@ class Likelihood:
             np.bincount(tied[shrunk], each[shrunk], len(estimate.ridges))
             for each in (np.maximum(1 - ridge * uncertainty, 0), values**2)
         )
-        ridges = np.clip((estimate.noise * freedom + 1e-20) / (squares + 1e-20), _FLAT, 1e9)
+        least = np.maximum(self.ties.least_ridges * estimate.noise, _FLAT)
+        ridges = np.clip((estimate.noise * freedom + 1e-20) / (squares + 1e-20), least, 1e9)
         centre = np.zeros_like(prior.centre)
         centre[free] = values[:count]
         prior = replace(prior, centre=centre, common=values[count:])
@@ -236,7 +239,7 @@ class Likelihood:
 
             def part(each: Modes) -> Floats:
                 scores = each.rows.shared_scores(centre, vector[count:])
-                dense, wide = each.rows.shared_pulls(_marginal(each.curvature, scores))
+                dense, wide = each.rows.shared_pulls(marginal_weights(each.curvature, scores))
                 return np.append(dense[free], wide)
 
             return ridge * vector + sum(in_parallel(part, modes, self.threads))
@@ -252,6 +255,7 @@ class Likelihood:
 
     def _with_spread(self, estimate: Estimate, sums: _Sums, anchor: Floats, pseudo: float | None) -> Prior:
         prior, noise, width = estimate.prior, estimate.noise, len(anchor)
+        most = min(self.family.most_variance / min(noise, 1), 1 / LEAST_VARIANCE)
         if self.family.overdispersed:
             # Whatever variance the counts have beyond μ + κμ² goes into κ.
             (squares, expected, slope), last = sums.scatter, prior.dispersion
@@ -265,7 +269,7 @@ class Likelihood:
             variances = (
                 np.append(np.diag(prior.covariance), prior.variances) * np.clip(ratio, 0.02, 50)[groups]
             )
-            variances = np.clip(variances, _LEAST_VARIANCE, self.family.most_variance)
+            variances = np.clip(variances, LEAST_VARIANCE, np.where(self.ties.frozen, LEAST_VARIANCE, most))
             return replace(prior, covariance=np.diag(variances[:width]), variances=variances[width:])
         root = np.linalg.cholesky(prior.covariance)
         whitened = linalg.solve_triangular(root, np.linalg.cholesky(anchor), lower=True)
@@ -274,7 +278,5 @@ class Likelihood:
         values, vectors = np.linalg.eigh(information)
         mapped = root @ (vectors / np.sqrt(np.maximum(values, 1e-9))) @ vectors.T
         values, vectors = np.linalg.eigh(mapped @ pulls @ mapped.T)
-        covariance = (
-            vectors * np.clip(values, max(_LEAST_VARIANCE, 1e-10 * values[-1]), self.family.most_variance)
-        ) @ vectors.T
+        covariance = (vectors * np.clip(values, max(LEAST_VARIANCE, 1e-10 * values[-1]), most)) @ vectors.T
         return replace(prior, covariance=(covariance + covariance.T) / 2)

@@ -134,7 +134,7 @@ def refine(validation: Validation, start: Estimate, ties: Ties, shares: Floats, 
     first = replace(start.prior, decay=_FIRST_DECAY / max(span, 1) if span else 0.0)
     # A step multiplies a variance, so one that the likelihood took to 0 could never come back.
     lift = np.maximum(_LEAST_SHARE / max(validation.rows.mean(), 1) - np.diag(first.covariance), 0)
-    first = replace(first, covariance=first.covariance + np.diag(lift))
+    first = replace(first, covariance=first.covariance + np.diag(lift * ~ties.frozen[: len(lift)]))
     around, counted = Neighbourhood(first, ties.free, ties.groups, whitening), validation.rows > 0
     losses = validation.losses(start.prior)
     if counted.sum() < 2 or not losses.any():
