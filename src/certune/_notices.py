@@ -19,12 +19,12 @@ Code = Literal[
     "duplicate_rows",
     "failures",
     "gaps",
+    "lags",  # a feature holds other rows' targets
     "one_class",
     "out_of_range",
     "outliers",
     "population_changed",
-    "reused_draws",
-    "changed_instance",
+    "repaired",  # a fault that was mended
     "unseen_levels",
     "advice",  # anything that no statement depends on
 ]

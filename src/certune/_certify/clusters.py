@@ -1,7 +1,5 @@
 """A check of the certificate's assumption that draws are independent. It uses the tuning draws alone."""
 
-import re
-
 import numpy as np
 import polars as pl
 
@@ -12,21 +10,17 @@ from certune._notices import Notice, option
 _PERMUTATIONS = 499
 MOST_DRAWS = 20_000
 _MANY_LEVELS = 20  # a few fixed strata, such as three airports, differ harmlessly
-_DATE = re.compile(r"\d{4}-\d\d|\d\d?[/.]\d\d?[/.]\d{4}")
 
 
 def cluster_notices(keys: pl.DataFrame, losses: Floats) -> list[Notice]:
-    """`keys` has the columns that name a draw, and like `losses` a row for each draw, in a random order."""
+    """`keys` has the columns that could be units, and like `losses` a row for each draw, in a random order."""
     found = []
-    for column in keys if keys.width > 1 else ():
+    for column in keys:
         level, first = hashing.first_seen(frames.select(keys, [column.name]))
-        is_date = bool(_DATE.match(column[0] or ""))
-        if (2 if is_date else _MANY_LEVELS) <= len(first) <= len(losses) / 1.5 and _is_clustered(
-            level, losses
-        ):
+        if _MANY_LEVELS <= len(first) <= len(losses) / 1.5 and _is_clustered(level, losses):
             message = (
-                f"Losses cluster by {column.name!r}, so the draws are not independent, and the bounds may be too "
-                f"tight for a new {column.name!r}. Count each as one draw: {option('unit', column.name)}."
+                f"Losses cluster by {column.name!r}, so the draws are not independent. "
+                f"Count each as one draw: {option('unit', column.name)}."
             )
             found.append(Notice.of("clusters", message, column.name))
     return found

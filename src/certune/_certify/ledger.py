@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from certune._arrays import Floats, Ints
 from certune._certify.scores import Scores
 from certune._data import frames, hashing
+from certune._data.duplicates import are_telling
 from certune._data.instance_set import InstanceSet
 from certune._data.matching import Ids, doubtful_pair, places_among
+from certune._data.shards import Shards
 from certune._errors import InputError, listed
 from certune._notices import Notice, option
 from certune._store.losses import Losses
@@ -92,9 +94,7 @@ def _losses(parts: list[tuple[int, Floats]], place: Ints, start: int, length: in
     return pl.Series(found, nan_to_null=True)
 
 
-def require_fresh(
-    table: pl.DataFrame, record: Record, data: InstanceSet, settings: DataSettings
-) -> list[Notice]:
+def require_fresh(table: pl.DataFrame, record: Record, data: Shards, settings: DataSettings) -> list[Notice]:
     """Refuse draws that the result has seen: a second look would void the certificate."""
     earlier, found = [record.settings.data, *(each.data for each in record.recertified)], []
     numbered = not (settings.has_ids and earlier[0].has_ids)  # so that contents must stand in for ids
@@ -139,8 +139,9 @@ def require_fresh(
             f"The result has already used the rows of the instances {listed(data.names(same))}. A certificate "
             "needs fresh ones; if distinct instances can be identical, give all data ids."
         )
-    copies = (
-        f"{len(same):,} of these instances, such as {listed(data.names(same[:1]))}, have the very rows of ones that "
-        "the result has used. If they are those under new ids, this certificate is void."
-    )
-    return found + [Notice.of("reused_draws", copies, share=len(same) / len(data))] * bool(len(same))
+    if len(same) and are_telling(data.take(same)):
+        raise InputError(
+            f"The result has already used the very rows of {len(same):,} of these instances, such as "
+            f"{listed(data.names(same[:1]))}, under other ids. A certificate needs fresh ones: leave those out."
+        )
+    return found

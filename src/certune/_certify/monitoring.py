@@ -1,19 +1,26 @@
-"""An alarm for losses that have left a certified bound. docs/proofs/statements.md has the proof."""
+"""An alarm for losses that have risen, or totals that are off. docs/proofs/statements.md has the proof."""
 
 import numpy as np
 
 from certune._arrays import Floats
 
-_FRACTIONS = np.array([0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95])
+LEVEL = 1.5  # times the usual loss
+_BIAS = 0.25  # of a period's root mean square error
+_FRACTIONS = np.array([0.6, 0.99])
+_WEIGHTS = np.array([0.5, 0.25, 0.25])
 
 
-def evidence(ratios: Floats) -> Floats:
-    """After each period, from the periods' mean losses over the bound.
+def evidence(ratios: Floats, biases: Floats) -> Floats:
+    """(periods, 3): for a higher loss, for totals that are too low, and for ones that are too high.
 
-    While each ratio's expectation given the past is at most 1, this ever reaches 1/δ with a chance of at most δ.
+    `ratios` are the mean losses over their level, and `biases` the mean errors over their root mean squares. While
+    the first have expectations of at most 1 and the second within ±_BIAS, the sum of the three takes at least A
+    periods on average to reach A (Shiryaev and Roberts).
     """
-    wealth, found = np.full(len(_FRACTIONS), -np.inf), np.empty(len(ratios))  # in logarithms
-    for period, ratio in enumerate(ratios, 1):
-        wealth = np.logaddexp(wealth, -np.log(period * (period + 1))) + np.log1p(_FRACTIONS * (ratio - 1))
-        found[period - 1] = np.exp(np.minimum(wealth, 600)).mean() + 1 / (period + 1)
+    wealth, found = np.zeros((3, len(_FRACTIONS))), np.empty((len(ratios), 3))
+    for period, stakes in enumerate(
+        np.column_stack([ratios, (1 + biases) / (1 + _BIAS), (1 - biases) / (1 + _BIAS)])
+    ):
+        wealth = np.minimum((wealth + 1) * (1 + np.outer(np.minimum(stakes, 1e100) - 1, _FRACTIONS)), 1e100)
+        found[period] = _WEIGHTS * wealth.mean(axis=1)
     return found

@@ -8,6 +8,7 @@ import polars as pl
 
 from certune._arrays import Flags, Hashes
 from certune._data import hashing
+from certune._data.duplicates import distinct_instances
 from certune._data.instance_set import InstanceSet
 from certune._data.shards import Shards
 from certune._errors import InputError
@@ -55,7 +56,7 @@ class Partition:
             raise InputError(
                 "The data has one instance only, and tuning is across many. Give more, or check the instance columns."
             )
-        data = everything.require_usable()
+        data = distinct_instances(everything.require_usable())
         hashes = _in_pieces(data, seed, InstanceSet.draw_keys)
         if data.units is None:
             order = np.argsort(hashes, kind="stable")

@@ -18,7 +18,7 @@ Kind = TypeVar("Kind", bound=Statement)
 
 FEWEST_DRAWS = 10
 STOPPED = "The run was stopped before this statement was made."
-_FATAL = ("dependent_targets",)
+_FATAL = ("clusters", "dependent_targets", "duplicate_rows")
 ASSUMPTIONS = (
     "The draws are independent, and the next one comes from the same population.",
     "This is the only look at the held-out draws. After retuning, certify on fresh ones.",
@@ -91,7 +91,7 @@ def win_rate(tuned: Floats, baseline: Floats, delta: float) -> Statement:
     if not wins:
         return Statement(0.0, "vacuous", "The tuned model did better on no draw.", delta, draws)
     bound = float(betaincinv(wins, draws - wins + 1, delta)) * (1 - 1e-9)
-    reason = f"The unclipped loss is lower on at least {at_least(100 * bound, 3)}% of draws. That implies no mean gain."
+    reason = f"The unclipped loss is lower on at least {at_least(100 * bound, 3)}% of draws. It says nothing of the mean."
     return Statement(bound, "certified", reason, delta, draws)
 
 
@@ -142,8 +142,16 @@ def held_out_statements(
             continue
         # A mean of losses at the floor may round below it.
         differences = np.maximum(baseline.clipped - losses.clipped, floor - clip)
+        made = not_made(Gain, refusal, each, draws) if refusal else gain(differences, clip - floor, each)
+        if made.certified and baseline.unclipped.mean() < losses.unclipped.mean():
+            made = not_made(
+                Gain,
+                "No gain is certified: only clipping shows one. Unclipped, the loss is higher.",
+                each,
+                draws,
+            )
         gains[name] = replace(
-            not_made(Gain, refusal, each, draws) if refusal else gain(differences, clip - floor, each),
+            made,
             estimate=float(differences.mean()) if draws else None,
             approximate_interval=paired_interval(differences, delta),
             win_rate=None if refusal else win_rate(losses.unclipped, baseline.unclipped, each),

@@ -45,7 +45,9 @@ class UniformSample:
             scope += f"It covers draws of instances up to {limits[0]:,} training and {limits[1]:,} validation rows."
         return cls(tuning, floor, structure, counted, scope, families)
 
-    def statements(self, losses: Floats, clip: float, families: int, eta: float | None) -> Uniform:
+    def statements(
+        self, losses: Floats, clip: float, families: int, eta: float | None, delta: float
+    ) -> Uniform:
         """`losses` are all the tuning instances', clipped."""
         tuning = self.tuning
         draws = tuning.instances.take(self.instances).draws()
@@ -54,7 +56,7 @@ class UniformSample:
             self.structure,
             draw_means(losses[self.instances], draws, clip),
             clip,
-            tuning.settings.delta,
+            delta,
             families=families * self.families,
             eta=eta,
             scope=self.scope,

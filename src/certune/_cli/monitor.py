@@ -28,7 +28,7 @@ def monitor(
     on: Annotated[list[str], Flag("on", Tables("DATA"), "Whole later periods, with targets.", required=True)],
     by: Annotated[str | None, Flag("by", table.COLUMN, "The column of periods.", usual="the result's order")],
     delta: Annotated[
-        float | None, replace(table.DELTA.as_saved(), help="The chance of ever raising a false alarm.")
+        float | None, replace(table.DELTA.as_saved(), help="The most false alarms to a period, on average.")
     ],
     state: Annotated[
         Path | None,
@@ -42,11 +42,12 @@ def monitor(
     quiet: Annotated[bool, table.QUIET],
     reading: Annotated[Keywords, table.READING],
 ) -> None:
-    """Raise an alarm if later losses have left the certified bound."""
+    """Raise an alarm if later losses have risen, or later totals are off."""
     from certune import Instances
     from certune._atomic import check_writable
     from certune._deploy import observations
-    from certune._deploy.monitor import Monitoring, Watch, watched
+    from certune._deploy.monitor import watched
+    from certune._deploy.watch import Monitoring, Watch
     from certune._report.terminal import plain
     from certune._run.loading import load_fitted, load_result
     from certune._store import storage
@@ -55,12 +56,12 @@ def monitor(
     state = state or storage.beside(result, "monitor.json")
     check_writable(state)
     with showing_progress(quiet):
-        watch = Watch.start(saved.record, by, delta, None if restart else Watch.read(state))
         rows = Instances.from_files(on, **{**saved.table_options(split=True), **gaps, **reading})
         fitted = load_fitted(result, saved)
-        new = fitted.observed(rows, split=True) if fitted else observations.read(saved, rows, None, None)
-        watch = watched(saved.record, new, watch)
-    watch.write(state)
+        with storage.locked(state):
+            watch = Watch.start(saved.record, by, delta, None if restart else Watch.read(state))
+            new = fitted.observed(rows, split=True) if fitted else observations.read(saved, rows, None, None)
+            (watch := watched(saved, new, watch)).write(state)
     found = Monitoring(watch)
     typer.echo(storage.to_json(found.to_dict()) if as_json else plain(str(found)).plain)
     if found.alarm:

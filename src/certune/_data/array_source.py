@@ -14,7 +14,7 @@ from certune._data import hashing, splits
 from certune._data.batch import places, starts_of
 from certune._data.classes import Classes, comparison
 from certune._data.dataset import LARGEST_VALUE, Dataset, Features, require_moderate
-from certune._data.duplicates import duplicate_rows
+from certune._data.duplicates import distinct_rows, duplicate_rows
 from certune._data.labelled import by_ids, column_names, common_names, require_same_order, unmasked
 from certune._data.labels import Labels, label_text
 from certune._data.outliers import outlier_notices
@@ -78,7 +78,7 @@ class ArraySource:
         return found + duplicate_rows(data, place) + outlier_notices(data, target, place, lambda _: remedy)
 
     def load(self, request: Request) -> Dataset:
-        dataset = self.dataset
+        dataset = distinct_rows(self.dataset) if request.distinct_rows else self.dataset
         if request.text:
             raise InputError(
                 f"Arrays cannot hold the text columns {listed(request.text)}. Give a data frame."

@@ -32,7 +32,12 @@ def require_same_roles(before: DataSettings, now: DataSettings, classes: Classes
 def require_same_split(before: DataSettings, now: DataSettings, population: str, rule: str) -> None:
     def splitting(settings: DataSettings) -> list[object]:
         roles = settings.roles
-        return [roles.get("validation"), roles.get("folds"), not roles.get("order")]
+        return [
+            roles.get("validation"),
+            roles.get("folds"),
+            not roles.get("order"),
+            "sequence" in settings.implied,
+        ]
 
     if splitting(before) != splitting(now) or population != f"instances with {rule}":
         raise InputError(

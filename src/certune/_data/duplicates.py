@@ -1,6 +1,7 @@
 """Rows and instances that are copies of others, told apart from those that coincide by chance."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from certune._arrays import Flags, Floats, Ints
-from certune._data import fingerprints
+from certune._data import fingerprints, hashing
+from certune._data.batch import starts_of
 from certune._data.dataset import Dataset
 from certune._data.shards import Shards
 from certune._notices import Notice
@@ -32,7 +34,7 @@ def duplicate_rows(data: Dataset, place: Callable[[int], str]) -> list[Notice]:
     if len(rows) - len(first) < _WORTH_SAYING * len(rows):
         return []
     repeated = repeats > 1
-    if not _are_multiplied(repeats):
+    if not are_multiplied(repeats):
         chance = _chances(instance[first], [column[first] for column in columns[1:]])
         telling = chance < _UNLIKELY
         repeated &= telling
@@ -42,10 +44,38 @@ def duplicate_rows(data: Dataset, place: Callable[[int], str]) -> list[Notice]:
     share, example = 1 - len(first) / len(rows), place(int(twins[1]))
     message = (
         f"About {share:.0%} of the rows are copies of another in their instance, as "
-        f"{example} is of {place(int(twins[0]))}. A row whose copy trains is too easy to predict, so "
-        "the losses and bounds are too low for fresh rows. Remove the duplicates."
+        f"{example} is of {place(int(twins[0]))}. "
+        + ("Remove the duplicates." if data.is_multi_target else "Each counts once.")
     )
     return [Notice.of("duplicate_rows", message, share=share, example=example)]
+
+
+def distinct_rows(data: Dataset) -> Dataset:
+    """Without the later copies of each row. What is left is split again, unless the user split it."""
+    if data.is_multi_target or not data.counts.any():
+        return data
+    instance, _, (contents, *_) = _columns(data)
+    kept = np.sort(np.unique(_numbered(instance, contents), return_index=True)[1])
+    counts, split = np.bincount(instance[kept], minlength=len(data)), data.split
+    shuffle = None if split.is_ordered else hashing.stable_hashes(hashing.keys(data.ids), split.seed, "rows")
+    block = data.block[kept] if split.is_given else split.assign(counts, shuffle)
+    return replace(data, rows=data.rows[kept], block=block, counts=counts, starts=starts_of(counts)[:-1])
+
+
+def distinct_instances(data: Shards) -> Shards:
+    """Of those with the same contents, the one with the least id. The least hash would favour the tuning side."""
+    if not any(each.code == "duplicate_instances" for each in data.notices):
+        return data
+    by_id = hashing.keys(data.ids).arg_sort().to_numpy()
+    return data.take(np.sort(by_id[np.unique(data.fingerprints()[0][by_id], return_index=True)[1]]))
+
+
+def are_telling(data: Shards) -> bool:
+    """Whether most of these instances have contents that no other would have by chance."""
+    some = data.take(slice(_INSTANCES)).gather()
+    if not isinstance(some, Dataset):
+        return bool(some.are_rich().mean() > 0.5)
+    return bool(_have_rare_rows(some).mean() > 0.5)
 
 
 def duplicate_instances(data: Shards) -> list[Notice]:
@@ -62,7 +92,7 @@ def duplicate_instances(data: Shards) -> list[Notice]:
     if copies < _WORTH_SAYING * len(own):
         return []
     repeated = first[repeats > 1]
-    if not _are_multiplied(repeats):
+    if not are_multiplied(repeats):
         # They are in the order of their hashes, so the first are a random sample.
         some = np.concatenate([repeated[:_INSTANCES], first[repeats == 1][:_INSTANCES]])
         telling = _have_rare_rows(data.take(some).gather())[: min(len(repeated), _INSTANCES)]
@@ -73,9 +103,8 @@ def duplicate_instances(data: Shards) -> list[Notice]:
             return []
     twins = data.names(np.sort(own[content[own] == content[repeated.min()]])[:2])
     message = (
-        f"{copies:,} of the {len(own):,} instances are copies of others, as {twins[1]!r} is of {twins[0]!r}. They "
-        "count as independent draws, so a certificate on them may not hold. Remove them, or put each with its copies "
-        "in one unit."
+        f"{copies:,} of the {len(own):,} instances are copies of others, as {twins[1]!r} is of {twins[0]!r}. "
+        "Each is tuned or certified on once."
     )
     return [Notice.of("duplicate_instances", message, share=copies / len(own), example=twins[1])]
 
@@ -118,7 +147,7 @@ def _have_rare_rows(data: Dataset) -> Flags:
     return (rare >= 2) & (data.counts - commonest >= np.minimum(3, data.counts - 1))
 
 
-def _are_multiplied(repeats: Ints) -> bool:
+def are_multiplied(repeats: Ints) -> bool:
     """Whether nearly all come a multiple of k times, as when a file is given twice."""
     least = int(np.quantile(repeats, 0.1, method="lower"))
     factors = [factor for factor in range(2, min(least, 1000) + 1) if least % factor == 0]

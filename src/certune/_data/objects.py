@@ -3,9 +3,10 @@
 import pickle
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import joblib
@@ -14,8 +15,9 @@ import polars as pl
 from joblib.externals.loky.backend.reduction import dumps
 from numpy.typing import NDArray
 
-from certune._arrays import Hashes, Ints
+from certune._arrays import Flags, Hashes, Ints
 from certune._data import hashing
+from certune._data.duplicates import are_multiplied
 from certune._data.instance_set import InMemory
 from certune._data.shards import Runner, Shards, held
 from certune._data.splits import Splitter
@@ -23,6 +25,7 @@ from certune._errors import InputError, listed
 from certune._notices import Notice
 from certune._store.settings import DataSettings
 
+_FEW_BYTES = 64
 UNPICKLABLE = pickle.PicklingError, TypeError, AttributeError, RecursionError
 
 
@@ -68,6 +71,10 @@ class Objects(InMemory):
     def fingerprints(self) -> tuple[Hashes, Hashes]:
         return self.hashes[:, 0], self.hashes[:, 1]
 
+    def are_rich(self) -> Flags:
+        """Which hold enough that a second one alike is a copy. A few numbers may repeat by chance."""
+        return np.array([_is_rich(item.value) for item in self.items])
+
     def detached(self) -> Self:
         return self
 
@@ -89,15 +96,30 @@ def digest(value: Any) -> str:
     return ""
 
 
-def _duplicates(names: Sequence[str], contents: Sequence[str]) -> list[Notice]:
-    first: dict[str, str] = {}
+def _is_rich(value: Any) -> bool:
+    with suppress(*UNPICKLABLE):
+        return (
+            isinstance(value, Path)
+            or len(dumps(value.item() if isinstance(value, np.generic) else value)) > _FEW_BYTES
+        )
+    return True
+
+
+def _duplicates(items: Sequence[Item], contents: Sequence[str]) -> list[Notice]:
+    first, names = dict[str, str](), [item.name for item in items]
     pairs = [(name, first.setdefault(each, name)) for name, each in zip(names, contents, strict=True) if each]
     if not (twins := [pair for pair in pairs if pair[0] != pair[1]]):
         return []
     later, earlier = twins[0]
+    repeats = np.array([count for content, count in Counter(contents).items() if content])
+    if not (
+        _is_rich(items[names.index(later)].value)
+        or (repeats.std() <= 0.1 * repeats.mean() ** 0.5 and are_multiplied(repeats))
+    ):
+        return []
     message = (
         f"{len(twins):,} of the {len(names):,} instances repeat another, as {later!r} does {earlier!r}. "
-        "Unless that is chance, they are not independent and the certificate is void: remove the copies."
+        "Each is tuned or certified on once."
     )
     return [Notice.of("duplicate_instances", message, share=len(twins) / len(names), example=later)]
 
@@ -126,6 +148,10 @@ class ObjectReader:
         if not items:
             raise InputError("There are no instances.")
         names = [item.name for item in items]
+        if spent := next((item for item in items if isinstance(item.value, Iterator)), None):
+            raise InputError(
+                f"The instance {spent.name!r} is an iterator, which one evaluation would use up. Give a list."
+            )
         if twice := [name for name, count in Counter(names).items() if count > 1]:
             raise InputError(
                 f"Two instances have the id {listed(twice[:1])} as text. Give them distinct ids."
@@ -136,7 +162,10 @@ class ObjectReader:
                 f"The instance {names[contents.index('')]!r} cannot be pickled, so no cluster can have it. Give its "
                 "plain data, or a path, and build the rest inside your function."
             )
-        texts = contents, [f"{content}:{name}" for content, name in zip(contents, names, strict=True)]
+        texts = (
+            [each or name for each, name in zip(contents, names, strict=True)] if any(contents) else contents,
+            [f"{content}:{name}" for content, name in zip(contents, names, strict=True)],
+        )
         whole = Objects(
             ids=pl.DataFrame({"instance": names}),
             units=None,
@@ -146,4 +175,4 @@ class ObjectReader:
             items=np.fromiter(items, dtype=object),
             hashes=np.column_stack([hashing.stable_hashes(pl.Series(each), 0, "objects") for each in texts]),
         )
-        return held(whole, runner, _duplicates(names, contents))
+        return held(whole, runner, _duplicates(items, contents))

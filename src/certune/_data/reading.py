@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
+from msgspec import structs
+
 from certune._data import parquet_shards
 from certune._data.duplicates import duplicate_instances
 from certune._data.ranges import shortened
@@ -37,13 +39,20 @@ class RowReader:
     def read(self, runner: Runner, *, whole: bool = False) -> Shards:
         """With `whole`, a table of any size is one shard, whose rows are numbered as the table's."""
         require_live_threads()
-        source, request = self.source, self.request
-        if isinstance(source, TableSource) and not whole and self._is_read_in_parts(source, runner):
-            data = parquet_shards.sharded(source, request, runner, self.ahead)
-        else:
-            rows = source.load(request)
-            data = held(rows, runner, source.notices(rows), source.latest(rows, request.period))
+        data = self._read(self.request, runner, whole)
+        rows = [each for each in data.notices if each.code == "duplicate_rows"]
+        if rows and self.settings.kind != "targets":
+            data = self._read(replace(self.request, distinct_rows=True), runner, whole)
+            others = [each for each in data.notices if each.code != "duplicate_rows"]
+            data = replace(data, notices=[structs.replace(rows[0], code="repaired"), *others])
         return replace(data, notices=shortened([*duplicate_instances(data), *data.notices]))
+
+    def _read(self, request: Request, runner: Runner, whole: bool) -> Shards:
+        source = self.source
+        if isinstance(source, TableSource) and not whole and self._is_read_in_parts(source, runner):
+            return parquet_shards.sharded(source, request, runner, self.ahead)
+        rows = source.load(request)
+        return held(rows, runner, source.notices(rows), source.latest(rows, request.period))
 
     def _is_read_in_parts(self, source: TableSource, runner: Runner) -> bool:
         table = source.table

@@ -36,6 +36,8 @@ class Request:
     levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     ranges: Ranges = field(default_factory=dict)
     """With `levels`, what it has seen. New rows that are unlike these get a warning."""
+    distinct_rows: bool = False
+    """Whether a row that is a copy of another in its instance is left out."""
     period: str | None = None
     """The result's order column, which gives the rows their `times` if the table has it."""
 

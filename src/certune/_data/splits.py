@@ -32,6 +32,7 @@ class Splitter:
 
     folds: int = 1
     seed: int = 0
+    is_ordered: bool = False
 
     is_given: ClassVar[bool] = True
 
@@ -148,7 +149,7 @@ def splitter(validation: float | None, folds: int | None, given: bool, ordered: 
     if count > 1 and not ordered:
         return KFold(folds=count, seed=seed)
     share = 0.3 if validation is None else _options.share("validation", validation)
-    return LastRows(folds=count, seed=seed, validation=share)
+    return LastRows(folds=count, seed=seed, validation=share, is_ordered=ordered)
 
 
 def from_flags(validates: Flags) -> Blocks:

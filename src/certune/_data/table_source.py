@@ -16,10 +16,11 @@ from certune._data import frames, hashing, splits
 from certune._data.batch import starts_of
 from certune._data.classes import SHARES, Classes, comparison
 from certune._data.dataset import Dataset, Features, require_moderate
-from certune._data.duplicates import duplicate_rows
+from certune._data.duplicates import distinct_rows, duplicate_rows
 from certune._data.feature_columns import read_features, with_times
 from certune._data.instance_set import InstanceSet
 from certune._data.labels import Labels, as_number, label_text
+from certune._data.lags import lag_notices
 from certune._data.outliers import outlier_notices
 from certune._data.schema import Columns, Schema, as_list
 from certune._data.shards import Period
@@ -64,7 +65,7 @@ class TableSource:
     ) -> None:
         self.table, self.roles, self._reading = table, roles, reading
         self._announced: set[str] = set()
-        self.window = Window()
+        self.window, self.implied = Window(), list[str]()
 
         def one(name: str | None) -> str | None:
             return None if name is None else table.resolve(str(name))
@@ -190,10 +191,18 @@ class TableSource:
         zones = {
             name: zone for name in (*self._instance, *self._unit) if (zone := self.table.zones.get(name))
         }
-        return DataSettings(kind="table", roles=asdict(resolved), reading=reading, zones=zones)
+        return DataSettings(
+            kind="table", roles=asdict(resolved), reading=reading, zones=zones, implied=self.implied
+        )
 
     def following(self, before: DataSettings) -> "TableSource":
         source = self.on(self.table.following(ReadOptions(**before.lasting_options)))
+        for role in (each for each in before.implied if each not in self.implied):
+            columns = before.roles.get(role)
+            if role == "sequence" or (
+                not getattr(self.roles, role) and {*as_list(columns)} <= {*self.table.columns}
+            ):
+                source = source.implying(role, columns)
         source._reading = replace(source.table.options, decimal=source.table.usual_mark)
         return source
 
@@ -203,7 +212,7 @@ class TableSource:
             return f"If it means missing, give {option('na_values', codes)}."
 
         target, place = None if data.classes else self._target, self.table.place
-        return duplicate_rows(data, place) + outlier_notices(data, target, place, remedy)
+        return duplicate_rows(data, place) + lag_notices(data) + outlier_notices(data, target, place, remedy)
 
     def latest(self, data: Dataset, column: str | None) -> Period | None:
         times = data.features.times
@@ -224,11 +233,25 @@ class TableSource:
         return source
 
     def with_baselines(self, columns: Sequence[str]) -> "TableSource":
-        return TableSource(self.table, self.roles, self._reading, columns)
+        return self._remade(self.roles, columns)
 
     def with_roles(self, roles: Roles) -> "TableSource":
-        source = TableSource(self.table, roles, self._reading, self.baselines)
-        source._announced = self._announced
+        return self._remade(roles, self.baselines)
+
+    def implying(self, role: str, columns: Any = None) -> "TableSource":
+        """With a role that the user did not give."""
+        source = self.with_roles(self.roles if role == "sequence" else replace(self.roles, **{role: columns}))
+        source.implied = [*self.implied, role]
+        if role == "sequence" and not self._split.is_given:
+            source._split = splits.splitter(
+                self.roles.validation, self.roles.folds, False, True, self.roles.seed
+            )
+        return source
+
+    def _remade(self, roles: Roles, baselines: Sequence[str]) -> "TableSource":
+        source = TableSource(self.table, roles, self._reading, baselines)
+        source._announced, source.implied, source.window = self._announced, self.implied, self.window
+        source._split = self._split if "sequence" in self.implied else source._split
         return source
 
     def within(self, window: Window) -> "TableSource":
@@ -327,14 +350,14 @@ class TableSource:
             block = splits.from_labels(given[rows])
         elif order is not None and self.window.origin is not None:
             block = splits.from_flags(frames.gather(order, rows).ge(self.window.origin).to_numpy())
-        elif order is not None:
+        elif self._split.is_ordered:
             block = self._split.assign(counts, None)
         else:
             hashes = hashing.stable_hashes(hashing.keys(instance_ids), self._split.seed, "rows")
             block = self._split.assign(counts, hashes)
         values, classes = self._targets(target, request)
         firsts[counts > 0] = stretch[rows[starts[counts > 0]]]
-        return Dataset(
+        data = Dataset(
             features=self._timed(features, order, request),
             target=values,
             weight=weights,
@@ -353,6 +376,7 @@ class TableSource:
             dropped=dropped,
             dropped_rows=int((~complete).sum()),
         )
+        return distinct_rows(data) if request.distinct_rows else data
 
     def _timed(self, features: Features, order: pl.Series | None, request: Request) -> Features:
         if order is None:

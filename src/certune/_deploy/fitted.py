@@ -1,5 +1,7 @@
 """The public fitted model."""
 
+import hashlib
+import threading
 import warnings
 from pathlib import Path
 from typing import Any, Self
@@ -9,33 +11,51 @@ import polars as pl
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from certune import _options
+from certune import _options, _progress
 from certune._arrays import Floats
+from certune._data import hashing
+from certune._data.dataset import Dataset
+from certune._data.duplicates import are_telling
 from certune._data.matching import Ids, places_among
+from certune._data.shards import held
 from certune._deploy import intervals, observations
 from certune._deploy.models import InstanceModels
-from certune._deploy.monitor import Monitoring, Watch, watched
+from certune._deploy.monitor import watched
 from certune._deploy.overview import spreads
 from certune._deploy.predicting import Predictor, Wanted, as_classes, beside
 from certune._deploy.recorded import Recorded
+from certune._deploy.watch import Monitoring, Watch
 from certune._errors import InputError
 from certune._io import frame_table
+from certune._search.runners import Threads
 from certune._store import saved_models, storage
 from certune._store.saved_models import FittedRows
 from certune._store.view import View
 from certune._threads import interruptible, thread_count
 from certune._wording import counted
 
+_UPDATING = threading.Lock()
+_FEWEST_TELLING = 5  # distinct targets, for rows without times to be known again
+
 
 class Fitted:
     """What `fit` and `Result.fit` return: a model for each instance. It also has all that its `result` has."""
 
     def __init__(
-        self, result: Recorded, models: InstanceModels, rows: FittedRows, watch: Watch | None = None
+        self,
+        result: Recorded,
+        models: InstanceModels,
+        rows: FittedRows,
+        watch: Watch | None = None,
+        origins: dict[Path, Any] | None = None,
     ) -> None:
         self.result = result
         """The `Result`: what was tuned, with its certificate."""
         self._models, self._rows, self._watch = models, rows, watch
+        self._origins, self._restarted = (
+            origins or {},
+            False,
+        )  # each file's revision when it was last read or written
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "result":
@@ -132,36 +152,60 @@ class Fitted:
 
     def update(self, rows: Any) -> Self:
         """Take in new rows, of known instances or new ones, without the old rows. Nothing is tuned again."""
-        new = self.observed(rows, split=False)
-        with interruptible():
+        with _UPDATING, interruptible():
+            new = self.observed(rows, split=False)
+            if (delivery := _delivery(new.data)) in self._rows.deliveries:
+                _progress.warn("These rows were taken in before, so nothing has changed.")
+                return self
+            is_later = len(new.fitted_rows()) < new.data.counts.sum()
             self._models = self._models.updated(new.data, new.instance, thread_count(None))
-        self._rows = replace(self._rows, latest=new.latest or self._rows.latest)
+            latest = new.latest if new.latest and is_later else self._rows.latest
+            self._rows = replace(
+                self._rows, latest=latest, deliveries=[*self._rows.deliveries, *filter(None, [delivery])]
+            )
         return self
 
     def monitor(
         self, rows: Any, by: str | None = None, *, delta: float | None = None, restart: bool = False
     ) -> Monitoring:
-        """Watch whole later periods for losses that have left the certified bound. It goes on from the last call.
+        """Watch whole later periods for losses that have risen, and totals that are off. It goes on from the last call.
 
         Args:
             by: The column of periods. By default, the result's order.
-            delta: The chance of ever raising a false alarm. By default, the certificate's.
+            delta: The most false alarms to a period, on average. By default, the certificate's.
             restart: Forget the periods that were watched before.
         """
         record = self.result.record
         watch = Watch.start(record, by, delta, None if _options.flag("restart", restart) else self._watch)
-        self._watch = watched(record, self.observed(rows, split=True), watch)
+        self._watch = watched(self.result, self.observed(rows, split=True), watch)
+        self._restarted |= restart
         return Monitoring(self._watch)
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write the models beside their result, in the folder `path`. `certune.load` opens them."""
         storage.require_writable(path, _options.flag("overwrite", overwrite))
         models, file = self._models, storage.models_file(path, self.result.record)
-        # The record comes last: until it changes, an earlier one still finds its own models.
-        saved_models.write(file, models.ids.to_dict(as_series=False), self._rows, models.arrays())
-        self.result.save(path, overwrite=True)
-        if self._watch:
-            self._watch.write(storage.beside(path, "monitor.json"))
+        with storage.locked(file):
+            if (
+                self._origins.get(file.resolve(), now := saved_models.revision(file)) != now
+                and storage.files(path)[0].exists()
+            ):
+                raise InputError(
+                    f"The model in {path} has changed since it was loaded, and saving would lose that. Load it again "
+                    "and repeat the update, or save it elsewhere."
+                )
+            storage.require_writable(path, overwrite)
+            # The record comes last: until it changes, an earlier one still finds its own models.
+            saved_models.write(file, models.ids.to_dict(as_series=False), self._rows, models.arrays())
+            self._origins[file.resolve()] = saved_models.revision(file)
+            self.result.save(path, overwrite=True)
+            if self._watch:
+                state = storage.beside(path, "monitor.json")
+                self._watch, self._restarted = (
+                    self._watch.after(None if self._restarted else Watch.read(state)),
+                    False,
+                )
+                self._watch.write(state)
 
     def observed(self, rows: Any, *, split: bool) -> observations.Observations:
         described = self.result.described(rows, split=split)
@@ -187,3 +231,17 @@ class Fitted:
         kept = nw.maybe_reset_index(kept[first[first >= 0]])
         added = nw.from_dict({each.name: each.to_numpy() for each in values}, backend=frame.implementation)
         return nw.concat([kept, added], how="horizontal").to_native()
+
+
+def _delivery(data: Dataset) -> str | None:
+    """A fingerprint of the rows, whatever their order. None if other rows could well have the same."""
+    whole, times = data.whole(), data.features.times
+    if (
+        times is None
+        and len(np.unique(data.targets(whole))) < _FEWEST_TELLING
+        and not are_telling(held(data, Threads(1)))
+    ):
+        return None
+    contents = data.fingerprints()[0] ^ hashing.stable_hashes(hashing.keys(data.ids), 0, "names")
+    moments = np.empty(0) if times is None else np.sort(times[whole.rows])
+    return hashlib.sha256(np.sort(contents).tobytes() + moments.tobytes()).hexdigest()[:16]

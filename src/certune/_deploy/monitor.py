@@ -1,157 +1,101 @@
-"""Watching the losses of later periods against a result's bound."""
+"""Adding later periods to a watch."""
 
-from pathlib import Path
-
-import msgspec
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
-from certune import _options, _progress
-from certune._atomic import atomic_path
-from certune._certify.monitoring import evidence
+from certune import _progress
 from certune._certify.scores import score
-from certune._data import frames
+from certune._data import frames, hashing
 from certune._data.shards import held
 from certune._data.table_source import TableSource
 from certune._deploy.observations import Observations
+from certune._deploy.recorded import Recorded
+from certune._deploy.watch import Period, Watch
 from certune._errors import InputError, listed
-from certune._notices import option
 from certune._search.runners import Threads
-from certune._store.record import Record
 from certune._threads import thread_count
-from certune._wording import about, at_most, counted
+from certune._wording import counted
+
+_BLAMED = 5
 
 
-class Period(msgspec.Struct, frozen=True):
-    name: str
-    instances: int
-    loss: float
-    unclipped_loss: float
-
-
-class Watch(msgspec.Struct, frozen=True, kw_only=True):
-    """All that one call hands to the next. It is saved as monitor.json."""
-
-    format: int = 2
-    bound: float
-    delta: float
-    by: str
-    periods: list[Period] = []
-
-    @classmethod
-    def start(cls, record: Record, by: str | None, delta: float | None, earlier: "Watch | None") -> "Watch":
-        """A new certificate starts a new watch."""
-        if (bound := record.certificate.risk.certified) is None:
-            raise InputError(
-                f"There is no bound to watch. {record.certificate.risk.reason} Certify the result on more draws first."
-            )
-        delta = None if delta is None else _options.share("delta", delta)
-        earlier = earlier if earlier and earlier.bound == bound else None
-        if not (by := by or (earlier and earlier.by) or record.settings.data.roles.get("order")):
-            raise InputError(f"Name the column of periods with {option('by')}.")
-        if earlier is None:
-            return cls(bound=bound, delta=delta or record.certificate.risk.delta, by=by)
-        if (earlier.by.casefold(), earlier.delta) != (by.casefold(), delta or earlier.delta):
-            raise InputError(
-                f"The earlier periods were watched by {earlier.by!r} with delta {earlier.delta:g}. Keep both, or start "
-                f"again with {option('restart', True)}."
-            )
-        return earlier
-
-    def write(self, file: Path) -> None:
-        with atomic_path(file) as temporary:
-            temporary.write_bytes(msgspec.json.format(msgspec.json.encode(self)))
-
-    @classmethod
-    def read(cls, file: Path) -> "Watch | None":
-        try:
-            return msgspec.json.decode(file.read_bytes(), type=cls) if file.exists() else None
-        except (OSError, msgspec.MsgspecError) as error:
-            raise InputError(
-                f"Cannot read {file} ({error}). Restore it, or delete it to start the watch again."
-            ) from None
-
-
-class Monitoring:
-    """What `Fitted.monitor` returns: the watch so far, earlier calls included."""
-
-    def __init__(self, watch: Watch) -> None:
-        self.bound, self.delta = watch.bound, watch.delta
-        losses = np.array([each.loss for each in watch.periods])
-        found = evidence(losses / watch.bound)
-        self.periods = pl.DataFrame(
-            {
-                "period": pl.Series([each.name for each in watch.periods], dtype=pl.String),
-                "instances": pl.Series([each.instances for each in watch.periods], dtype=pl.Int64),
-                "loss": losses,
-                "unclipped_loss": np.array([each.unclipped_loss for each in watch.periods]),
-                "evidence": found,
-                "alarm": np.maximum.accumulate(found >= 1 / watch.delta),
-            }
-        )
-        """Each one's mean clipped loss, and the evidence against the bound, which raises the alarm at 1/delta."""
-        self.alarm = bool(self.periods["alarm"].any())
-        self.alarm_period: str | None = self.periods.filter("alarm")["period"][0] if self.alarm else None
-
-    def to_dict(self) -> dict[str, object]:
-        return {**vars(self), "periods": self.periods.to_dicts()}
-
-    def __repr__(self) -> str:
-        if self.periods.is_empty():
-            return "No period has been watched yet."
-        losses, bound = self.periods["loss"].to_numpy(), at_most(self.bound)
-        seen = f"The mean clipped loss over {counted(len(losses), 'period')} is {about(losses.mean())}, "
-        seen += (
-            f"and the latest is {about(losses[-1])} ({about(self.periods['unclipped_loss'][-1])} unclipped)."
-        )
-        if self.alarm:
-            return (
-                f"Alarm since {self.alarm_period}: the losses have left the certified bound of {bound}. {seen} "
-                f"The chance of ever raising a false alarm is at most {self.delta:g}. Tune again on recent data."
-            )
-        now = about(self.periods["evidence"][-1], 3)
-        return f"No alarm: the evidence against the bound {bound} is {now} of the {1 / self.delta:g} needed. {seen}"
-
-
-def watched(record: Record, later: Observations, watch: Watch) -> Watch:
+def watched(result: Recorded, later: Observations, watch: Watch) -> Watch:
     """`later` is split as in tuning."""
     if not isinstance(source := later.source, TableSource):
         raise InputError("monitor needs a table, with a column of periods.")
-    moments, clip = source.table.load(order=[watch.by]).to_series(), record.certificate.clip
-    if frames.gather(moments, later.data.whole().rows).null_count():
+    if later.models is None:
+        _require_new(result, later)
+    moments, used = source.table.load(order=[watch.by]).to_series(), later.data.whole().rows
+    if frames.gather(moments, used).null_count():
         raise InputError(f"Column {watch.by!r} has missing values. Give every row its period.")
     _, first, period = np.unique(moments.to_numpy(), return_index=True, return_inverse=True)
-    names, is_new = frames.gather(source.table.load(ids=[watch.by]).to_series(), first), later.instance < 0
-    found = [(period[:0], np.empty(0), np.empty(0))]
-    if later.models and not is_new.all():
-        known, _, losses = later.known(record)
-        rows = known.whole()
-        _, one, pair = np.unique(
-            rows.instance * len(first) + period[rows.rows], return_index=True, return_inverse=True
+    names = frames.gather(source.table.load(ids=[watch.by]).to_series(), first)
+    table = _by_instance(result, later, period)
+    # Their losses are too small, and would hold the alarm back.
+    if len(fitted := np.unique(period[later.fitted_rows()])):
+        _progress.warn(
+            f"Skipped the periods up to {names[int(fitted[-1])]!r}, on which the models were fitted."
         )
-        shares = known.shares(rows)
-        means = np.bincount(pair, shares * losses) / np.bincount(pair, shares)
-        found.append((period[rows.rows[one]], np.minimum(means, clip), means))
-    if len(new := later.data.take(is_new & later.data.usable())):
-        last = np.maximum.reduceat(period[(rows := new.whole()).rows], rows.starts[:-1])
-        own = score(later.learned, held(new, Threads(thread_count(None))), ["tuned"], (), clip)["tuned"]
-        found.append((last, own.clipped, own.unclipped))
-    if small := int(is_new.sum()) - len(new):
-        _progress.warn(f"Left out {counted(small, 'new instance')} too small to split.")
-    place, *kinds = map(np.concatenate, zip(*found, strict=True))
-    counts, seen = np.bincount(place), {each.name for each in watch.periods}
-    sums = np.column_stack([np.bincount(place, each) for each in kinds])
-    is_order = watch.by.casefold() == str(record.settings.data.roles.get("order")).casefold()
-    if is_order and later.fitted_to and (fitted := names.index_of(later.fitted_to)) is not None:
-        # Their losses are too small, and would hold the alarm back.
-        _progress.warn(f"Skipped the periods up to {later.fitted_to!r}, on which the models were fitted.")
-        counts[: fitted + 1] = 0
-    periods = [
-        Period(names[at], int(counts[at]), *(sums[at] / counts[at]).tolist())
-        for at in np.flatnonzero(counts).tolist()
-    ]
+        table = table.filter(~pl.col("period").is_in(fitted.tolist()))
+    periods, seen, clip = [], {each.name for each in watch.periods}, result.record.certificate.clip
+    for own in table.sort("period").partition_by("period"):
+        losses, known = own["loss"].to_numpy(), own.drop_nulls()
+        totals = (float(known[name].sum()) if len(known) else None for name in ("predicted", "actual"))
+        bias = float(known["error"].sum()) / (np.sqrt(float(known["square"].sum()) * len(known)) or 1)
+        worst = later.data.names(
+            own.top_k(_BLAMED, by="loss").sort("loss", descending=True)["instance"].to_numpy()
+        )
+        means = float(np.minimum(losses, clip).mean()), float(losses.mean())
+        periods.append(
+            Period(names[own["period"][0]], len(own), *means, next(totals), next(totals), float(bias), worst)
+        )
     if again := [each.name for each in periods if each.name in seen]:
         _progress.warn(f"Skipped the periods that were watched before: {listed(again)}.")
-    return msgspec.structs.replace(
-        watch, periods=[*watch.periods, *(each for each in periods if each.name not in seen)]
-    )
+    return replace(watch, periods=[*watch.periods, *(each for each in periods if each.name not in seen)])
+
+
+def _require_new(result: Recorded, later: Observations) -> None:
+    """An instance that is fitted afresh on the rows that are watched hides any change in them."""
+    seen, ids = frames.select(result.losses, result.record.losses.instance), later.data.ids
+    if seen.width == ids.width and (again := hashing.keys(ids).is_in(hashing.keys(seen).implode())).any():
+        raise InputError(
+            f"These rows are of instances that the result knows, such as {listed(later.data.names(np.array([again.arg_max()])))}, "
+            "and its fitted models are not beside it. Restore their file, models-*.npz, or fit and save them."
+        )
+
+
+def _by_instance(result: Recorded, later: Observations, period: np.ndarray) -> pl.DataFrame:
+    """A row for each instance in each period. One that was not fitted is split as in tuning, in its last period."""
+    is_new, parts = later.instance < 0, []
+    if not is_new.all():
+        known, _, losses, means = later.known(result.record)
+        rows = known.whole()
+        actual = (known.targets(rows) + 1) / 2 if known.classes else known.targets(rows)
+        weight, error = pl.col("weight"), pl.col("actual") - pl.col("predicted")
+        averaged = {"loss": pl.col("loss"), "error": error, "square": error**2}
+        by_row = {
+            "instance": np.flatnonzero(~is_new)[rows.instance],
+            "period": period[rows.rows],
+            "loss": losses,
+        }
+        parts.append(
+            pl.DataFrame(by_row | {"weight": known.weights(rows), "predicted": means, "actual": actual})
+            .group_by("instance", "period", maintain_order=True)
+            .agg(
+                (pl.col("predicted", "actual") * weight).sum(),
+                **{name: (each * weight).sum() / weight.sum() for name, each in averaged.items()},
+            )
+        )
+    chosen = np.flatnonzero(is_new & later.data.usable())
+    if small := int(is_new.sum()) - len(chosen):
+        _progress.warn(f"Left out {counted(small, 'new instance')} too small to split.")
+    last, losses = np.empty(0, dtype=np.int64), np.empty(0)
+    if len(new := later.data.take(chosen)):
+        last = np.maximum.reduceat(period[(rows := new.whole()).rows], rows.starts[:-1])
+        losses = score(later.learned, held(new, Threads(thread_count(None))), ["tuned"], (), np.inf)[
+            "tuned"
+        ].unclipped
+    unknown = dict.fromkeys(("predicted", "actual", "error", "square"), pl.lit(None, pl.Float64))
+    parts.append(pl.DataFrame({"instance": chosen, "period": last, "loss": losses}).with_columns(**unknown))
+    return pl.concat(parts, how="diagonal")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from certune import _progress
 from certune._arrays import Floats, Ints
@@ -16,6 +17,7 @@ from certune._deploy import intervals
 from certune._deploy.models import InstanceModels
 from certune._deploy.recorded import Recorded
 from certune._errors import InputError, listed
+from certune._io import frame_table
 from certune._models.rows import RowLearned
 from certune._notices import option
 from certune._store.record import Record
@@ -33,8 +35,8 @@ class Observations:
     fitted_to: str | None  # the last period that was fitted
     latest: str | None  # the last of these rows
 
-    def known(self, record: Record) -> tuple[Dataset, Ints, Floats]:
-        """The instances that have a model, and for each of their rows that model's place and its loss."""
+    def known(self, record: Record) -> tuple[Dataset, Ints, Floats, Floats]:
+        """The instances that have a model, and for each of their rows that model's place, its loss and its mean."""
         assert self.models is not None
         if record.settings.loss == "relative":
             raise InputError(
@@ -44,7 +46,26 @@ class Observations:
         rows = data.whole()
         instance = self.instance[self.instance >= 0][rows.instance]
         scores = self.models.scores(data.features, rows.rows, instance)
-        return data, instance, self.learned.row_losses(data, rows, scores)
+        family = self.learned.family
+        means = (scores > 0).astype(np.float64) if family.gives_classes else family.mean(scores)
+        return data, instance, self.learned.row_losses(data, rows, scores), means
+
+    def fitted_rows(self) -> Ints:
+        """The rows from no later than the last period that was fitted."""
+        times, rows = self.data.features.times, self.data.whole().rows
+        if times is None or self.fitted_to is None or self.models is None:
+            return rows[:0]
+        if np.isnan(last := np.fmax.reduce(self.models.fits["latest"])):
+            last = time_of(self.fitted_to)
+        return rows[times[rows] <= last]
+
+
+def time_of(period: str) -> float:
+    """NaN if its name alone does not tell."""
+    try:
+        return float(frame_table(pl.DataFrame({"period": [period]})).load(order=["period"]).item())
+    except InputError:
+        return np.nan
 
 
 def read(
@@ -80,7 +101,7 @@ def scored(record: Record, later: Observations) -> dict[str, float | None]:
         _progress.warn(
             f"Left out {counted(int(unknown.sum()), 'instance')} that had no rows before: {names}."
         )
-    data, instance, losses = later.known(record)
+    data, instance, losses, _ = later.known(record)
     rows, coverage = data.whole(), None
 
     def mean(values: Floats, clip: float = np.inf) -> float:

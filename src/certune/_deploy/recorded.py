@@ -40,7 +40,10 @@ class Recorded:
 
     def __getattr__(self, name: str) -> Any:
         if name not in Record.__struct_fields__:
-            raise AttributeError(f"A result has no attribute {name!r}.")
+            advice = " It holds no fitted models: fit gives them." * (
+                name in ("predict", "update", "monitor")
+            )
+            raise AttributeError(f"A result has no attribute {name!r}.{advice}")
         return self._view[name]
 
     def __dir__(self) -> list[str]:
@@ -127,7 +130,7 @@ class Recorded:
                 "The data has no complete row." if rows == "later" else "The data has no rows to fit."
             )
         for notice in data.notices:
-            if notice.code != "dependent_targets":
+            if notice.code not in ("dependent_targets", "duplicate_instances", "lags"):
                 _progress.warn(notice)
         if data.dropped_rows:
             dropped = counted(data.dropped_rows, f"{whose} row")

@@ -77,6 +77,16 @@ def _are_grades(numbers: pl.Series, words: pl.Series) -> bool:
     return bool((counts >= max(_RECURS, (len(numbers) + len(words)) / 200)).all())
 
 
+def holds_dates(column: Column) -> bool:
+    """Days or moments, and not only times of day."""
+    if column.is_nested or (column.words is None and not all(map(is_categorical, column.dtypes))):
+        return not column.is_nested and _has_packed_days(
+            pl.concat([reading.values for reading in column.readings])
+        )
+    some = column.as_labels().drop_nulls().unique(maintain_order=True).head(_FEW_LEVELS)
+    return _are_dates(some) and all(map(is_date, some))
+
+
 def _has_packed_days(values: pl.Series) -> bool:
     some = (
         values.gather_every(len(values) // 200 + 1).drop_nulls()

@@ -17,7 +17,7 @@ from certune._arrays import Ints
 from certune._errors import InputError, listed, unknown_name
 from certune._io.cells import Cells, text_series, tidy_name
 from certune._io.column import Column
-from certune._io.features import as_feature, why_no_feature
+from certune._io.features import as_feature, holds_dates, why_no_feature
 from certune._io.limits import TEXT_CELL_BYTES
 from certune._io.numbers import DecimalEvidence
 from certune._io.options import ReadOptions
@@ -256,6 +256,21 @@ class Table:
                 "holds lists, records or bytes" if column.is_nested else why_no_feature(column)
             )
         return {name: reason for name in names if (reason := reasons[name])}
+
+    def with_dates(self, names: Sequence[str]) -> list[str]:
+        """Those of these columns that hold dates, going by their first rows."""
+        names = [
+            name
+            for name in names
+            if name not in self._declared_text and all(name in each for each in self._spellings)
+        ]
+        names = [name for name in names if not all(dtype.is_float() for dtype in self._types[name])]
+        first = next(self._samples())._columns(names)
+        return [
+            each.name
+            for each in first
+            if holds_dates(each.at(np.arange(min(len(each.pieces[0][0].values), 200))))
+        ]
 
     def head(self) -> "Table":
         """Enough rows to judge a column by: all of them, unless the table is lazy."""

@@ -87,7 +87,7 @@ class RowLearned(Learned):
 
     @abstractmethod
     def updated(self, old: Arrays, batch: Dataset) -> Arrays:
-        """With more rows of the same instances. With an order, they come after all the old."""
+        """With more rows of the same instances."""
 
     @abstractmethod
     def inputs(self, features: Features, rows: Ints, fits: Arrays, instance: Ints) -> Inputs: ...

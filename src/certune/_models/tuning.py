@@ -18,6 +18,11 @@ from certune._store.settings import Settings
 _CLIP_PERCENTILE = 99
 
 
+def percentile(losses: Floats) -> float:
+    """The one at which losses are clipped, which is above 0."""
+    return float(np.percentile(losses, _CLIP_PERCENTILE) or losses.max() or 1.0)
+
+
 @dataclass
 class Tuning:
     """The instances are in a random order, so any first part is a sample."""
@@ -41,8 +46,7 @@ class Tuning:
     def fix_clip(self, pilot_losses: Callable[[], Floats]) -> float:
         """H. Unless it was given, the first learner's losses on the pilot fix it for all."""
         if self.clip is None:
-            losses = pilot_losses()
-            self.clip = float(np.percentile(losses, _CLIP_PERCENTILE) or losses.max() or 1.0)
+            self.clip = percentile(pilot_losses())
         return self.clip
 
     def search(self, space: Space, title: str) -> Search:

@@ -23,8 +23,9 @@ def headline(record: Record) -> str:
 def data_notes(record: Record) -> list[str]:
     notes = []
     if skipped := record.instances.skipped:
+        copies = " or copied" * any(each.code == "duplicate_instances" for each in record.notices)
         notes.append(
-            f"{counted(skipped, 'instance')} too small to split {'was' if skipped == 1 else 'were'} skipped."
+            f"{counted(skipped, 'instance')} too small to split{copies} {'was' if skipped == 1 else 'were'} skipped."
         )
     if rows := record.dropped.rows:
         columns = ", ".join(f"{name} {count:,}" for name, count in record.dropped.columns.items())

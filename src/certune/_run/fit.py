@@ -22,6 +22,7 @@ from certune._errors import InputError, listed, unknown_name
 from certune._io import ReadOptions
 from certune._models.mixed.model import Hierarchical
 from certune._notices import option
+from certune._run.implied import with_implied_roles
 from certune._run.tune import tune
 from certune._store.settings import Keywords, Settings
 
@@ -77,8 +78,9 @@ def chosen(
 ) -> tuple[Hierarchical, Instances, Keywords]:
     """The model, the instances and the options with which `fit` tunes."""
     _progress.stage("Opening the table")
-    source = table_instances(data, {"missing": "fill", **roles}).source
-    assert isinstance(source, TableSource)
+    described = with_implied_roles(table_instances(data, {"missing": "fill", **roles}))
+    assert isinstance(described, Instances)
+    assert isinstance(source := described.source, TableSource)
     resolved = source.settings().roles
     ids, _, lengths = source.table.stretches(resolved["unit"] or resolved["instance"])
     draw, first = hashing.first_seen(ids)

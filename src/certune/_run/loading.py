@@ -8,7 +8,7 @@ import polars as pl
 from certune._data.compatibility import require_same_roles
 from certune._deploy.fitted import Fitted
 from certune._deploy.models import InstanceModels
-from certune._deploy.monitor import Watch
+from certune._deploy.watch import Watch
 from certune._models import catalogue
 from certune._models.rows import RowLearned
 from certune._run.result import Result
@@ -45,6 +45,7 @@ def load_result(path: str | Path, model: object = None) -> Result:
 def load_fitted(path: str | Path, result: Result, watch: Path | None = None) -> Fitted | None:
     if not (file := storage.models_file(path, result.record)).exists():
         return None
+    origin = {file.resolve(): saved_models.revision(file)}
     learned, (ids, rows, arrays) = result.of_rows(), saved_models.read(file, result.record)
     try:
         models = InstanceModels.restored(
@@ -52,4 +53,4 @@ def load_fitted(path: str | Path, result: Result, watch: Path | None = None) -> 
         )
     except (*storage.MISFITS, pl.exceptions.ShapeError) as error:
         raise storage.misfit(file, error) from None
-    return Fitted(result, models, rows, Watch.read(watch) if watch else None)
+    return Fitted(result, models, rows, Watch.read(watch) if watch else None, origin)

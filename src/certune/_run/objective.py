@@ -65,7 +65,7 @@ class Objective:
         learner = PenalisedLearner(model, data)
         everything = learner.reader.source.load(learner.reader.request)
         for notice in shortened(learner.reader.source.notices(everything)):
-            if notice.code != "dependent_targets":
+            if notice.code == "outliers":
                 _progress.warn(notice)
         self.data = everything.require_usable()
         self.criterion = PenalisedCriterion.learn(learner.model, self.data, loss)

@@ -12,6 +12,7 @@ from certune._certify.statements import not_made
 from certune._certify.uniform import no_uniform_statements
 from certune._confidence import lower_confidence_bound
 from certune._data.compatibility import require_same_split
+from certune._data.duplicates import distinct_instances
 from certune._data.instances import with_baselines
 from certune._deploy import row_checks
 from certune._errors import InputError
@@ -40,7 +41,7 @@ def recertified(
     reader = learned.reader(fresh, before)
     with interruptible():
         everything = reader.read(runner_for(client, threads))
-    data, now = everything.require_usable(), reader.settings
+    data, now = distinct_instances(everything.require_usable()), reader.settings
     require_same_split(before, now, old.population, data.split.rule)
     copies = ledger.require_fresh(table := stored.losses.whole(), record, data, now)
     if learned.pending:

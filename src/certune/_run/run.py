@@ -3,9 +3,11 @@
 import platform
 from functools import cache
 from importlib import metadata
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import polars as pl
+from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from certune._certify import ledger
@@ -16,8 +18,10 @@ from certune._certify.scores import Scores
 from certune._certify.statements import draw_means, not_made, withheld
 from certune._certify.uniform import no_uniform_statements
 from certune._certify.uniform_sample import UniformSample
-from certune._data.reading import Reader
+from certune._data.reading import Reader, RowReader
+from certune._data.table_source import TableSource
 from certune._deploy import row_checks
+from certune._design.choices import is_constant_within
 from certune._errors import InputError
 from certune._models.learned import Learned
 from certune._models.learner import Searched, Tuned
@@ -33,11 +37,16 @@ from certune._version import __version__
 if TYPE_CHECKING:
     from certune._certify.proof import Proof
 
+_FOR_UNITS = 0.1
+_DRAWS_WITH_TRAITS = 1000
+
 
 class Run:
     """`result` may be called at any time, and reports what `assess` has done so far."""
 
-    def __init__(self, found: list[Tuned], tuning: Tuning, partition: Partition, reader: Reader) -> None:
+    def __init__(
+        self, found: list[Tuned], tuning: Tuning, partition: Partition, reader: Reader, units: int | None
+    ) -> None:
         assert tuning.clip is not None
         self._reader, data = reader, reader.settings
         self._tuning, self._partition, self._data, self._clip = tuning, partition, data, tuning.clip
@@ -60,6 +69,10 @@ class Run:
         self._diagnostics: record.Diagnostics | None = None
         self._proof: Proof | None = None
         self._rows = row_checks.RowChecks()
+        self.other_units = len(self._could_be_units())
+        # A union bound pays for the choice: a tenth of δ is kept for the units that the losses may ask for.
+        self._share = _FOR_UNITS / units if units else 1 - _FOR_UNITS * bool(self.other_units)
+        self._delta = tuning.settings.delta * self._share
         self._notices = [*partition.tuning.notices, *self._best.notices, *self._clusters()]
 
     def _described(self, learned: Learned) -> record.Description:
@@ -80,7 +93,7 @@ class Run:
             self._reader,
             tuning.instances,
             self._partition.held_out,
-            tuning.settings.delta,
+            self._delta,
             tuning.threads,
         )
         if tuning.settings.prove is not None and self._best.searched and not withheld(self._notices):
@@ -98,7 +111,7 @@ class Run:
             counted=tuning.instances.take(counted.instances & (counted.structure is not None)).gather(),
             held_out=self._partition.held_out.gather(),
             held_out_losses=self._assessment.by_draw("tuned").clipped,
-            delta=tuning.settings.delta,
+            delta=self._delta,
             seconds=seconds,
             threads=tuning.threads,
         )
@@ -114,7 +127,7 @@ class Run:
             alpha=learned.alpha,
             instances=partition.counts,
             held_out=assessment.losses(),
-            certificate=self._certificate(),
+            certificate=_with_delta(self._certificate(), self._share),
             notices=[
                 *self._notices,
                 *assessment.notices(),
@@ -141,14 +154,45 @@ class Run:
         )
         return Result(storage.sealed(made, self._table(columns)), learned)
 
+    @property
+    def source(self) -> TableSource:
+        assert isinstance(self._reader, RowReader)
+        assert isinstance(self._reader.source, TableSource)
+        return self._reader.source
+
+    def better_unit(self) -> str | None:
+        """A column by which the tuning losses cluster, if a certificate is wanted and no unit has been set."""
+        can_change = self.other_units and len(self._partition.held_out)
+        return next((each.column for each in self._notices if each.code == "clusters" and can_change), None)
+
+    def _could_be_units(self) -> list[str]:
+        """The columns of the id, if it has several, and those of text. Their number depends on no loss."""
+        if self._data.kind != "table" or self._data.roles["unit"]:
+            return []
+        ids = self._data.roles["instance"]
+        return [*ids * (len(ids) > 1), *self._tuning.instances.take(slice(1)).gather().features.text]
+
     def _clusters(self) -> list[Notice]:
         tuning = row_checks.first_draws(self._tuning.instances, MOST_DRAWS)
         draws, keys = tuning.draws(), tuning.ids if tuning.units is None else tuning.units
-        first = np.unique(draws, return_index=True)[1]
-        return cluster_notices(keys[first], draw_means(self._scores.clipped[: len(draws)], draws, self._clip))
+        losses = draw_means(self._scores.clipped[: len(draws)], draws, self._clip)
+        found = (
+            cluster_notices(keys[np.unique(draws, return_index=True)[1]], losses) if keys.width > 1 else []
+        )
+        if texts := [name for name in self._could_be_units() if name not in keys.columns]:
+            some = tuning.take(slice(_DRAWS_WITH_TRAITS)).gather()
+            rows, _, starts = some.whole()
+            columns = {name: some.features.column(name, rows) for name in texts}
+            traits = {
+                name: each.codes[starts[:-1]]
+                for name, each in columns.items()
+                if is_constant_within(each, starts)
+            }
+            found += cluster_notices(pl.DataFrame(traits), losses[: len(some)])
+        return found
 
     def _certificate(self) -> Certificate:
-        delta, held_out = self._tuning.settings.delta, self._partition.held_out
+        delta, held_out = self._delta, self._partition.held_out
         statements = self._assessment.statements(delta, self._notices, self._means)
         refusal = withheld(self._notices)
         unproved = not_made(Regret, "No global search was run: see prove.", delta, statements.risk.draws)
@@ -164,7 +208,9 @@ class Run:
     def _uniform(self) -> Uniform:
         proof = self._proof
         eta, search = (proof.eta, proof.regret.eta_search) if proof else (None, None)
-        uniform = self._counted.statements(self._scores.clipped, self._clip, len(self._compared), eta)
+        uniform = self._counted.statements(
+            self._scores.clipped, self._clip, len(self._compared), eta, self._delta
+        )
         if not (search and search.weakness):
             return uniform
         reason = f"{uniform.excess.reason} Its bound on the tuning loss is weak: {search.weakness}."
@@ -181,6 +227,18 @@ class Run:
         scores = {name: [(0, each)] for name, each in self._assessment.scores.items()}
         scores.setdefault("tuned", []).append((len(partition.held_out), self._scores))
         return ledger.entries(partition.everything, roles, scores, methods, columns)
+
+
+def _with_delta(part: Any, share: float) -> Any:
+    """Statements that were made with a share of δ, under the δ that holds for the whole run."""
+    if isinstance(part, dict):
+        return {name: _with_delta(each, share) for name, each in part.items()}
+    if share == 1 or not isinstance(part, Struct):
+        return part
+    fields = {name: _with_delta(each, share) for name, each in asdict(part).items()}
+    return type(part)(
+        **fields | ({"delta": float(f"{fields['delta'] / share:.12g}")} if "delta" in fields else {})
+    )
 
 
 def _edges(searched: Searched) -> dict[str, record.Edge]:

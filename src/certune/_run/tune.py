@@ -1,17 +1,19 @@
 """The main job: split the draws, search, compare with baselines, and certify."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from certune import _progress
 from certune._certify.partition import Partition
-from certune._data.instances import with_baselines
+from certune._data.instances import Instances, with_baselines
 from certune._data.schema import Columns, as_list
 from certune._deploy import row_checks
 from certune._errors import InputError
 from certune._models.catalogue import learner_class
 from certune._models.tuning import Tuning
 from certune._run.checkpoint import open_journal
+from certune._run.implied import with_implied_roles
 from certune._run.result import Result
 from certune._run.run import Run
 from certune._run.settings import checked, require_used
@@ -93,9 +95,33 @@ def tune(
             baselines=given,
         )
     )
-    threads = thread_count(threads)
     models = list(model) if isinstance(model, list | tuple) and model else [model]
     _progress.stage("Reading the data")
+    work = partial(_run, models, settings, thread_count(threads), client)
+    run = work(with_implied_roles(data), checkpoint, None)
+    if unit := run.better_unit():
+        _progress.warn(f"Losses cluster by {unit!r}, so each of those now counts as one draw.")
+        run = work(Instances(run.source.implying("unit", [unit])), None, run.other_units)
+    # From here on alpha is fixed, and held-out draws may be looked at.
+    try:
+        with interruptible():
+            run.assess()
+        return run.result()
+    except KeyboardInterrupt:
+        stopped = run.result()
+        raise Interrupted(stopped.alpha, stopped) from None
+
+
+def _run(
+    models: list[object],
+    settings: Settings,
+    threads: int,
+    client: Any,
+    data: Any,
+    checkpoint: str | Path | None,
+    units: int | None,
+) -> Run:
+    """The tuning alone. `units` is how many columns the unit was chosen among, if the losses chose it."""
     with interruptible():
         learners = [learner_class(each)(each, data) for each in models]
         require_used(settings, learners)
@@ -105,6 +131,11 @@ def tune(
                 "Models that are compared must use the same columns, and be all classifiers or none."
             )
         everything = row_checks.looking_ahead(reader, settings).read(runner_for(client, threads))
+    if lags := [each for each in everything.notices if each.code == "lags"]:
+        _progress.warn(lags[0])
+        return _run(
+            models, settings, threads, client, Instances(data.source.implying("sequence")), checkpoint, units
+        )
     has_pilot = any(each.needs_pilot(settings) for each in learners)
     partition, journal = Partition.of(everything, settings, has_pilot), Journal()
     if checkpoint is not None:
@@ -126,13 +157,4 @@ def tune(
             found = [each.tune(tuning) for each in learners]
     except KeyboardInterrupt:
         raise Interrupted(tuning.best_so_far(), None) from None
-
-    # From here on alpha is fixed, and held-out draws may be looked at.
-    run = Run(found, tuning, partition, reader)
-    try:
-        with interruptible():
-            run.assess()
-        return run.result()
-    except KeyboardInterrupt:
-        partial = run.result()
-        raise Interrupted(partial.alpha, partial) from None
+    return Run(found, tuning, partition, reader, units)

@@ -25,6 +25,8 @@ class FittedRows(msgspec.Struct, frozen=True, kw_only=True):
     latest: str | None = None  # their last period
     levels: dict[str, dict[str, float]] = {}
     """The effects of their levels that tuning never saw."""
+    deliveries: list[str] = []
+    """A fingerprint of each set of rows that `update` took."""
 
 
 class _Ids(msgspec.Struct):
@@ -36,6 +38,15 @@ def write(file: Path, ids: dict[str, list[str]], rows: FittedRows, arrays: Mappi
     header = msgspec.json.encode({"format": FORMAT, "ids": ids} | msgspec.to_builtins(rows))
     with atomic_path(file) as temporary, temporary.open("wb") as stream:
         np.savez(stream, header=np.frombuffer(header, np.uint8), **arrays)
+
+
+def revision(file: Path) -> list[int] | None:
+    """What changes whenever the file's contents do. None if it is not there."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return [each.CRC for each in archive.infolist()]
+    except (OSError, zipfile.BadZipFile):
+        return None
 
 
 def read(file: Path, record: Record) -> tuple[dict[str, list[str]], FittedRows, dict[str, Any]]:

@@ -18,6 +18,8 @@ class DataSettings(Struct, frozen=True, kw_only=True):
     reading: Keywords = {}
     zones: dict[str, str] = {}
     """The time zones of id columns that hold instants."""
+    implied: list[str] = []
+    """The roles that certune gave by itself, and "sequence" if it took the rows to be in their order in time."""
 
     def id_zones(self, role: str = "instance") -> list[str | None]:
         return [self.zones.get(name) for name in self.roles.get(role) or ()]

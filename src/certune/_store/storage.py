@@ -5,6 +5,7 @@ import hashlib
 import json
 import math
 import re
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -77,7 +78,20 @@ def require_writable(path: str | Path, overwrite: bool) -> None:
         ) from None
 
 
+def locked(file: Path) -> AbstractContextManager[object]:
+    """One job at a time changes the files of this one's folder."""
+    from filelock import FileLock
+
+    return FileLock(file.resolve().with_name(".certune.lock"), is_singleton=True)
+
+
 def write(path: str | Path, stored: Stored, overwrite: bool) -> None:
+    require_writable(path, overwrite)
+    with locked(files(path)[0]):
+        _write(path, stored, overwrite)
+
+
+def _write(path: str | Path, stored: Stored, overwrite: bool) -> None:
     from certune._atomic import atomic_path
     from certune._parquet import write_parquet
 

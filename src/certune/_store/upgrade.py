@@ -66,6 +66,9 @@ def arrays(saved: dict[str, Any], learned: Plain) -> dict[str, Any]:
     own = {"latest": saved["rows"] * float("nan")} | saved
     if "mode" not in saved:
         return own
+    # How firmly the old rows hold each level's effect was not kept, so they hold it fast.
+    own |= {f"wide_weight.{part}": own[f"wide.{part}"] for part in ("indices", "indptr")}
+    own["wide_weight.data"] = 0 * own["wide.data"] + 1e30
     mode = own.pop("mode") * learned["units"]["scale"]
     return own | {"coefficients": mode[:, [*range(1, mode.shape[1]), 0]]}
 

@@ -1,7 +1,7 @@
 """Tuning a user's own objective: its budget, where it is evaluated, and which search suits it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -10,14 +10,15 @@ import numpy as np
 
 from certune import _progress
 from certune._arrays import Ints
-from certune._data.objects import ObjectReader, Objects
+from certune._data.objects import Item, ObjectReader, Objects
 from certune._data.shards import Shard, Shards
 from certune._errors import CertuneError, InputError
 from certune._models.custom.custom import Custom
 from certune._models.custom.learned import CustomCriterion, CustomLearned, failure_notices
+from certune._models.custom.worker import reseed
 from certune._models.learner import Learner, Searched, Tuned
-from certune._models.tuning import Tuning
-from certune._notices import Notice, advice, distinct
+from certune._models.tuning import Tuning, percentile
+from certune._notices import advice, distinct
 from certune._search.descent import Descent
 from certune._search.parameters import Values
 from certune._search.racing import Race
@@ -47,7 +48,11 @@ class CustomLearner(Learner):
         return CustomLearned.of(model, record)
 
     def needs_pilot(self, settings: Settings) -> bool:
-        return settings.clip is None and self._custom.loss_range[1] == math.inf
+        return (
+            settings.clip is None
+            and self._custom.loss_range[1] == math.inf
+            and self._custom.structure is not None
+        )
 
     def samples(self, tuning: Tuning) -> list[Shards]:
         return [tuning.instances.take(slice(_WATCHED))]
@@ -65,6 +70,7 @@ class CustomLearner(Learner):
             self._set_budget(trials, tuning)
             default = trials.enter(custom.default)
             clip = self._fix_clip(trials, default, tuning)
+            self._require_unchanged(trials, default, watched.items, digests)
             search: Descent | Race = Descent(criterion, trials, clip, tuning.settings.seed)
             tuning.best_so_far = lambda: search.leader.values if search.leader else None
             if not (has_gradients and (winner := search.run(default))):
@@ -73,6 +79,14 @@ class CustomLearner(Learner):
                 search = Race(custom.space, trials, clip, tuning.settings.seed)
                 winner = search.run(default)
             losses = trials.losses([winner], np.arange(count))[0]
+            self._require_unchanged(trials, default, watched.items, digests)
+        if (
+            tuning.clip is None
+        ):  # a search that clipped could prefer a setting whose worst losses it does not see
+            low = custom.loss_range[0]
+            tuning.clip = low + max(
+                percentile(each - low) for each in (losses, np.array([*default.losses.values()]))
+            )
 
         if len(trials.failures) == trials.made:
             raise CertuneError(f"Every evaluation failed. {trials.failures[0]}")
@@ -83,18 +97,26 @@ class CustomLearner(Learner):
                     "The budget left room for no values but the default. Raise it, or use fewer instances."
                 )
             )
-        for item, before in zip(watched.items, digests, strict=True):
-            if self.reader.digest(item.value) != before:
-                message = (
-                    f"The loss changed the instance {item.name!r}. Unless that only filled a cache, later evaluations "
-                    "saw other data, and the certificate is void: work on a copy."
-                )
-                notices.append(Notice.of("changed_instance", message, example=item.name))
         tried = f"{counted(len(trials.candidates), 'setting')} in {counted(trials.made, 'evaluation')}"
         space, note = criterion.space, f"{search.method} tried {tried}."
         searched = Searched(criterion, space, space.alpha(winner.values))
         learned = CustomLearned(criterion, space.values(searched.alpha), custom.default, [note])
         return Tuned(learned, losses, search.moves, distinct(notices), searched)
+
+    def _require_unchanged(
+        self, trials: Trials, default: Candidate, items: Iterable[Item], digests: list[str]
+    ) -> None:
+        """A loss may fill a cache in its instance, but must then give the same again."""
+        for at, (item, before) in enumerate(zip(items, digests, strict=True)):
+            if at in default.losses and (now := self.reader.digest(item.value)) != before:
+                digests[at] = now
+                if not math.isclose(
+                    trials.evaluate([(default.values, at)])[0].loss, default.losses[at], rel_tol=1e-9
+                ):
+                    raise InputError(
+                        f"The loss changed the instance {item.name!r}, and gave another value for it the second "
+                        "time. Work on a copy, and draw random numbers from a seed."
+                    )
 
     def _set_budget(self, trials: Trials, tuning: Tuning) -> None:
         settings = tuning.settings
@@ -106,8 +128,11 @@ class CustomLearner(Learner):
             )
 
     def _fix_clip(self, trials: Trials, default: Candidate, tuning: Tuning) -> float:
+        """Infinite if H can wait for the search's end. Only a uniform bound needs it from the pilot."""
         low, high = self._custom.loss_range
         if tuning.clip is None and high == math.inf:
+            if self._custom.structure is None:
+                return math.inf
             height = tuning.fix_clip(lambda: trials.losses([default], np.arange(tuning.pilot_size))[0] - low)
             tuning.clip = max(low + height, low if trials.failure is None else trials.failure)
         tuning.clip = high if tuning.clip is None else min(tuning.clip, high)
@@ -149,5 +174,6 @@ def _on_cluster(
 def _on_shard(
     custom: Custom, gradient: bool, shard: Shard, members: Ints, settings: list[Values]
 ) -> list[Outcome]:
+    reseed(getattr(custom, "loss", None))
     with custom.running(1, gradient) as run:
         return run(list(zip(settings, shard.load().items[members], strict=True)))

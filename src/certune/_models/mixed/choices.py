@@ -92,7 +92,14 @@ class Columns:
         elif family.has_units:
             units = replace(units, shift=float(np.log(np.abs(pilot.targets(few)).mean() or 1)))
         damping = _damping(dataclasses.replace(plain, units=units).panel(pilot))
-        return dataclasses.replace(plain, units=replace(units, damping=damping))
+        return dataclasses.replace(plain, units=replace(units, damping=damping, step=self._step))
+
+    @cached_property
+    def _step(self) -> float:
+        if self._pilot.features.times is None:
+            return 0.0
+        gaps = np.diff(self._pilot.features.times[self._few.rows])[np.diff(self._few.instance) == 0]
+        return float(np.median(gaps[gaps > 0])) if (gaps > 0).any() else 0.0
 
     @cached_property
     def counts_trials(self) -> bool:

@@ -29,6 +29,7 @@ class Posterior(NamedTuple):
     weight: Floats  # (N,): of all its rows
     rows: Floats  # (N,): their number, each counted by its recency
     wide: Any  # (N, E) as CSR: how far the instance's wide coefficients are from the common ones
+    wide_weight: Any  # the same: the curvature of its rows' loss in each of those
 
     def kept(self, scale: float) -> Arrays:
         """With the mode in the target's units."""
@@ -72,5 +73,7 @@ def fitted(structure: Structure, population: Population, batch: Dataset, trainin
         wide = sparse.csr_array(
             (paired[0], (stack.pair_owner, stack.pair_feature)), (count, len(prior.common))
         )
-        parts.append(Posterior._make([*own, wide]).kept(structure.units.scale))
+        bends = modes.curvature.weight.ravel() @ stack.pairs.power(2) if stack.pairs.nnz else paired[0]
+        wide_weight = sparse.csr_array((bends, (stack.pair_owner, stack.pair_feature)), wide.shape)
+        parts.append(Posterior._make([*own, wide, wide_weight]).kept(structure.units.scale))
     return joined(parts, np.argsort(np.concatenate([each.instances for each in all_stacks])))

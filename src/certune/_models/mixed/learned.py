@@ -165,12 +165,14 @@ class MixedLearned(RowLearned):
 
     def shapes(self, example: Arrays) -> dict[str, tuple[int, ...]]:
         (size, traits), wide = self.population.prior.centre.shape, self.structure.wide.width
-        own = (size,), (size * (size + 1) // 2,), (), (traits,), (), (), (wide,)
+        own = (size,), (size * (size + 1) // 2,), (), (traits,), (), (), (wide,), (wide,)
         return dict(zip(("coefficients", *Posterior._fields[1:]), own, strict=True))
 
     def updated(self, old: Arrays, batch: Dataset) -> Arrays:
         scale = self.structure.units.scale
-        return updated(self.structure, self.population, Posterior.kept_in(old, scale), batch).kept(scale)
+        return updated(
+            self.structure, self.population, Posterior.kept_in(old, scale), old["latest"], batch
+        ).kept(scale)
 
     def inputs(self, features: Features, rows: Ints, fits: Arrays, instance: Ints) -> Inputs:
         own, units, known = self.population, self.structure.units, instance >= 0

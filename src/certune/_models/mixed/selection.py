@@ -106,7 +106,7 @@ class Selection:
         best, *others = in_parallel(self._tried, forms, self._threads)
         for other in others:
             best = self._better(best, other)
-        if self._data.order is not None:
+        if self._data.split.is_ordered:
             best = self._better(best, self._tried(replace(best.structure.form, means=False)))
         form = best.structure.form
         if options.shared != "linear" and (bent := self._bent(best)):

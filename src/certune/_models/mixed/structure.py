@@ -53,6 +53,8 @@ class Units(Struct, frozen=True):
     power: float = 1.0
     damping: tuple[float, ...] = ()
     """For each dense feature: its variance within instances over that between them."""
+    step: float = 0.0
+    """The usual time between an instance's periods."""
     own_means: bool = True
     """Whether a gap takes its instance's mean, and not that of all."""
 

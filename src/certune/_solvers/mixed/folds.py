@@ -41,7 +41,7 @@ def search_folds(data: Dataset, seed: int, twins: Ints | None = None) -> Folds:
         trained, validated = (np.bincount(owner, each[-1]) > 0 for each in found)
         if 4 * np.count_nonzero(trained & validated) >= len(data):
             return found
-    if data.order is not None or data.split.is_given:
+    if data.order is not None or data.split.is_given or data.split.is_ordered:
         return given_folds(data)
     rank = np.empty(len(owner), dtype=np.int64)
     rank[np.argsort(owner + np.random.default_rng(seed).random(len(rank)))] = places(data.counts)

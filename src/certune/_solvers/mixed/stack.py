@@ -63,9 +63,9 @@ class Stack:
         self.length = int(self._starts[-1])
         owner, place = np.repeat(np.arange(len(counts)), counts), places(counts)
         self.rows = starts_of(panel.counts)[instances][owner] + place
-        self._slots = (self._starts[owner // WIDTH] + place) * WIDTH + owner % WIDTH
+        self.slots = (self._starts[owner // WIDTH] + place) * WIDTH + owner % WIDTH
         self.x = lanes.empty(self.length, self.width)
-        self.x[self._slots // WIDTH, :, self._slots % WIDTH] = panel.dense[self.rows]
+        self.x[self.slots // WIDTH, :, self.slots % WIDTH] = panel.dense[self.rows]
         self.target, self.weight = self.laid_out(panel.target), self.laid_out(panel.weight)
         self.offset, self.period = self.laid_out(panel.offset), self.laid_out(panel.period)
         self.traits = lanes.interleaved(panel.traits[instances])
@@ -76,22 +76,22 @@ class Stack:
         if not extent:
             return
         cells = panel.wide[self.rows].tocoo()
-        self.wide = sparse.csr_array((cells.data, (self._slots[cells.row], cells.col)), (height, len(varies)))
+        self.wide = sparse.csr_array((cells.data, (self.slots[cells.row], cells.col)), (height, len(varies)))
         row, column, value = (each[varies[cells.col]] for each in (cells.row, cells.col, cells.data))
         pairs, pair = np.unique(owner[row] * extent + column, return_inverse=True)
         self.pair_owner, self.pair_feature = np.divmod(pairs, extent)
-        self.pairs = sparse.csr_array((value, (self._slots[row], pair)), (height, len(pairs)))
+        self.pairs = sparse.csr_array((value, (self.slots[row], pair)), (height, len(pairs)))
         self.size += len(pairs)
 
     def laid_out(self, values: Floats | Ints | Flags) -> Floats:
         """Values for the panel's rows, (..., R), as (..., rows, 8)."""
         placed = np.zeros((*values.shape[:-1], self.length * WIDTH))
-        placed[..., self._slots] = values[..., self.rows]
+        placed[..., self.slots] = values[..., self.rows]
         return placed.reshape(*values.shape[:-1], self.length, WIDTH)
 
     def gathered(self, values: Floats) -> Floats:
         """The inverse of `laid_out`, in the order of `rows`."""
-        return values.reshape(*values.shape[:-2], -1)[..., self._slots]
+        return values.reshape(*values.shape[:-2], -1)[..., self.slots]
 
     def over_rows(self, values: Floats, combine: np.ufunc = np.add) -> Floats:
         """Each instance's sum of its rows' values."""
