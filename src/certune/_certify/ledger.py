@@ -16,7 +16,7 @@ from certune._data.instance_set import InstanceSet
 from certune._data.matching import Ids, doubtful_pair, places_among
 from certune._data.shards import Shards
 from certune._errors import InputError, listed
-from certune._notices import Notice, option
+from certune._notices import Notice, advice, option
 from certune._store.losses import Losses
 from certune._store.record import Dropped, LossTable, Record
 from certune._store.settings import DataSettings
@@ -130,9 +130,7 @@ def require_fresh(table: pl.DataFrame, record: Record, data: Shards, settings: D
                     settings.kind == "table"
                 )
                 raise InputError(f"{doubt} A certificate needs fresh ones. If these are, {remedy}.")
-            found.append(
-                Notice.of("reused_draws", f"{doubt} If so, this certificate is void.", example=pair[1])
-            )
+            found.append(advice(f"{doubt} As asked, they are kept apart."))
     same = np.flatnonzero(np.isin(data.fingerprints()[0], used["fingerprint"].to_numpy()))
     if len(same) and numbered:
         raise InputError(

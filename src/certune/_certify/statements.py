@@ -91,7 +91,7 @@ def win_rate(tuned: Floats, baseline: Floats, delta: float) -> Statement:
     if not wins:
         return Statement(0.0, "vacuous", "The tuned model did better on no draw.", delta, draws)
     bound = float(betaincinv(wins, draws - wins + 1, delta)) * (1 - 1e-9)
-    reason = f"The unclipped loss is lower on at least {at_least(100 * bound, 3)}% of draws. It says nothing of the mean."
+    reason = f"The unclipped loss is lower on at least {at_least(100 * bound, 3)}% of draws."
     return Statement(bound, "certified", reason, delta, draws)
 
 

@@ -52,10 +52,8 @@ class Fitted:
         self.result = result
         """The `Result`: what was tuned, with its certificate."""
         self._models, self._rows, self._watch = models, rows, watch
-        self._origins, self._restarted = (
-            origins or {},
-            False,
-        )  # each file's revision when it was last read or written
+        self._origins = origins or {}  # each file's revision when it was last read or written
+        self._restarted = False
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "result":
@@ -201,11 +199,9 @@ class Fitted:
             self.result.save(path, overwrite=True)
             if self._watch:
                 state = storage.beside(path, "monitor.json")
-                self._watch, self._restarted = (
-                    self._watch.after(None if self._restarted else Watch.read(state)),
-                    False,
-                )
+                self._watch = self._watch.after(None if self._restarted else Watch.read(state))
                 self._watch.write(state)
+                self._restarted = False
 
     def observed(self, rows: Any, *, split: bool) -> observations.Observations:
         described = self.result.described(rows, split=split)

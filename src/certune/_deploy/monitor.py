@@ -59,9 +59,10 @@ def _require_new(result: Recorded, later: Observations) -> None:
     """An instance that is fitted afresh on the rows that are watched hides any change in them."""
     seen, ids = frames.select(result.losses, result.record.losses.instance), later.data.ids
     if seen.width == ids.width and (again := hashing.keys(ids).is_in(hashing.keys(seen).implode())).any():
+        name = listed(later.data.names(np.array([again.arg_max()])))
         raise InputError(
-            f"These rows are of instances that the result knows, such as {listed(later.data.names(np.array([again.arg_max()])))}, "
-            "and its fitted models are not beside it. Restore their file, models-*.npz, or fit and save them."
+            f"These rows are of instances that the result knows, such as {name}, and its fitted models are not beside "
+            "it. Restore their file, models-*.npz, or fit and save them."
         )
 
 

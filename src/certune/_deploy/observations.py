@@ -57,7 +57,7 @@ class Observations:
             return rows[:0]
         if np.isnan(last := np.fmax.reduce(self.models.fits["latest"])):
             last = time_of(self.fitted_to)
-        return rows[times[rows] <= last]
+        return np.asarray(rows[times[rows] <= last])
 
 
 def time_of(period: str) -> float:

@@ -16,9 +16,8 @@ from certune._store.record import Record
 from certune._wording import about, counted
 
 _CAUSES = ("the losses have risen", "the predictions are too low", "the predictions are too high")
-_MOST_UNCLIPPED = (
-    3  # times the clipped loss, so that one slip among the held-out targets does not blind the watch
-)
+# Times the clipped loss, so that one slip among the held-out targets does not blind the watch.
+_MOST_UNCLIPPED = 3
 
 
 class Period(msgspec.Struct, frozen=True):
@@ -120,7 +119,9 @@ class Monitoring:
             f"where {about(self.bound / LEVEL)} is usual."
         )
         if last["predicted"] is not None:
-            seen += f" Its predictions add up to {about(last['predicted'])}, and its targets to {about(last['actual'])}."
+            seen += (
+                f" Its predictions total {about(last['predicted'])}, and its targets {about(last['actual'])}."
+            )
         if not self.alarm:
             return f"No alarm: the evidence is {about(last['evidence'], 3)} of the {1 / self.delta:g} needed. {seen}"
         blame = f" The worst instances then were {listed(self.worst)}." * bool(self.worst)

@@ -80,7 +80,8 @@ def chosen(
     _progress.stage("Opening the table")
     described = with_implied_roles(table_instances(data, {"missing": "fill", **roles}))
     assert isinstance(described, Instances)
-    assert isinstance(source := described.source, TableSource)
+    source = described.source
+    assert isinstance(source, TableSource)
     resolved = source.settings().roles
     ids, _, lengths = source.table.stretches(resolved["unit"] or resolved["instance"])
     draw, first = hashing.first_seen(ids)

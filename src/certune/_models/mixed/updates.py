@@ -106,4 +106,4 @@ def _periods_after(latest: Floats, panel: Panel, data: Dataset, step: float) -> 
     old_periods = np.maximum.reduceat(
         np.where(is_old, panel.period + 1, 0), np.cumsum(data.counts) - data.counts
     )
-    return np.where(is_old, since / step, panel.period + 1 - old_periods[panel.owner])
+    return np.where(is_old, since / step, panel.period + 1 - old_periods[panel.owner]).astype(np.float64)
