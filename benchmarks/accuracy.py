@@ -17,12 +17,11 @@ RIVALS = ("lme4", "GPBoost", "LightGBM")
 
 
 def hierarchical(data, shared):
-    """Its losses on known and on new instances, and the processor seconds of tune and fit."""
+    """Its losses on known and on new instances, and the processor seconds of the fit."""
     start = time.process_time()
-    instances = ct.Instances.from_frame(data.past, instance="id", target="y", order=data.order)
+    roles = {"instance": "id", "target": "y", "order": data.order, "traits": data.traits}
     groups = {name: name for name in data.features}
-    model = ct.Hierarchical(groups, family=data.family, traits=data.traits, shared=shared)
-    fitted = ct.tune(model, instances, threads=1).fit(instances, threads=1)
+    fitted = ct.fit(data.past, **roles, groups=groups, family=data.family, shared=shared, threads=1)
     seconds = time.process_time() - start
     return *data.score(fitted.predict(data.future)), seconds
 

@@ -52,9 +52,10 @@ def design(data):
 
 
 def lme4(data, slopes):
+    """With random slopes for the first `slopes` features, or for all if it is None."""
     past, future, sloped = design(data)
     names = [f"x{j}" for j in range(past.shape[1])]
-    formula = " + ".join([*names, "(1 | id)", *(f"(0 + x{j} | id)" for j in sloped if slopes)])
+    formula = " + ".join([*names, "(1 | id)", *(f"(0 + x{j} | id)" for j in sloped[:slopes])])
     with tempfile.TemporaryDirectory() as folder:
         for name, x, rows in (("past", past, data.past), ("future", future, data.future)):
             pd.DataFrame(x, columns=names).assign(id=rows.id, y=rows.y).to_csv(f"{folder}/{name}.csv")
@@ -161,10 +162,10 @@ def gpboost(data, trees):
 PEERS = {
     ("LightGBM", "large trees"): partial(lightgbm, trees=LARGE_TREES),
     ("LightGBM", "small trees"): partial(lightgbm, trees=SMALL_TREES),
-    ("lme4", "intercepts"): partial(lme4, slopes=False),
+    ("lme4", "intercepts"): partial(lme4, slopes=0),
     ("GPBoost", "large trees"): partial(gpboost, trees=LARGE_TREES),
     ("GPBoost", "small trees"): partial(gpboost, trees=SMALL_TREES),
-    ("lme4", "slopes"): partial(lme4, slopes=True),
+    ("lme4", "slopes"): partial(lme4, slopes=None),
     ("mixedlm-rs", "correlated slopes"): mixedlm,
     ("LightGBM", "no history"): partial(lightgbm, trees=LARGE_TREES, history=False),
 }

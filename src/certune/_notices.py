@@ -25,6 +25,7 @@ Code = Literal[
     "outliers",
     "population_changed",
     "repaired",  # a fault that was mended
+    "reused_draws",
     "unseen_levels",
     "advice",  # anything that no statement depends on
 ]

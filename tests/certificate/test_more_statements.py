@@ -125,14 +125,16 @@ def test_fresh_draws_that_refute_the_bound_withdraw_it():
 
 
 @pytest.mark.parametrize("shared_noise", [0, 1])
-def test_losses_that_cluster_by_an_id_column_name_the_unit(shared_noise):
+def test_an_id_column_by_which_losses_cluster_becomes_the_unit(shared_noise):
     frame = stores(300).with_columns(day=(pl.col("store").str.slice(1).cast(pl.Int64) % 30))
     rng = np.random.default_rng(0)
     noise = rng.normal(0, np.exp(shared_noise * rng.normal(0, 1, 30))[frame["day"]])
     data = ct.Instances.from_frame(
         frame.with_columns(pl.col("sales") + noise), instance=["day", "store"], target="sales"
     )
-    assert any("--unit day" in each for each in ct.tune(ct.Ridge(GROUPS), data).warnings) == shared_noise
+    result = ct.tune(ct.Ridge(GROUPS), data)
+    assert result.settings.data.roles.unit == (["day"] if shared_noise else None)
+    assert (result.certificate.risk.draws < 30) == shared_noise
 
 
 @pytest.mark.parametrize(("rows", "warns"), [(7, True), (30, False)])

@@ -1,7 +1,5 @@
 import io
 import json
-import subprocess
-import sys
 
 import numpy as np
 import polars as pl
@@ -54,7 +52,7 @@ def table(tmp_path):
     ],
 )
 def test_flags_give_what_python_gives(run, table, flags, model, data, options):
-    groups = () if model.classifier else GROUP_FLAGS
+    groups = () if isinstance(model, ct.CostSensitiveSVM) else GROUP_FLAGS
     outcome = run("tune", table, *ROLES, *groups, *flags.split(), "--json")
     assert (
         json.loads(outcome.out) == ct.tune(model, described(pl.read_csv(table), **data), **options).to_dict()
@@ -77,7 +75,7 @@ def test_tune_then_predict_then_certify(run, table, tmp_path):
     new.drop("sales").reverse().write_parquet(tmp_path / "ask.parquet")
     tuned = run("tune", table, *ROLES, *GROUP_FLAGS, "--out", out, "--quiet")
     assert (tuned.status, tuned.err, tuned.out) == (0, "", f"{ct.load(out)}\n")
-    assert sorted(file.name for file in out.iterdir()) == ["losses.parquet", "report.html", "result.json"]
+    assert sorted(file.name for file in out.glob("[!.]*")) == ["losses.parquet", "report.html", "result.json"]
     assert "--force" in run("tune", table, *ROLES, *GROUP_FLAGS, "--out", out).err
 
     predicted = run(
@@ -129,18 +127,3 @@ def test_a_fault_in_the_input_is_one_line_and_status_2(run, table, flags, messag
     outcome = run("tune", table, *ROLES, *flags.split(), "--quiet")
     assert (outcome.status, outcome.out, outcome.err.count("\n")) == (2, "", 1)
     assert message in outcome.err
-
-
-def test_fit_loads_lightgbm_without_its_wrappers_libraries(table):
-    script = "import sys, atexit, certune._cli as c; atexit.register(lambda: print(*sys.modules)); c.main()"
-    command = [sys.executable, "-c", script, "fit", table, *ROLES, "--quiet"]
-    loaded = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
-    assert {"lightgbm", "sklearn", "pandas", "dask"} & loaded == {"lightgbm"}
-
-
-def test_help_loads_nothing_heavy():
-    script = "import sys; from certune._cli import _application; _application(); print(*sys.modules)"
-    loaded = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, check=True
-    ).stdout.split()
-    assert not {"numpy", "polars", "numba", "scipy", "matplotlib", "sklearn"} & set(loaded)

@@ -12,12 +12,11 @@ from hypothesis import strategies as st
 import certune as ct
 from certune._flags import models, table
 from certune._io import ReadOptions
-from certune._models import catalogue
 
 CALLS = {
     "from_frame": (table.ROLES, ct.Instances.from_frame),
     "tune": (table.TUNING, ct.tune),
-    **{name: (row.flags, catalogue.model_class(name)) for name, row in models.MODELS.items()},
+    **{name: (row.flags, getattr(ct, row.in_python)) for name, row in models.MODELS.items()},
 }
 # What is not an option, or has a flag of its own in the commands.
 NO_ROW = {"df", "reading", "model", "data", "threads", "client", "checkpoint", "evaluations", "seconds"}

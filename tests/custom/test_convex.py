@@ -79,7 +79,7 @@ def test_an_infeasible_solve_names_its_instance_or_counts_as_told():
     with pytest.raises(ct.ConvergenceError, match=r"instance 'top 3' at a=.*infeasible"):
         ct.tune(ct.Convex(bounded, space), tops)
     result = ct.tune(ct.Convex(bounded, space, failure=9), tops)
-    assert result.losses["tuned"][3] == 9
+    assert result.losses["tuned_unclipped"][3] == 9
     assert result.alpha["a"] == pytest.approx(1, abs=0.01)
 
 

@@ -78,12 +78,10 @@ def test_a_default_that_wins_is_evaluated_once():
     assert len(set(calls)) == len(calls)
 
 
-def test_without_an_upper_end_the_pilot_fixes_the_clip(run, tmp_path):
-    result = tuned(
-        simple(lambda values, point: distance(values, point) - 5, loss_range=(-5, np.inf)), pilot=30
-    )
-    pilot = np.array(POINTS)[(result.losses["role"] == "pilot").to_numpy()]
-    assert result.certificate.clip == pytest.approx(np.percentile(0.9 - pilot, 99) - 5)
+def test_without_an_upper_end_the_tuning_losses_fix_the_clip(run, tmp_path):
+    result = tuned(simple(lambda values, point: distance(values, point) - 5, loss_range=(-5, np.inf)))
+    tuning = np.array(POINTS)[(result.losses["role"] == "tuning").to_numpy()]
+    assert result.certificate.clip == pytest.approx(np.percentile(np.abs(0.9 - tuning), 99) - 5)
     result.save(tmp_path)
     assert f"clipped at -5 + H = {result.certificate.clip:.4g}." in run("plan", tmp_path).out
 
@@ -163,7 +161,7 @@ def test_what_is_no_loss_is_refused(value, options, message):
         (lambda: tuned(simple(), {1: 0.1, "1": 0.2}), "distinct ids"),
         (lambda: tuned(simple(), []), "no instances"),
         (lambda: tuned(simple(), evaluations=100), r"it takes 2\d\d"),
-        (lambda: tuned(simple(), bounds=(0.1, 1)), "no use for the option bounds"),
+        (lambda: tuned(simple(), bounds=(0.1, 1)), "no use for the option `bounds`"),
     ],
 )
 def test_bad_input_is_explained(make, message):
@@ -171,12 +169,31 @@ def test_bad_input_is_explained(make, message):
         make()
 
 
-def test_a_loss_that_changes_its_instance_is_noticed():
-    def loss(values, instance):
+def test_a_loss_may_change_its_instance_only_where_that_changes_no_value():
+    def caching(values, instance):
         instance.append(0)
         return distance(values, instance[0])
 
-    assert "changed the instance" in tuned(simple(loss), [[each] for each in POINTS]).warnings[-1]
+    def spoiling(values, instance):
+        instance[0] /= 2
+        return distance(values, instance[0])
+
+    assert tuned(simple(caching), [[each] for each in POINTS]).alpha == tuned(simple()).alpha
+    with pytest.raises(ct.InputError, match="changed the instance"):
+        tuned(simple(spoiling), [[each] for each in POINTS])
+
+
+def test_an_instance_that_can_be_used_up_is_refused():
+    with pytest.raises(ct.InputError, match="list"):
+        tuned(simple(lambda values, points: distance(values, sum(points))), [iter([each]) for each in POINTS])
+
+
+def test_the_search_prefers_no_setting_whose_losses_clipping_would_hide():
+    def loss(values, hardness):
+        return 1.0 if values["way"] == "safe" else 0.5 if hardness < 0.9 else 5000.0
+
+    problem = ct.Function(loss, {"way": ct.Choice(["safe", "risky"])}, default={"way": "safe"})
+    assert tuned(problem, list(np.linspace(0, 1, 400))).alpha == {"way": "safe"}
 
 
 def test_copies_get_a_warning_and_closures_are_told_apart():

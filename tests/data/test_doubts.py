@@ -1,4 +1,4 @@
-"""Copies and wild values get a warning beside the certificate. Natural repeats and long tails do not."""
+"""Copies and wild values are noticed. Natural repeats and long tails do not."""
 
 import re
 
@@ -19,7 +19,9 @@ ROW = pl.int_range(pl.len())
 
 def doubts(data, **options):
     data = data if isinstance(data, ct.Instances) else described(data, **options)
-    return " ".join(reading.RowReader(data.source, Request(data.columns, False)).read(Threads(1)).warnings)
+    return " ".join(
+        map(str, reading.RowReader(data.source, Request(data.columns, False)).read(Threads(1)).notices)
+    )
 
 
 def drawn(kind, count=300, rows=10, seed=0):
@@ -116,7 +118,7 @@ def test_the_warnings_are_in_the_result_and_the_remedy_works(column, sharded, tm
         monkeypatch.setattr(reading, "_MOST_CELLS_READ_WHOLE", 0)
         monkeypatch.setattr(parquet_shards, "CELLS_IN_A_SHARD", 3000)
     frame = stores().with_columns(pl.when(ROW == 700).then(999999).otherwise(column).alias(column))
-    [warning] = [each for each in tuned(frame).warnings if "--na-values=999999" in each]
+    [warning] = [each for each in tuned(frame).warnings if "na_values=" in each]
     assert f"'{column}' has 999999 at row 701 of" in warning
     assert tuned(frame, na_values=[999999]).held_out == tuned(frame.filter(ROW != 700)).held_out
     copied = tuned(stores()).certify(pl.concat([stores(first=100, seed=1)] * 2))
@@ -155,8 +157,7 @@ def test_a_wild_cell_does_not_move_the_hierarchical_scales():
     pilot = clean.losses.filter(role="pilot")["store"][0]
     cell = (pl.col("store") == pilot) & (ROW.over("store") == 0)
     spoilt = tuned(frame.with_columns(price=pl.when(cell).then(999999).otherwise("price")))
-    scales = [[block["scale"] for block in each.preprocessing["blocks"]] for each in (clean, spoilt)]
-    assert scales[1] == pytest.approx(scales[0], rel=0.01)
+    assert spoilt.preprocessing.scale == pytest.approx(clean.preprocessing.scale, rel=0.01)
     assert spoilt.held_out.tuned.unclipped_loss == pytest.approx(
         clean.held_out.tuned.unclipped_loss, rel=0.05
     )

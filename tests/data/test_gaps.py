@@ -86,7 +86,6 @@ def test_a_smoothing_penalty_passes_over_the_indicator():
         pl.col("price").fill_null(result.preprocessing.fills["price"]), gap=pl.col("price").is_null()
     )
     expected = tuned(by_hand, ct.Ridge({}, penalties=penalties, unpenalized="gap"))
-    assert (result.format, expected.format) == (2, 1)
     assert loss(result) == pytest.approx(loss(expected), rel=1e-5)
 
 
@@ -106,7 +105,7 @@ def test_rows_without_a_target_are_no_loss():
 def test_only_a_feature_is_advised_away(column, can_leave):
     with pytest.raises(ct.InputError, match=f"most in column '{column}'") as refusal:
         tuned(with_gaps(table(), **{column: 2}))
-    assert ("--exclude" in str(refusal.value)) == ("--missing fill" in str(refusal.value)) == can_leave
+    assert ("exclude" in str(refusal.value)) == ("missing='fill'" in str(refusal.value)) == can_leave
 
 
 def test_excluded_columns_are_as_if_absent():

@@ -165,7 +165,7 @@ def test_scales_are_pooled_within_instances_and_indicators_are_left_alone():
         flag=pl.col("price") > 5, size=pl.col("store").str.slice(1).cast(int)
     )
     model = ct.Ridge({"a": ["price", "flag", "size", "kind"]})
-    scales = ct.Objective(model, described(frame, split="part"))._criterion.preprocessing.scale
+    scales = ct.Objective(model, described(frame, split="part")).criterion.design.scale
     train = frame.filter(part="train")
     within = train.select(
         ((pl.col("price") - pl.col("price").mean().over("store")) ** 2).mean().sqrt()

@@ -14,7 +14,6 @@ from certune.estimators import MultiRidge
 ROW, PRICE = pl.int_range(pl.len()), pl.col("price")
 FRESH = stores(40, seed=1, first=100)
 CHANGES = {
-    "capitals": (pl.col("kind").str.to_uppercase(), "100%", "'kind'", "if that is the pilot's"),
     "a new level": (
         pl.when(ROW % 4 == 0).then(pl.lit("odd")).otherwise("kind").alias("kind"),
         "25%",
@@ -100,15 +99,18 @@ def test_arrays_and_plain_estimators_are_checked():
             fitted.predict(rows * [1, 1000])
 
 
-def test_a_result_without_ranges_goes_by_its_scales_and_by_the_fitted_rows(caplog):
-    kept = Path(__file__).parents[1] / "released/format-1"
+def test_a_result_without_ranges_goes_by_the_fitted_rows():
+    kept = Path(__file__).parents[1] / "stored/format-1"
     result, frame = ct.load(kept / "ridge"), pl.read_csv(kept / "stores.csv")
     fitted, cents = result.fit(frame), frame.with_columns(PRICE * 100)
-    assert "spread" not in caplog.text
     with pytest.warns(UserWarning, match="'price' far outside"):
         fitted.predict(cents)
-    result.fit(cents)
-    assert "Column 'price' has a spread of" in caplog.text
+
+
+def test_a_level_in_other_capitals_is_that_level(result):
+    fitted, respelt = result.fit(FRESH), FRESH.with_columns(pl.col("kind").str.to_uppercase())
+    np.testing.assert_array_equal(fitted.predict(respelt), fitted.predict(FRESH))
+    np.testing.assert_array_equal(result.fit(respelt).predict(FRESH), fitted.predict(FRESH))
 
 
 @pytest.mark.parametrize(
@@ -140,10 +142,10 @@ def test_a_new_file_that_shows_its_own_decimal_mark_keeps_it():
     assert np.array_equal(fitted.predict(text(FRESH, ".")), fitted.predict(FRESH))
 
 
-def test_one_row_with_a_broken_level_is_named(caplog):
+def test_one_row_with_a_broken_level_is_read_as_that_level_or_named(caplog):
     frame = stores().drop("chain").with_columns(pl.col("kind").replace("bulk", "in bulk"))
     broken = frame.with_columns(frame["kind"].clone().scatter(3, "in\nbulk"))
-    with pytest.warns(UserWarning, match=r"1 of the rows to predict have levels of 'kind'.*in\\nbulk"):
-        ct.tune(ct.Ridge(), described(frame)).fit(frame).predict(broken)
+    fitted = ct.tune(ct.Ridge(), described(frame)).fit(frame)
+    assert fitted.predict(broken)[3] == fitted.predict(frame.with_columns(kind=pl.lit("in bulk")))[3]
     ct.tune(ct.Ridge(), described(broken))
     assert "which are kept apart" in caplog.text

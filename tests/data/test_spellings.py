@@ -69,7 +69,7 @@ def test_ids_that_may_be_the_same_are_refused_with_both(old, new, tmp_path):
         result.fit(table(old)).predict,
         lambda frame: len(in_files(tmp_path, table(old), frame)),
     ):
-        with pytest.raises(ct.InputError, match="--categorical") as refusal:
+        with pytest.raises(ct.InputError, match="`categorical`") as refusal:
             use(table(new, seed=1))
         assert any(
             all(f"'{each}'" in str(refusal.value) for each in pair) for pair in zip(old, new, strict=True)
@@ -130,7 +130,7 @@ def test_units_are_matched_too():
 def test_one_doubtful_column_of_an_id_does_not_refuse_fresh_ones():
     def weekly(week, ids):
         return ct.Instances.from_frame(
-            table(ids).assign(week=week), instance=["store", "week"], target="sales"
+            table(ids, seed=week).assign(week=week), instance=["store", "week"], target="sales"
         )
 
     old, new = PERHAPS["zeros"]

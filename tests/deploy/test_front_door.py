@@ -37,7 +37,7 @@ def test_fit_needs_nothing_else_and_predict_no_training_file(family, run, tmp_pa
     frame.write_csv(tmp_path / "sales.csv")
     made = run("fit", tmp_path / "sales.csv", *ROLES, "--out", tmp_path / "model")
     assert made.status == 0
-    assert f"The family is {family.split(',')[0]}" in made.err
+    assert made.out.startswith(f"Hierarchical model ({family.split(',')[0]}")
     assert "'note'" in made.err
     wanted = pl.concat([frame.head(3), frame.tail(1).with_columns(store=pl.lit("new"))]).drop("sales")
     wanted.write_csv(tmp_path / "next.csv")

@@ -105,11 +105,34 @@ def test_a_backtest_needs_an_order_and_instances_that_last():
 
 
 @pytest.mark.parametrize("shape", [0.05, 1, 30])
-def test_false_alarms_are_no_more_common_than_delta(shape):
-    ratios = np.random.default_rng(0).gamma(shape, 1 / shape, (300, 150))
-    alarms = sum(evidence(each).max() >= 1 / 0.2 for each in ratios)
-    assert alarms <= 0.2 * 300
-    assert all(evidence(each + 1.1).max() > 5 for each in ratios[:10])
+def test_false_alarms_come_no_more_often_than_delta_a_period(shape):
+    rng = np.random.default_rng(0)
+    ratios, biases = (
+        rng.gamma(shape, 1 / shape, (200, 400)),
+        rng.choice([-1, 1], (200, 400), p=[0.375, 0.625]),
+    )
+    alarms = [evidence(*each).sum(axis=1) >= 20 for each in zip(ratios, biases, strict=True)]
+    assert np.mean([each.argmax() + 1 if each.any() else 400 for each in alarms]) >= 20
+
+
+@pytest.mark.parametrize("calm", [0, 3, 150])
+@pytest.mark.parametrize(("factor", "delay"), [(4, 5), (100, 1)])
+def test_a_rise_raises_the_alarm_as_soon_after_any_calm(calm, factor, delay):
+    frame = weeks(100, 30 + calm + delay, noisy_from=999)
+    old, later = before(frame, 30)
+    noise = np.random.default_rng(1).normal(0, np.sqrt(1.1 * factor - 1), len(later))
+    later = later.with_columns(pl.col("y") + noise * (pl.col("week") >= 30 + calm))
+    watch = ct.tune(LINEAR, described(old)).fit(old).monitor(later)
+    assert (watch.alarm, watch.cause) == (True, "the losses have risen")
+    assert int(watch.alarm_period) >= 30 + calm
+
+
+def test_a_bias_raises_the_alarm_and_the_worst_instances_are_named():
+    old, later = before(weeks(200, 70), 30)
+    fitted = ct.tune(LINEAR, described(old)).fit(old)
+    assert fitted.monitor(later.with_columns(pl.col("y") + 0.6)).cause == "the predictions are too low"
+    broken = later.with_columns(pl.col("y") + 50 * pl.col("store").is_in([7, 70]))
+    assert set(fitted.monitor(broken, restart=True).worst[:2]) == {"7", "70"}
 
 
 def test_the_watch_goes_on_across_calls_and_saves(tmp_path):
@@ -152,7 +175,7 @@ def test_the_commands(run, tmp_path):
         "linear",
     )
     made = run("fit", *roles, "--out", tmp_path / "model")
-    assert "not about later periods" in " ".join(made.out.split())
+    assert "in the same periods" in " ".join(made.out.split())
     assert run("monitor", tmp_path / "model", "--on", tmp_path / "calm.csv").status == 0
     alarm = run("monitor", tmp_path / "model", "--on", tmp_path / "later.csv", "--json")
     assert (alarm.status, len(json.loads(alarm.out)["periods"])) == (3, 40)

@@ -112,13 +112,8 @@ def test_arrays_are_read_by_position():
         estimator.predict(A[0, :, :3])
 
 
-def test_missing_values_and_own_models_are_refused(shops):
-    class Mine(ct.Ridge):
-        pass
-
+def test_missing_values_are_refused(shops):
     data = ct.Instances.from_frame(shops, instance="shop", target="y")
-    with pytest.raises(ct.InputError, match="Only the built-in models"):
-        ct.tune(Mine(GROUPS), data).estimator()
     shop = one_shop(shops)
     shop[2, "a"] = None
     with pytest.raises(ct.InputError, match="missing values in 'a'"):

@@ -52,13 +52,14 @@ def test_coefficients_are_in_the_datas_units(stores):
     )
 
 
-def test_a_spline_follows_a_curve_and_is_straight_beyond_it(stores, tmp_path):
+def test_a_spline_follows_a_curve_and_is_straight_beyond_it_and_then_level(stores, tmp_path):
     table = stores(extra=lambda a, b: np.sin(3 * b))
     tuned(table, splines="b").save(tmp_path / "saved")
     fitted = ct.load(tmp_path / "saved").fit(table)
     assert error(fitted, table) < 0.55 * error(tuned(table).fit(table), table)
-    beyond = fitted.predict(table[[0] * 4].with_columns(b=pl.Series([2.0, 3, 4, 5])))
-    assert np.diff(beyond, 2) == pytest.approx([0, 0], abs=1e-9)
+    beyond = fitted.predict(table[[0] * 5].with_columns(b=pl.Series([2.0, 2.5, 3, 50, 5000])))
+    assert np.diff(beyond[:3], 2) == pytest.approx([0], abs=1e-9)
+    assert beyond[3] == beyond[4]
 
 
 def test_an_offset_scales_a_count_and_overdispersion_is_found(stores):
@@ -192,7 +193,7 @@ def test_the_uniform_bound_counts_the_prior_and_takes_nothing_from_counted_insta
     table = stores(instances=500)
     result = tuned(table, correlated=False)
     # The centre: three coefficients on 1 and size. The covariance: three variances.
-    means = 3 * sum(each < 200 for each in result.preprocessing.damping)
+    means = 3 * sum(each < 200 for each in result.learned.units.damping)
     assert theory.Structure.from_dict(result.to_dict()["structure"]) == theory.PolynomialTests(
         9 + means, tests=1, degree=8
     )
@@ -246,7 +247,7 @@ def test_a_users_own_forecast_is_a_baseline(stores):
         ({}, {"family": "poisson"}, "is for counts, and the target holds -"),
         ({}, {"family": "binomial"}, "needs two classes"),
         ({"positive": ">99"}, {"family": "binomial"}, "needs two"),
-        ({"positive": ">0"}, {}, 'family="binomial"'),
+        ({"positive": ">0"}, {}, "family='binomial'"),
         ({"cost_group": "kind"}, {}, "Cost groups are for the SVM"),
         ({}, {"splines": "kind"}, "A spline needs numbers"),
         ({}, {"offset": ["a", "b"]}, "The offset is one column"),

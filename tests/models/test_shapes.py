@@ -13,8 +13,9 @@ ALPHA = np.array([0.7, 30.0, 4.0])
 
 
 def unnarrowed(family):
-    """A subclass always gets plain dense rows."""
-    return type("Plain", (family,), {"__module__": __name__})
+    """The same solver, on plain dense rows. It poses as built in, since other subclasses are refused."""
+    plain = {"kinds": lambda *_: None, "takes_many_targets": False, "__module__": family.__module__}
+    return type("Plain", (family,), plain)
 
 
 def assert_same_objective(first, second, alpha=ALPHA, tolerance=1e-7):
@@ -199,7 +200,5 @@ def test_a_sparse_column_far_from_zero_gets_its_dense_scale():
     dense, stored = (
         ct.Instances.from_arrays(each, b) for each in (a, [sparse.csr_array(each) for each in a])
     )
-    scales = [
-        ct.Objective(ct.Ridge([0] * 70), data).criterion.preprocessing.scale for data in (dense, stored)
-    ]
+    scales = [ct.Objective(ct.Ridge([0] * 70), data).criterion.design.scale for data in (dense, stored)]
     np.testing.assert_allclose(*scales, rtol=1e-6)

@@ -160,15 +160,15 @@ def test_whole_number_weights_equal_repeated_rows(kind):
     np.testing.assert_allclose(first.gradient, second.gradient, rtol=1e-6, atol=1e-10)
 
 
-def test_a_solve_that_fails_names_its_instances():
-    class Fragile(ct.Ridge):
-        def evaluate(self, state, alpha, memory):
-            losses, gradients = super().evaluate(state, alpha, memory)
-            return np.where(np.arange(len(losses)) == 1, np.nan, losses), gradients
+def test_a_solve_that_fails_names_its_instances(monkeypatch):
+    def fragile(*given, evaluate=ct.Ridge.evaluate):
+        losses, gradients = evaluate(*given)
+        return np.where(np.arange(len(losses)) == 1, np.nan, losses), gradients
 
+    monkeypatch.setattr(ct.Ridge, "evaluate", fragile)
     data = ct.Instances.from_arrays(*awkward("ridge", "regular", 1, count=3), ids=["a", "b", "c"])
     with pytest.raises(ct.ConvergenceError, match=r"on the instances 'b'\."):
-        ct.Objective(Fragile(GROUPS), data)([1, 1, 1])
+        ct.Objective(ct.Ridge(GROUPS), data)([1, 1, 1])
 
 
 def test_the_group_lasso_refuses_what_it_cannot_solve():
@@ -180,18 +180,9 @@ def test_the_group_lasso_refuses_what_it_cannot_solve():
         objective([1e-9, 1e4, 1e-3])
 
 
-def test_a_subclass_with_another_loss_inherits_no_gradient_structure_or_minorant():
-    class AbsoluteError:
-        def loss(self, predictions, rows):
-            return np.abs(predictions - rows.target)
-
-    class Absolute(AbsoluteError, ct.Ridge):
+def test_a_subclass_of_a_built_in_model_is_refused():
+    class Mine(ct.Ridge):
         pass
 
-    arrays = awkward("ridge", "regular", 1, count=40)
-    data, model = ct.Instances.from_arrays(*arrays), plain(Absolute, np.zeros(7, dtype=int))
-    objective = ct.Objective(model, data)
-    misfit = np.einsum("krd,kd->kr", arrays[2], objective.coefficients([1])) - arrays[3]
-    assert (objective([1]).loss, objective([1]).gradient) == (pytest.approx(np.abs(misfit).mean()), None)
-    assert ct.lower_bound(objective, seconds=5).lower == 0
-    assert ct.tune(model, data).structure is None
+    with pytest.raises(ct.InputError, match=r"subclass certune\.Model"):
+        ct.tune(Mine(GROUPS), ct.Instances.from_arrays(*awkward("ridge", "regular", 1, count=40)))

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 import pytest
 import workloads
-from certune._models.penalised.quadratic import Quadratic
 
 import certune as ct
 from certune._proving import branching, frontier, relaxation
@@ -178,7 +177,7 @@ def test_minorants_that_do_not_fit_in_memory_count_as_zero(monkeypatch):
     assert "8 of 24 fits" in found.reason
     assert "GiB" in found.reason
     monkeypatch.setattr(relaxation, "MOST_BYTES", 3000)  # too little for one instance's rows
-    monkeypatch.setattr(Quadratic, "minorant", lambda *_: pytest.fail("The rows were copied."))
+    monkeypatch.setattr(ct.Ridge, "minorant", lambda *_: pytest.fail("The rows were copied."))
     assert ct.lower_bound(objective, (3, 3)).lower == 0
 
 

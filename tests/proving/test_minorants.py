@@ -28,7 +28,7 @@ DESIGNS = [
 
 
 def validation_losses(model, coefficients, rows):
-    return rows.mean(model.loss(model.predict(coefficients, rows), rows))
+    return rows.mean(model.family.losses_at(coefficients, rows))
 
 
 def design(rng, kind, rows):
@@ -263,7 +263,10 @@ def test_against_a_conic_solver(classify):
 
 @pytest.mark.parametrize("model", [ct.Ridge(GROUPS), ct.GroupLasso(GROUPS), ct.CostSensitiveSVM()], ids=repr)
 def test_the_allowance_is_small_on_a_point(model):
-    batch, alpha = batch_of(np.random.default_rng(6), "plain", model.classifier), np.array([0.5, 2, 7])
+    batch, alpha = (
+        batch_of(np.random.default_rng(6), "plain", model.family.takes_classes),
+        np.array([0.5, 2, 7]),
+    )
     losses = validation_losses(model, model.fit(model.prepare(batch), alpha), batch.validation)
     slack = losses - interpolated(model.minorant(batch), alpha, alpha, alpha)
     assert (slack >= 0).all()

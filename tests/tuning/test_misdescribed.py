@@ -79,7 +79,7 @@ def test_a_classifier_is_not_tuned_on_one_class(positive, only):
 def test_new_data_with_one_class_or_new_levels_gets_a_warning(svm, caplog):
     fresh = sales(first=100, seed=1)
     assert not [each for each in svm.certify(fresh).warnings if "class" in each or "never saw" in each]
-    respelt = fresh.with_columns(pl.col("level", "kind").str.to_uppercase())
+    respelt = fresh.with_columns(pl.col("level", "kind") + "s")
     svm.fit(respelt)
     for said in (" ".join(svm.certify(respelt).warnings), caplog.text):
         assert "are of the class 'not top'" in said
@@ -98,7 +98,7 @@ def test_rounding_is_not_a_better_baseline():
         ({"weight": "nothing"}, "Every row has a weight of 0"),
         ({"folds": 40}, "The largest has 23, so use fewer folds"),
         ({"split": "side"}, "within each instance"),
-        ({"target": "big"}, "holds the classes 'no', 'yes'.*--model svm"),
+        ({"target": "big"}, "holds the classes 'no', 'yes'.*svm"),
     ],
 )
 def test_the_message_names_the_cause(options, message):
@@ -194,8 +194,8 @@ def test_differences_of_unlike_columns_warn_and_can_be_taken_in_the_datas_units(
     run(*command, tmp_path / "scaled")
     run(*command, tmp_path / "own", "--same-scale", "lag*")
     scaled, own = ct.load(tmp_path / "scaled"), ct.load(tmp_path / "own")
-    assert any("--same-scale" in each for each in scaled.warnings)
-    assert not any("--same-scale" in each for each in own.warnings)
+    assert any("same_scale" in each for each in scaled.warnings)
+    assert not any("same_scale" in each for each in own.warnings)
     slopes = own.fit(frame).coefficients().select(names).to_numpy()
     assert slopes == pytest.approx(1, abs=0.15)  # the curve is flat
     assert own.estimator().fit(frame[:12, names], frame[:12, "y"]).coef_ == pytest.approx(slopes[0], abs=0.15)

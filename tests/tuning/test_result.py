@@ -99,21 +99,18 @@ def test_arrays_are_fitted_predicted_and_certified_again():
 
 
 def test_fresh_instances_certify_the_frozen_result(result):
-    held_out = stores(90).filter(
-        pl.col("store").is_in(result.losses.filter(role="held_out")["store"].to_list())
-    )
-    labels = ct.tune(ct.Ridge(GROUPS), described(labelled(stores(90)), unit="chain", split="part"))
-    renamed = labelled(held_out).with_columns(pl.col("store", "chain") + "new")
-    again = labels.certify(renamed)
-    assert (again.alpha, again.baselines, again.certificate.clip) == (
-        labels.alpha,
-        labels.baselines,
-        labels.certificate.clip,
-    )
+    options, frame = {"unit": "chain", "split": "part"}, labelled(stores(90))
+    labels = ct.tune(ct.Ridge(GROUPS), described(frame, **options))
+    held_out = frame.filter(pl.col("store").is_in(result.losses.filter(role="held_out")["store"].to_list()))
+    renamed = held_out.with_columns(pl.col("store", "chain") + "new")
+    with pytest.raises(ct.InputError, match="already used the very rows"):
+        labels.certify(renamed)
+    again = labels.certify(nudged := renamed.with_columns(pl.col("sales") + 1e-7))
+    assert (again.alpha, again.baselines) == (labels.alpha, labels.baselines)
+    assert again.certificate.clip == labels.certificate.clip
     for name, losses in labels.held_out.items():
         assert again.held_out[name].loss == pytest.approx(losses.loss)
-    assert "this certificate is void" in again.warnings[0]
-    for used in (renamed, labelled(held_out)):
+    for used in (nudged, held_out):
         with pytest.raises(ct.InputError, match="already used the instances"):
             again.certify(used)
 
@@ -165,7 +162,7 @@ def test_a_result_is_replaced_only_when_asked_and_survives_a_save_that_is_killed
 ):
     other = ct.tune(ct.Ridge(GROUPS), described(stores(20)))
     result.save(tmp_path)
-    with pytest.raises(ct.InputError, match="--force"):
+    with pytest.raises(ct.InputError, match="overwrite"):
         other.save(tmp_path)
     replace = Path.replace
     for victim in ("losses.parquet", "result.json", "result.json"):
@@ -182,20 +179,20 @@ def test_a_result_is_replaced_only_when_asked_and_survives_a_save_that_is_killed
         assert ct.load(tmp_path).losses.equals(result.losses)
     other.save(tmp_path, overwrite=True)
     assert ct.load(tmp_path).alpha == other.alpha
-    assert sorted(file.name for file in tmp_path.iterdir()) == ["losses.parquet", "result.json"]
+    assert sorted(file.name for file in tmp_path.glob("[!.]*")) == ["losses.parquet", "result.json"]
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda record: record.update(format=3), "Upgrade certune"),
+        (lambda record: record.update(format=4), "Upgrade certune"),
         (lambda record: record.pop("format"), "not a certune result"),
         (lambda record: record["certificate"].pop("risk"), r"certificate\.risk is missing"),
         (lambda record: record["alpha"].update(price=-1), "damaged"),
         (lambda record: record["alpha"].update(price=float("nan")), "damaged"),
         (lambda record: record["preprocessing"]["scale"].pop(), "damaged"),
         (lambda record: record["alpha"].update(price=7.0), "has been changed"),
-        (lambda record: record.update(model="os.system"), "no model 'os.system'"),
+        (lambda record: record.update(model="os.system"), "has been changed"),
         (lambda record: record["losses"].update(digest=""), "does not match"),
     ],
 )

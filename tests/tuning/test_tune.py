@@ -1,7 +1,6 @@
 import numpy as np
 import polars as pl
 import pytest
-from certune._models.penalised.quadratic import Quadratic
 from samples import GROUPS, classifier, described, every_model, labelled, plain, stores
 from sklearn.linear_model import Lasso, RidgeCV
 
@@ -154,7 +153,7 @@ def test_one_solve_gives_each_instance_the_ridge_that_it_chose_where_columns_rep
     )  # these want no penalty
     model, bounds = ct.Ridge({"a": ["price", "again"], "b": "discount"}), (1e-14, 1e2)
     together = ct.tune(model, described(frame), bounds=bounds).losses["per_instance"]
-    monkeypatch.delattr(Quadratic, "fit_each")  # which leaves a solve for each value
+    monkeypatch.delattr(ct.Ridge, "fit_each")  # which leaves a solve for each value
     apart = ct.tune(model, described(frame), bounds=bounds).losses["per_instance"]
     np.testing.assert_allclose(together, apart, rtol=1e-9, atol=1e-20)
 

@@ -20,6 +20,7 @@ from certune._notices import Notice, advice, option
 from certune._store.losses import Losses
 from certune._store.record import Dropped, LossTable, Record
 from certune._store.settings import DataSettings
+from certune._wording import counted
 
 
 def dropped(data: InstanceSet) -> Dropped:
@@ -94,6 +95,23 @@ def _losses(parts: list[tuple[int, Floats]], place: Ints, start: int, length: in
     return pl.Series(found, nan_to_null=True)
 
 
+def of_fresh_units(table: pl.DataFrame, record: Record, data: Shards) -> tuple[Shards, list[Notice]]:
+    """Where certune chose the unit, its user could not know that new instances of an old one are no evidence."""
+    if "unit" not in record.settings.data.implied or data.units is None:
+        return data, []
+    seen = hashing.keys(frames.select(table.filter(pl.col("role") != "skipped"), record.losses.unit))
+    if not (again := hashing.keys(data.units).is_in(seen.implode()).to_numpy()).any():
+        return data, []
+    cause = f"are of a {listed(data.units.columns)} that the result has used"
+    if again.all():
+        return data, [
+            Notice.of("reused_draws", f"All these instances {cause}. A certificate needs fresh ones.")
+        ]
+    return data.take(~again), [
+        Notice.of("repaired", f"Left out {counted(int(again.sum()), 'instance')} that {cause}.")
+    ]
+
+
 def require_fresh(table: pl.DataFrame, record: Record, data: Shards, settings: DataSettings) -> list[Notice]:
     """Refuse draws that the result has seen: a second look would void the certificate."""
     earlier, found = [record.settings.data, *(each.data for each in record.recertified)], []
@@ -110,7 +128,7 @@ def require_fresh(table: pl.DataFrame, record: Record, data: Shards, settings: D
                 f"The result's {role} columns are {before or 'none'}, and the new data's are "
                 f"{now or 'none'}. Describe both in the same way."
             )
-        if ids is None or (role == "instance" and numbered):
+        if ids is None or (role == "instance" and numbered) or role in earlier[0].implied:
             continue
         keys, seen = hashing.keys(ids), frames.select(used, before)
         again = keys.is_in(hashing.keys(seen).implode()).to_numpy()

@@ -18,7 +18,7 @@ Kind = TypeVar("Kind", bound=Statement)
 
 FEWEST_DRAWS = 10
 STOPPED = "The run was stopped before this statement was made."
-_FATAL = ("clusters", "dependent_targets", "duplicate_rows")
+_FATAL = ("clusters", "dependent_targets", "duplicate_rows", "reused_draws")
 ASSUMPTIONS = (
     "The draws are independent, and the next one comes from the same population.",
     "This is the only look at the held-out draws. After retuning, certify on fresh ones.",
@@ -60,7 +60,9 @@ def withheld(notices: Iterable[Notice]) -> str | None:
 def too_few(draws: int) -> str | None:
     if draws >= FEWEST_DRAWS:
         return None
-    return f"Nothing is certified: it takes at least {FEWEST_DRAWS} held-out draws, not {draws}."
+    return (
+        f"Nothing is certified: it takes {FEWEST_DRAWS} independent held-out instances or units, not {draws}."
+    )
 
 
 def risk(losses: Floats, clip: float, delta: float, expected: float | None = None) -> Statement:

@@ -25,7 +25,7 @@ def certify(
     scheduler: Annotated[str | None, table.SCHEDULER],
     out: Annotated[Path | None, replace(table.OUT, help="Save the newly certified result here.")],
     force: Annotated[bool, table.FORCE],
-    as_json: Annotated[bool, table.JSON],
+    shown: Annotated[Keywords, table.SHOWING],
     quiet: Annotated[bool, table.QUIET],
     reading: Annotated[Keywords, table.READING],
 ) -> None:
@@ -43,4 +43,4 @@ def certify(
         certified = saved.certify(fresh, delta=delta, threads=threads, client=client)
     if fitted:
         fitted.result = certified
-    deliver(fitted or certified, as_json, out, force, quiet)
+    deliver(fitted or certified, shown, out, force, quiet)

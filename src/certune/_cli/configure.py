@@ -34,7 +34,7 @@ def configure(
     scheduler: Annotated[str | None, table.SCHEDULER],
     out: Annotated[Path | None, table.OUT],
     force: Annotated[bool, table.FORCE],
-    as_json: Annotated[bool, table.JSON],
+    shown: Annotated[Keywords, table.SHOWING],
     quiet: Annotated[bool, table.QUIET],
 ) -> None:
     """Tune an outside program's options across instance files, and certify them."""
@@ -54,7 +54,7 @@ def configure(
     except InputError as error:
         raise InputError(f"In {spec}: {error.message}") from None
     with (
-        resumable(out, force, as_json) as checkpoint,
+        resumable(out, force, shown) as checkpoint,
         showing_progress(quiet),
         connected(scheduler) as client,
     ):
@@ -77,4 +77,4 @@ def configure(
             made = load_result(certify, program).certify(instances, **tuning, threads=threads, client=client)
         else:
             made = tune(program, instances, **tuning, threads=threads, client=client, checkpoint=checkpoint)
-    deliver(made, as_json, out, force, quiet, checkpoint)
+    deliver(made, shown, out, force, quiet, checkpoint)

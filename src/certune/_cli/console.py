@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from certune._errors import CertuneError, InputError
+from certune._flags.flag import Keywords
 from certune._flags.wording import as_flag, for_command
 from certune._notices import Words
 
@@ -69,7 +70,7 @@ def showing_progress(quiet: bool) -> Iterator[None]:
 
 
 @contextmanager
-def resumable(out: Path | None, force: bool, as_json: bool) -> Iterator[Path | None]:
+def resumable(out: Path | None, force: bool, shown: Keywords) -> Iterator[Path | None]:
     """The checkpoint of a run that will be saved at `out`. After Ctrl-C, show what the run had found."""
     from certune._report import sentences
     from certune._run.tune import Interrupted
@@ -84,33 +85,33 @@ def resumable(out: Path | None, force: bool, as_json: bool) -> Iterator[Path | N
         yield checkpoint
     except Interrupted as stop:
         if stop.result is not None:
-            show_result(stop.result, as_json)
+            show_result(stop.result, shown)
         elif stop.alpha is not None:
             point = ", ".join(f"{name}={sentences.value(value)}" for name, value in stop.alpha.items())
-            note(f"The best alpha so far, which has no certificate: {point}")
+            note(f"The best values so far, which have no certificate: {point}")
         if out is not None:
             note("The same command goes on from here" + (", without --force." if force else "."))
         raise
 
 
-def show_result(result: "Result | Fitted", as_json: bool) -> None:
+def show_result(result: "Result | Fitted", shown: Keywords) -> None:
     from rich.console import Console
 
     from certune._report import terminal
     from certune._store.storage import to_json
 
-    record = result.record
-    if as_json:
+    record, details = result.record, bool(shown.get("details"))
+    if shown.get("json"):
         typer.echo(to_json(result.to_dict()))
     elif sys.stdout.isatty():
-        Console(width=min(Console().width, terminal.WIDTH)).print(terminal.screen(record, as_flag))
+        Console(width=min(Console().width, terminal.WIDTH)).print(terminal.screen(record, as_flag, details))
     else:
-        typer.echo(terminal.as_text(record, as_flag))
+        typer.echo(terminal.as_text(record, as_flag, details))
 
 
 def deliver(
     result: "Result | Fitted",
-    as_json: bool,
+    shown: Keywords,
     out: Path | None,
     force: bool,
     quiet: bool,
@@ -118,7 +119,7 @@ def deliver(
 ) -> None:
     """Show the result and save it with its report. If either fails, the other is still done."""
     try:
-        show_result(result, as_json)
+        show_result(result, shown)
     finally:
         if out is not None:
             from certune._atomic import UNCHANGED

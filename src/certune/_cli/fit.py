@@ -9,15 +9,10 @@ import typer
 from certune._cli.console import connected, deliver, note, resumable, showing_progress
 from certune._cli.signature import with_flags
 from certune._flags import table
-from certune._flags.flag import Flags, Keywords
-from certune._flags.models import HIERARCHICAL
+from certune._flags.flag import Keywords
+from certune._flags.models import FITTED_MODEL
 
 _EXAMPLE = "Example: certune fit sales.csv --instance store --target sales --out model"
-_USUAL = {"missing": {"default": "fill"}, "family": {"default": None, "usual": "auto"}}
-_ROLES, _MODEL = (
-    Flags(*(replace(flag, **_USUAL.get(flag.name, {})) for flag in flags if flag.name != "cost-group"))  # type: ignore[arg-type]
-    for flags in (table.ROLES, HIERARCHICAL)
-)
 
 
 def register(app: typer.Typer) -> None:
@@ -26,14 +21,14 @@ def register(app: typer.Typer) -> None:
 
 def fit(
     data: Annotated[list[str], table.DATA],
-    roles: Annotated[Keywords, _ROLES],
-    arguments: Annotated[Keywords, _MODEL],
+    roles: Annotated[Keywords, table.FITTED_ROLES],
+    arguments: Annotated[Keywords, FITTED_MODEL],
     tuning: Annotated[Keywords, table.FITTING],
     threads: Annotated[int | None, table.THREADS],
     scheduler: Annotated[str | None, table.SCHEDULER],
     out: Annotated[Path | None, replace(table.OUT, help="Save the model here, with its result and report.")],
     force: Annotated[bool, table.FORCE],
-    as_json: Annotated[bool, table.JSON],
+    shown: Annotated[Keywords, table.SHOWING],
     quiet: Annotated[bool, table.QUIET],
     reading: Annotated[Keywords, table.READING],
 ) -> None:
@@ -41,13 +36,13 @@ def fit(
     from certune._run.fit import fit as run
 
     with (
-        resumable(out, force, as_json) as checkpoint,
+        resumable(out, force, shown) as checkpoint,
         showing_progress(quiet),
         connected(scheduler) as client,
     ):
         options = roles | reading | arguments | tuning
         fitted = run(data, **options, threads=threads, client=client, checkpoint=checkpoint)
-    deliver(fitted, as_json, out, force, quiet, checkpoint)
+    deliver(fitted, shown, out, force, quiet, checkpoint)
     if not quiet:
         note(
             f"To use it: certune predict {out} --on DATA"

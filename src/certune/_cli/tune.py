@@ -27,7 +27,7 @@ def tune(
     scheduler: Annotated[str | None, table.SCHEDULER],
     out: Annotated[Path | None, table.OUT],
     force: Annotated[bool, table.FORCE],
-    as_json: Annotated[bool, table.JSON],
+    shown: Annotated[Keywords, table.SHOWING],
     context: typer.Context,
     quiet: Annotated[bool, table.QUIET],
     reading: Annotated[Keywords, table.READING],
@@ -40,13 +40,13 @@ def tune(
 
     models = [catalogue.built_in(name, arguments) for name, arguments in described]
     with (
-        resumable(out, force, as_json) as checkpoint,
+        resumable(out, force, shown) as checkpoint,
         showing_progress(quiet),
         connected(scheduler) as client,
     ):
         _progress.stage("Opening the table")
         instances = Instances.from_files(data, **roles, **reading)
         result = run(models, instances, **tuning, threads=threads, client=client, checkpoint=checkpoint)
-    deliver(result, as_json, out, force, quiet, checkpoint)
+    deliver(result, shown, out, force, quiet, checkpoint)
     if not (context.params["model"] or context.params["compare"] or quiet):
         note("This was ridge. certune fit learns a hierarchical model, which usually predicts better.")

@@ -155,7 +155,7 @@ class Fitted:
             if (delivery := _delivery(new.data)) in self._rows.deliveries:
                 _progress.warn("These rows were taken in before, so nothing has changed.")
                 return self
-            is_later = len(new.fitted_rows()) < new.data.counts.sum()
+            is_later = len(new.early_rows(new.data)) < new.data.counts.sum()
             self._models = self._models.updated(new.data, new.instance, thread_count(None))
             latest = new.latest if new.latest and is_later else self._rows.latest
             self._rows = replace(

@@ -33,7 +33,7 @@ def watched(result: Recorded, later: Observations, watch: Watch) -> Watch:
     names = frames.gather(source.table.load(ids=[watch.by]).to_series(), first)
     table = _by_instance(result, later, period)
     # Their losses are too small, and would hold the alarm back.
-    if len(fitted := np.unique(period[later.fitted_rows()])):
+    if len(fitted := np.unique(period[later.early_rows(later.data.take(later.instance >= 0))])):
         _progress.warn(
             f"Skipped the periods up to {names[int(fitted[-1])]!r}, on which the models were fitted."
         )

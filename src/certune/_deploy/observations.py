@@ -50,9 +50,9 @@ class Observations:
         means = (scores > 0).astype(np.float64) if family.gives_classes else family.mean(scores)
         return data, instance, self.learned.row_losses(data, rows, scores), means
 
-    def fitted_rows(self) -> Ints:
-        """The rows from no later than the last period that was fitted."""
-        times, rows = self.data.features.times, self.data.whole().rows
+    def early_rows(self, data: Dataset) -> Ints:
+        """Those of some of these instances that are from no later than the last period that was fitted."""
+        times, rows = data.features.times, data.whole().rows
         if times is None or self.fitted_to is None or self.models is None:
             return rows[:0]
         if np.isnan(last := np.fmax.reduce(self.models.fits["latest"])):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec.structs import asdict
 from scipy.special import ndtri
 
 from certune._arrays import Flags, Floats, Ints
@@ -13,7 +14,8 @@ from certune._data.instance_set import draw_shares
 from certune._deploy import intervals
 from certune._deploy.forecasts import Forecasts
 from certune._deploy.models import InstanceModels
-from certune._store.overview import Curve, Effect, Outlier, Overview, Slice
+from certune._design.family import mean_error
+from certune._store.overview import CrossValidated, Curve, Effect, Outlier, Overview, Slice
 from certune._store.record import Intervals
 from certune._wording import about
 
@@ -33,12 +35,7 @@ class _Rows:
     classifies: bool
 
     def error(self, predicted: Floats, chosen: Flags | slice = slice(None)) -> float:
-        wrong = (
-            np.abs((predicted > 0.5) - self.actual) if self.classifies else np.square(predicted - self.actual)
-        )
-        return float(
-            np.average(wrong[chosen], weights=self.weight[chosen]) ** (1 if self.classifies else 0.5)
-        )
+        return mean_error(predicted[chosen], self.actual[chosen], self.weight[chosen], self.classifies)
 
     def slice(self, label: str, chosen: Flags) -> Slice:
         def mean(values: Floats | Flags) -> float:
@@ -95,6 +92,10 @@ def overview(held_out: Forecasts, calibration: Intervals | None, period_names: P
     traits = (each for each in _traits(held_out, rows) if len(each[1]) > 1)
     slices |= dict(trait for _, trait in zip(range(_MOST_SLICINGS), traits, strict=False))
     effects, outliers = _effects(held_out)
+    plain, counts = {}, data.weights(chosen)
+    if data.split.is_ordered and data.order is not None and not classifies:
+        last = np.lexsort((data.order[training.rows], training.instance))[training.starts[1:] - 1]
+        plain["each instance's last value"] = rows.error(data.targets(training)[last][chosen.instance])
     return Overview(
         instances=len(data),
         classifies=classifies,
@@ -108,6 +109,26 @@ def overview(held_out: Forecasts, calibration: Intervals | None, period_names: P
         effects=effects,
         curves=_curves(held_out),
         outliers=outliers,
+        plain=plain,
+        totals=(float(counts @ rows.predicted), float(counts @ rows.actual)),
+    )
+
+
+def without_held_out(tuning: Forecasts, errors: CrossValidated) -> Overview:
+    """What instances share has seen these rows, so they give the effects and none of the errors."""
+    effects, outliers = _effects(tuning)
+    return Overview(
+        **asdict(errors),
+        classifies=tuning.data.classes is not None,
+        scale=tuning.models.learned.family.scale,
+        given={},
+        width=None,
+        calibration=[],
+        slices={},
+        effects=effects,
+        curves=_curves(tuning),
+        outliers=outliers,
+        cross_validated=True,
     )
 
 
@@ -168,9 +189,15 @@ def _effects(held_out: Forecasts) -> tuple[list[Effect], list[Outlier] | None]:
     names, values, errors, spread = spreads(held_out.models)
     mean, hidden, numeric = values.mean(axis=0), _not_effects(held_out.models), set(features.numeric)
 
+    shares = {
+        f"{name}={level}": count / len(rows)
+        for name, labels in features.text.items()
+        for level, count in zip(labels.levels, np.bincount(labels.codes[rows] + 1)[1:], strict=False)
+    }
+
     def step(name: str) -> float:
         if name not in numeric:
-            return 1.0
+            return float(np.sqrt(shares.get(name, 0.5) * (1 - shares.get(name, 0.5))))
         column = features.column(name, rows[:: 1 + len(rows) // 2000])
         return float(known.std()) if len(known := column[~np.isnan(column)]) else 0.0
 

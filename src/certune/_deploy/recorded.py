@@ -57,6 +57,12 @@ class Recorded:
 
         return as_text(self.record)
 
+    def details(self) -> str:
+        """The screen with every hyperparameter, loss and statement."""
+        from certune._report.terminal import as_text
+
+        return as_text(self.record, details=True)
+
     def _repr_html_(self) -> str:
         from certune._report.html import notebook_view
 

@@ -14,7 +14,7 @@ from certune._data.shards import Shards
 from certune._data.table_source import TableSource
 from certune._deploy import intervals
 from certune._deploy.forecasts import Forecasts
-from certune._deploy.overview import overview
+from certune._deploy.overview import overview, without_held_out
 from certune._models.learned import Learned
 from certune._models.penalised.pooled import MOST_CELLS
 from certune._models.rows import RowLearned
@@ -76,12 +76,13 @@ def after_tuning(
         or learned.width * tuning.counts.mean() > _MOST_CELLS_IN_AN_INSTANCE
     ):
         return RowChecks()
-    shape = None
-    if not learned.design.classes:
-        count = intervals.sample_size(tuning, len(learned.design.sources))
-        shape = intervals.learned(Forecasts.of(learned, some[0], threads), count)
+    shape, classifies = None, bool(learned.design.classes)
+    errors = None if len(held_out) else learned.cross_validated
+    forecasts = Forecasts.of(learned, some[0], threads) if errors or not classifies else None
+    if forecasts and not classifies:
+        shape = intervals.learned(forecasts, intervals.sample_size(tuning, len(learned.design.sources)))
     if not len(held_out):
-        return RowChecks(shape)
+        return RowChecks(shape, None, without_held_out(forecasts, errors) if forecasts and errors else None)
     return _on_held_out(learned, reader, shape, some[1], delta, threads)
 
 

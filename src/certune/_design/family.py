@@ -124,3 +124,10 @@ class SmoothFamily(Family):
 
 
 LARGEST_SCORE = 150.0  # its exponential may still be squared
+
+
+def mean_error(predicted: Floats, actual: Floats, weight: Floats, classifies: bool) -> float:
+    """As users are told it: the share of rows in the wrong class, or else a root mean square."""
+    if classifies:
+        return float(np.average(np.abs((predicted > 0.5) - actual), weights=weight))
+    return float(np.sqrt(np.average(np.square(predicted - actual), weights=weight)))

@@ -112,6 +112,9 @@ HIERARCHICAL = (
         to_keyword=lambda word: {"true": True, "false": False}.get(word, word),
     ),
 )
+FITTED_MODEL = Flags(
+    *(replace(flag, default=None, usual="auto") if flag.name == "family" else flag for flag in HIERARCHICAL)
+)
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,13 @@ ROLES = Flags(
     *GAPS,
     SEED,
 )
+FITTED_ROLES = Flags(
+    *(
+        replace(flag, default="fill") if flag.name == "missing" else flag
+        for flag in ROLES
+        if flag.name != "cost-group"
+    )
+)
 READING = Flags(
     Flag("sheet", Form("NAME"), "The workbook's sheet, by name or by number from 1."),
     Flag("separator", Form("CHAR"), "The character between cells, or 'tab'."),
@@ -113,6 +120,9 @@ FORCE = Flag(
     idle=lambda written: written["force"] and "out" not in written,
 )
 JSON = Flag("json", Switch(), "Print the result as JSON.", False)
+SHOWING = Flags(
+    JSON, Flag("details", Switch(), "Also print every hyperparameter, loss and statement.", False)
+)
 QUIET = Flag("quiet", Switch(), "Show no progress.", False)
 THREADS = Flag("threads", Form("N", int), "How many threads to use.", usual="all cores")
 SCHEDULER = Flag("scheduler", Form("ADDRESS"), "Work on the Dask cluster with this scheduler.")

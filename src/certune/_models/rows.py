@@ -19,6 +19,7 @@ from certune._design.family import Family, FoldScores
 from certune._errors import InputError
 from certune._models.learned import Learned
 from certune._notices import Notice, option
+from certune._store.overview import CrossValidated
 from certune._store.settings import DataSettings
 
 NOISE_ROWS = 5  # the usual noise counts as this many of an instance's own rows
@@ -43,6 +44,7 @@ class RowLearned(Learned):
 
     predicts_unseen = False
     """Whether it takes that instance, and rows with gaps."""
+    cross_validated: CrossValidated | None = None
 
     @property
     @abstractmethod

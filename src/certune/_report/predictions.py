@@ -17,43 +17,39 @@ def scale(record: Record) -> str:
     return record.overview.scale.replace("{target}", _target(record))
 
 
-def summary(record: Record) -> list[str]:
-    if (overview := record.overview) is None:
-        return []
-    own = overview.overall.error
+def errors(record: Record) -> tuple[str, list[tuple[str, str]]]:
+    """A title, and the model's error before those of plain models."""
+    overview = record.overview
+    assert overview
+    naive = f"each instance's {'commoner class' if overview.classifies else 'own average'}"
+    found = [("this model", overview.overall.error), (naive, overview.naive), *overview.plain.items()]
+    found += [(f"your {name}", error) for name, error in overview.given.items()]
+    kind = "Share of rows in the wrong class of" if overview.classifies else "Root mean square error of"
+    return f"{kind} {_target(record)}", [
+        (name, f"{error:.1%}" if overview.classifies else about(error, 3)) for name, error in found
+    ]
 
-    def amount(error: float) -> str:
-        return f"{error:.1%}" if overview.classifies else about(error, 3)
 
-    def against(other: str, error: float) -> str:
-        change = own / error - 1 if error else 0
-        verdict = f", so the model's error is {abs(change):.0%} {'higher' if change > 0 else 'lower'}"
-        verb = "is wrong on" if overview.classifies else "is off by"
-        return f"{other} {verb} {amount(error)}{verdict * (abs(change) >= 0.005)}."
-
-    if overview.classifies:
-        first = f"The likelier class of {_target(record)} is wrong on {amount(own)} of the rows."
-        naive = "Guessing each instance's commoner class"
-    else:
-        first = f"Predictions of {_target(record)} are typically off by {amount(own)}."
-        naive = "Guessing each instance's own average"
-    sentences = [first, against(naive, overview.naive)]
-    sentences += [against(f"Your {name}", error) for name, error in overview.given.items()]
+def checks(record: Record) -> list[str]:
+    overview = record.overview
+    assert overview
+    rows = overview.overall.rows
+    sentences = [
+        f"These are cross-validated estimates, from {counted(rows, 'row')}."
+        if overview.cross_validated
+        else f"These are estimates, from {counted(rows, 'validation row')} of "
+        f"{counted(overview.instances, 'held-out instance')}."
+    ]
+    if overview.totals:
+        predicted, actual = (about(each) for each in overview.totals)
+        sentences.append(f"Their predicted total is {predicted}, and the actual one {actual}.")
     if overview.width is not None:
         is_certified = record.certificate.coverage and record.certificate.coverage.certified
         sentences.append(
             f"The {'' if is_certified else 'approximate '}90% intervals are {about(overview.width, 3)} wide "
-            f"on average, and held {overview.overall.coverage:.1%} of the rows."
+            f"on average, and held {overview.overall.coverage:.1%} of them."
         )
     return sentences
-
-
-def method(overview: Overview) -> str:
-    typical = "" if overview.classifies else " A typical error is the root of the mean square."
-    return (
-        f"These are estimates, from {counted(overview.overall.rows, 'validation row')} of "
-        f"{counted(overview.instances, 'held-out instance')}.{typical}"
-    )
 
 
 class Bar(NamedTuple):

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from certune._flags.flag import Flags, Keywords, Written
-from certune._flags.models import ANY_MODEL, MODELS
-from certune._flags.table import CONFIGURING, DELTA, READING, ROLES, TUNING
+from certune._flags.models import ANY_MODEL, FITTED_MODEL, MODELS
+from certune._flags.table import CONFIGURING, DELTA, FITTED_ROLES, FITTING, READING, ROLES, TUNING
 from certune._flags.wording import spelt
 from certune._store.record import Record
 from certune._store.view import plain
@@ -20,13 +20,14 @@ def command(record: Record) -> list[str]:
     if data.kind != "table" or settings.model is None:
         return []
     compared = [(each.model, each.shrink_to) for each in record.compared]
-    calls = [(ROLES, data.roles), (READING, data.reading), (TUNING, _given(record, TUNING))]
+    calls = _calls(record)
     try:
-        roles, reading, tuning = (flags.write(keywords) for flags, keywords in calls)
-        written = roles | reading | ANY_MODEL.write(record.model, settings.model, compared) | tuning
+        written = {name: each for flags, keywords in calls for name, each in flags.write(keywords).items()}
+        written |= {} if settings.by_fit else ANY_MODEL.write(record.model, settings.model, compared)
         if not all(flags.gives(written, keywords) for flags, keywords in calls):
             return []
-        lines = ["certune tune DATA \\", *(f"  {flag} \\" for flag in _spelt(written)), "  --out RESULT"]
+        start = f"certune {'fit' if settings.by_fit else 'tune'} DATA \\"
+        lines = [start, *(f"  {flag} \\" for flag in _spelt(written)), "  --out RESULT"]
     except ValueError:  # the run used something that only Python can say
         return []
     if record.recertified:
@@ -38,9 +39,15 @@ def command(record: Record) -> list[str]:
 def python_call(record: Record) -> list[str]:
     """The lines of a Python program. Names in capitals stand for what a result does not keep."""
     data = record.settings.data
-    lines = ["import certune as ct", ""]
+    lines, delta = ["import certune as ct", ""], record.certificate.risk.delta
+    again = [f"result = result.certify(FRESH_DATA, delta={delta!r})"] * bool(record.recertified)
+    if record.settings.by_fit:
+        options = {
+            name: each for flags, given in _calls(record) for name, each in flags.unusual(given).items()
+        }
+        return [*lines, *_call("result = ct.fit", ["DATA", *_keywords(options)]), *again]
     if data.kind == "table":
-        described = _keywords({**ROLES.unusual(data.roles), **data.reading})
+        described = _keywords({**ROLES.unusual(_roles(record)), **data.reading})
         lines += _call("data = ct.Instances.from_frame", ["DATA", *described])
     elif data.kind == "objects":
         lines.append("data = INSTANCES")
@@ -50,9 +57,21 @@ def python_call(record: Record) -> list[str]:
     lines += _model_lines(record)
     run = _keywords(TUNING.unusual(_given(record, TUNING) | _given(record, CONFIGURING)))
     lines += _call("result = ct.tune", ["model", "data", *run])
-    if record.recertified:
-        lines.append(f"result = result.certify(FRESH_DATA, delta={record.certificate.risk.delta!r})")
-    return lines
+    return [*lines, *again]
+
+
+def _roles(record: Record) -> Keywords:
+    """Those that the data implied are left for it to imply again, since the choice of a unit costs a part of δ."""
+    data = record.settings.data
+    return {name: each for name, each in data.roles.items() if name not in data.implied}
+
+
+def _calls(record: Record) -> list[tuple[Flags, Keywords]]:
+    settings, reading = record.settings, (READING, record.settings.data.reading)
+    if not settings.by_fit:
+        return [(ROLES, _roles(record)), reading, (TUNING, _given(record, TUNING))]
+    model = FITTED_MODEL, settings.model or {}
+    return [(FITTED_ROLES, _roles(record)), reading, model, (FITTING, _given(record, FITTING))]
 
 
 def _given(record: Record, flags: Flags) -> Keywords:

@@ -12,12 +12,27 @@ def value(of_hyperparameter: Any) -> str:
 
 
 def headline(record: Record) -> str:
-    instances = record.instances
-    return (
-        f"{record.description.title}, tuned on "
-        f"{counted(instances.tuning, 'instance')} and checked on {instances.held_out:,} "
-        f"{'fresh ones' if record.recertified else 'held out'}."
-    )
+    instances, title = record.instances, record.description.title
+    if not instances.held_out:
+        return f"{title}, tuned on all {counted(instances.tuning, 'instance')}."
+    checked = f"{instances.held_out:,} {'fresh ones' if record.recertified else 'held out'}"
+    return f"{title}, tuned on {counted(instances.tuning, 'instance')} and checked on {checked}."
+
+
+def _columns(record: Record) -> tuple[list[str], list[str]]:
+    """Those that name a draw, and those that tell its instances apart."""
+    data = record.settings.data
+    if data.kind != "table":
+        return [record.certificate.draw], []
+    ids, units = data.roles["instance"], data.roles.get("unit")
+    return (units, [name for name in ids if name not in units]) if units else (ids, [])
+
+
+def population(record: Record) -> str:
+    """What the statements are about, such as "a shift of another day"."""
+    draw, within = map(_joined, _columns(record))
+    article = "an" if within[:1].lower() in "aeiou" else "a"
+    return f"{article} {within} of " * bool(within) + f"another {draw}"
 
 
 def data_notes(record: Record) -> list[str]:
@@ -77,23 +92,23 @@ def gain_cells(gain: Gain) -> tuple[str, str]:
     return certified, f"{about(interval[0], 3)} to {about(interval[1], 3)}" if interval else ""
 
 
-def claims(record: Record, *, weak: bool = True) -> list[str]:
-    """The certificate's statements. Each holds with the stated probability on its own."""
+def claims(record: Record) -> list[str]:
+    """The certificate's main statements. Each holds with the stated probability on its own."""
     certificate = record.certificate
-    risk, draw = certificate.risk, certificate.draw
+    risk, sure = certificate.risk, f"With {confidence(certificate.risk.delta)} confidence"
+    if not record.instances.held_out:
+        return ["Nothing is certified, since no instance was held out."]
     if risk.status == "not_made":
-        return [risk.reason, *_further_claims(certificate, weak)]
-    sure = f"With {confidence(risk.delta)} confidence"
-    if risk.certified is not None:
-        sentences = [
-            f"{sure}, the expected clipped loss on the next {draw} is at most {at_most(risk.certified)}."
-        ]
+        return [risk.reason]
+    loss = f"the expected {record.description.loss} for {population(record)}, clipped at {about(certificate.clip)},"
+    if risk.certified is None:
+        first = f"Too little was held out to show that {loss} is below that."
     else:
-        sentences = [f"The bound on the expected loss is vacuous: {risk.reason}"]
-    return [*sentences, *_gains(record, sure), *_further_claims(certificate, weak)]
+        first = f"{sure}, {loss} is at most {at_most(risk.certified)}."
+    return [first, _gains(record, sure)]
 
 
-def _gains(record: Record, sure: str) -> list[str]:
+def _gains(record: Record, sure: str) -> str:
     """Where no mean gain is shown, a steady one may be."""
     beaten, mostly = [], []
     for name, label in record.description.baselines.items():
@@ -101,10 +116,11 @@ def _gains(record: Record, sure: str) -> list[str]:
         if gain.certified is not None:
             beaten.append(f"{label} by at least {at_least(gain.certified)}")
         elif gain.win_rate and (rate := gain.win_rate.certified or 0) > 0.5:
-            mostly.append(f"{label} on at least {at_least(100 * rate, 2)}%")
-    steady = f"{sure}, it beats {_joined(mostly)} of {record.certificate.draw}s, which implies no mean gain."
-    mean = f"{sure}, it beats {_joined(beaten)}." if beaten else "No gain over a baseline is certified."
-    return [mean, *[steady] * bool(mostly)]
+            mostly.append(f"{label} at least {at_least(100 * rate, 2)}% of the time")
+    if beaten:
+        return f"{sure}, that clipped loss beats {_joined(beaten)}."
+    steady = f" {sure}, it beats {_joined(mostly)}, whatever the means do."
+    return "No gain in the mean is certified." + steady * bool(mostly)
 
 
 def _joined(parts: list[str]) -> str:
@@ -122,7 +138,8 @@ def is_weak(statement: Statement, certificate: Certificate) -> bool:
     )
 
 
-def _further_claims(certificate: Certificate, weak: bool) -> list[str]:
+def further_claims(record: Record, *, weak: bool = True) -> list[str]:
+    certificate = record.certificate
     sentences, uniform = [], certificate.uniform
     for title, statement in (
         ("Intervals", certificate.coverage),
@@ -142,6 +159,25 @@ def _further_claims(certificate: Certificate, weak: bool) -> list[str]:
 
 def _continued(sentence: str) -> str:
     return sentence[:1].lower() + sentence[1:]
+
+
+def proved(record: Record) -> list[str]:
+    """What a global search was asked to show."""
+    regret = record.certificate.regret
+    if regret.certified is None:
+        return [f"Regret: {_continued(regret.reason)}"] * (regret.status == "vacuous")
+    return [
+        f"With {confidence(regret.delta)} confidence, no other values in the ranges have an expected clipped loss that "
+        f"is lower by more than {at_most(regret.certified)}."
+    ]
+
+
+def scope(record: Record) -> str:
+    """The assumptions in a line."""
+    later = ", in the same periods. For later ones, see backtest and monitor" * bool(
+        record.settings.data.roles.get("order")
+    )
+    return f"It assumes that each {_joined(_columns(record)[0])} is independent of the others, and like them{later}."
 
 
 def assumptions(record: Record) -> str:

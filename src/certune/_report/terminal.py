@@ -11,13 +11,13 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from certune._notices import Spelling, as_argument, worded
+from certune._notices import Notice, Spelling, as_argument, worded
 from certune._report import predictions, sentences
 from certune._store.record import Record
 from certune._wording import about, counted
 
 WIDTH = 100
-_MOST_HYPERPARAMETERS = 24
+_MOST_HYPERPARAMETERS, _MOST_EFFECTS = 24, 8
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -28,26 +28,28 @@ def plain(text: str, style: str = "") -> Text:
     )
 
 
-def screen(record: Record, spell: Spelling) -> RenderableType:
-    held_out = record.held_out["tuned"].loss is not None
-    claims = Table.grid(padding=(0, 1))
-    for claim in sentences.claims(record):
+def screen(record: Record, spell: Spelling, details: bool) -> RenderableType:
+    """The user's question comes first. The words of the theory are among the `details`."""
+    claims, is_checked = Table.grid(padding=(0, 1)), record.held_out["tuned"].loss is not None
+    for claim in (
+        *sentences.claims(record),
+        *(sentences.further_claims if details else sentences.proved)(record),
+    ):
         claims.add_row("-", plain(claim))
+    assumed = (sentences.assumptions if details else sentences.scope)(record)
+    is_certified = sentences.has_claims(record) if details else record.certificate.risk.status != "not_made"
     blocks: list[list[RenderableType]] = [
         [plain(sentences.headline(record), "bold"), *map(plain, sentences.data_notes(record))],
-        [plain(" ".join(predictions.summary(record)))] if record.overview else [],
-        [_alphas(record)],
-        [_losses(record)] if held_out else [],
+        [_errors(record), plain(" ".join(predictions.checks(record)))] if record.overview else [],
+        [_effects(record)] if record.overview and (record.overview.effects or record.overview.curves) else [],
+        [_alphas(record)] * (details or not record.settings.by_fit),
+        [_losses(record)] if is_checked and (details or not record.settings.by_fit) else [],
         [
             *(plain(line, "bold yellow") for line in sentences.better_baselines(record)),
-            *(plain(f"Warning: {worded(each.words, spell)}", "yellow") for each in record.notices),
-            plain(sentences.clip_note(record)),
+            *(plain(_noticed(each, spell), "yellow") for each in record.notices),
+            *[plain(sentences.clip_note(record))] * details,
         ],
-        [
-            plain("Certificate", "bold"),
-            claims,
-            *([plain(sentences.assumptions(record))] * sentences.has_claims(record)),
-        ],
+        [plain("Certificate", "bold"), claims, *[plain(assumed)] * is_certified],
     ]
     return Group(
         *(
@@ -57,8 +59,8 @@ def screen(record: Record, spell: Spelling) -> RenderableType:
     )
 
 
-def as_text(record: Record, spell: Spelling = as_argument) -> str:
-    return _text(screen(record, spell))
+def as_text(record: Record, spell: Spelling = as_argument, details: bool = False) -> str:
+    return _text(screen(record, spell, details))
 
 
 def backtest_text(record: Record, periods: pl.DataFrame, level: float, caveat: str) -> str:
@@ -98,8 +100,33 @@ def _table(*headings: str) -> Table:
     return table
 
 
+def _noticed(notice: Notice, spell: Spelling) -> str:
+    return "Warning: " * (notice.code != "repaired") + worded(notice.words, spell)
+
+
+def _errors(record: Record) -> Table:
+    title, errors = predictions.errors(record)
+    table = _table(escape(plain(title).plain), " ")
+    for name, error in errors:
+        table.add_row(plain(f"  {name}"), error)
+    return table
+
+
+def _effects(record: Record) -> Table:
+    assert record.overview
+    title = escape(plain(f"Main effects on {predictions.scale(record)}").plain)
+    table = _table(title, "of 1 more", "spread over instances")
+    straight = {each.name for each in record.overview.effects}
+    for curve in (each for each in record.overview.curves if each.name not in straight):
+        name = f"  {curve.name}, on a curve from {about(curve.x[0], 3)} to {about(curve.x[-1], 3)}"
+        table.add_row(plain(name), about((curve.y[-1] - curve.y[0]) / (curve.x[-1] - curve.x[0] or 1), 3))
+    for each in record.overview.effects[:_MOST_EFFECTS]:
+        table.add_row(plain(f"  {each.name}"), about(each.mean, 3), about(each.spread, 2) * bool(each.spread))
+    return table
+
+
 def _alphas(record: Record) -> Table:
-    table = _table(record.description.parameter, "alpha", "")
+    table = _table(record.description.parameter, "value", "")
     for name, value in list(record.alpha.items())[:_MOST_HYPERPARAMETERS]:
         table.add_row(plain(name), plain(sentences.value(value)), plain(sentences.alpha_note(record, name)))
     if (rest := len(record.alpha) - _MOST_HYPERPARAMETERS) > 0:

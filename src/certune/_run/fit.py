@@ -23,7 +23,7 @@ from certune._io import ReadOptions
 from certune._models.mixed.model import Hierarchical
 from certune._notices import option
 from certune._run.implied import with_implied_roles
-from certune._run.tune import tune
+from certune._run.tune import tuned
 from certune._store.settings import Keywords, Settings
 
 _OF_THE_TABLE = [
@@ -68,7 +68,7 @@ def fit(
     model, instances, tuning = chosen(
         data, {"instance": instance, "target": target, **roles}, arguments, tuning
     )
-    result = tune(model, instances, **tuning, threads=threads, client=client, checkpoint=checkpoint)
+    result = tuned(model, instances, Settings(**tuning, by_fit=True), threads, client, checkpoint)
     _progress.stage("Fitting every instance")
     return result.fit(instances, threads=threads, client=client)
 

@@ -44,6 +44,7 @@ def recertified(
     data, now = distinct_instances(everything.require_usable()), reader.settings
     require_same_split(before, now, old.population, data.split.rule)
     copies = ledger.require_fresh(table := stored.losses.whole(), record, data, now)
+    data, reused = ledger.of_fresh_units(table, record, data)
     if learned.pending:
         raise InputError("This result was stopped before its baselines were fitted. Finish the run first.")
     assessment = Assessment(learned, record.description.baselines, old.clip, data, given)
@@ -52,7 +53,7 @@ def recertified(
         unlike = learned.notices(data.spaced(HELD_OUT_SAMPLE), "held-out")
         rows = row_checks.afresh(record, learned, reader, data, delta, threads)
     # Fresh draws share causes too.
-    notices = [*(each for each in record.notices if each.code == "clusters"), *copies, *data.notices]
+    notices = [*(each for each in record.notices if each.code == "clusters"), *copies, *reused, *data.notices]
     statements = assessment.statements(delta, notices, record.tuning)
     draws = statements.risk.draws
     change = [] if statements.risk.status == "not_made" else _refutation(old, assessment, delta)

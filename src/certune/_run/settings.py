@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from certune import _options
+from certune._data.schema import as_list
 from certune._errors import InputError
 from certune._models.learner import Learner
 from certune._notices import option
@@ -41,7 +42,8 @@ def checked(given: Settings) -> Settings:
         pilot=_options.whole_number("pilot", given.pilot, 1),
         evaluations=None if budget is None else _options.whole_number("evaluations", budget, 1),
         seconds=positive("seconds"),
-        baselines=given.baselines,
+        baselines=[str(name) for name in as_list(given.baselines)] or None,
+        by_fit=given.by_fit,
     )
 
 

@@ -4,6 +4,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from certune import _progress
 from certune._certify.partition import Partition
 from certune._data.instances import Instances, with_baselines
@@ -76,25 +78,34 @@ def tune(
         client: A Dask client, whose workers then read, hold and solve the instances.
         checkpoint: A file that keeps the search's progress, so that the same call goes on after a kill.
     """
-    given = None
-    if as_list(baselines):
-        data, given = with_baselines(data, [str(name) for name in as_list(baselines)])
-    settings = checked(
-        Settings(
-            bounds=bounds,
-            clip=clip,
-            loss=loss,
-            holdout=holdout,
-            delta=delta,
-            seed=seed,
-            prove=prove,
-            size_limits=size_limits,
-            pilot=pilot,
-            evaluations=evaluations,
-            seconds=seconds,
-            baselines=given,
-        )
+    settings = Settings(
+        bounds=bounds,
+        clip=clip,
+        loss=loss,
+        holdout=holdout,
+        delta=delta,
+        seed=seed,
+        prove=prove,
+        size_limits=size_limits,
+        pilot=pilot,
+        evaluations=evaluations,
+        seconds=seconds,
+        baselines=list(map(str, as_list(baselines))),
     )
+    return tuned(model, data, settings, threads, client, checkpoint)
+
+
+def tuned(
+    model: object,
+    data: Any,
+    settings: Settings,
+    threads: int | None,
+    client: Any,
+    checkpoint: str | Path | None,
+) -> Result:
+    if (settings := checked(settings)).baselines:
+        data, given = with_baselines(data, settings.baselines)
+        settings = replace(settings, baselines=given)
     models = list(model) if isinstance(model, list | tuple) and model else [model]
     _progress.stage("Reading the data")
     work = partial(_run, models, settings, thread_count(threads), client)

@@ -39,6 +39,16 @@ class Outlier(Struct, frozen=True):
     usual: float
 
 
+class CrossValidated(Struct, frozen=True):
+    """The errors of an overview, from rows that nothing was fitted on."""
+
+    instances: int
+    overall: Slice
+    naive: float
+    plain: dict[str, float]
+    totals: tuple[float, float]
+
+
 class Overview(Struct, frozen=True, kw_only=True):
     instances: int
     classifies: bool
@@ -54,3 +64,8 @@ class Overview(Struct, frozen=True, kw_only=True):
     curves: list[Curve]
     outliers: list[Outlier] | None
     """None if the model has no standard errors."""
+    plain: dict[str, float] = {}
+    """The errors of other plain models than the `naive` one, by the words for each."""
+    totals: tuple[float, float] | None = None  # predicted and actual
+    cross_validated: bool = False
+    """If so nothing was held out, and all this is of the tuning instances."""

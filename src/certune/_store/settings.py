@@ -54,6 +54,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     evaluations: int | None = None
     seconds: float | None = None
     baselines: list[str] | None = None
+    by_fit: bool = False
+    """Whether `fit` made the run, and not `tune`."""
 
 
 class SavedSettings(Settings, frozen=True, kw_only=True):

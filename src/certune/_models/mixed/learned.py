@@ -24,6 +24,7 @@ from certune._models.mixed.scoring import Scoring, alone
 from certune._models.mixed.structure import TREES, Form, Structure, Units
 from certune._models.mixed.updates import updated
 from certune._models.rows import Arrays, Effects, Inputs, RowLearned, square
+from certune._store.overview import CrossValidated
 from certune._store.record import Description, Record
 from certune._store.view import plain
 
@@ -44,6 +45,7 @@ class MixedLearned(RowLearned):
     """How many structures that the pilot alone gives it was chosen among, or 0 if it is not one of them."""
     is_ordered: bool = False
     notes: Sequence[str] = ()
+    cross_validated: CrossValidated | None = None
 
     name = NAME
     predicts_unseen = has_errors = True

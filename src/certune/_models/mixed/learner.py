@@ -103,7 +103,8 @@ class MixedLearner(Learner):
             Population.of(found["population"], structure),
             (1 + choice.has_logarithms) * (is_fixed and plain(of_pilot) == plain(structure)),
             sample.order is not None,
-            [*choice.in_words(options, cross_validated=not tuning.held_out), *notes],
+            [*choice.in_words(options), *notes],
+            choice.errors,
         )
         tuning.best_so_far = lambda: learned.alpha
         _progress.stage(f"Scoring {counted(len(tuning.instances), 'tuning instance')}")

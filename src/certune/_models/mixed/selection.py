@@ -13,6 +13,7 @@ from certune._arrays import Floats
 from certune._data.dataset import Dataset
 from certune._data.instance_set import draw_shares
 from certune._design import families
+from certune._design.family import mean_error
 from certune._design.term import Sample
 from certune._design.terms.curve import Curve
 from certune._errors import listed
@@ -24,8 +25,8 @@ from certune._solvers.mixed.folds import search_folds
 from certune._solvers.mixed.marginal import Likelihood
 from certune._solvers.mixed.modes import Modes, Training
 from certune._solvers.mixed.stack import stacks
+from certune._store.overview import CrossValidated, Slice
 from certune._threads import in_parallel
-from certune._wording import about
 
 _MOST_ROWS, _MOST_CELLS = 10_000, 300_000
 _PASSES, _MOST_CURVES, _ROWS_FOR_A_KNOT, _ROWS_FOR_TREES = 10, 3, 8, 5000
@@ -35,12 +36,11 @@ _ENOUGH = (2.0, 0.03), (0.7, 0.1)
 
 class Choice(Struct, frozen=True):
     form: Form
-    errors: dict[str, float]
-    """Cross-validated root mean squares, by the words for each model."""
+    errors: CrossValidated | None
     has_logarithms: bool
     """Whether they were tried."""
 
-    def in_words(self, options: Options, cross_validated: bool) -> list[str]:
+    def in_words(self, options: Options) -> list[str]:
         form, curves = self.form, [name for name in self.form.splines if name not in options.splines]
         chosen = [
             *[f"the {form.family} family"] * (options.family == "auto"),
@@ -48,12 +48,7 @@ class Choice(Struct, frozen=True):
             *[f"curves in {listed(curves)}"] * bool(curves),
             *["the same slopes for all instances"] * (not form.slopes),
         ]
-        errors = "; ".join(f"{about(error, 3)} for {name}" for name, error in self.errors.items())
-        return [
-            *[f"Cross-validation chose {', and '.join(chosen)}."] * bool(chosen),
-            *[f"The cross-validated root mean square error is about {errors}."]
-            * bool(cross_validated and errors),
-        ]
+        return [f"Cross-validation chose {', and '.join(chosen)}."] * bool(chosen)
 
 
 class _Tried(NamedTuple):
@@ -102,7 +97,7 @@ class Selection:
             both = [skewed, ()] if families.named(form.family).log_link else [(), skewed]
             forms += [replace(form, logarithms=each) for each in dict.fromkeys(both)]
         if len(np.unique(self._data.draws()[self._owner])) < 2:
-            return Choice(forms[0], {}, False)
+            return Choice(forms[0], None, False)
         best, *others = in_parallel(self._tried, forms, self._threads)
         for other in others:
             best = self._better(best, other)
@@ -116,22 +111,22 @@ class Selection:
         plain = self._tried(replace(best.structure.form, slopes=False))
         if options.correlated is not True:
             best = self._better(best, plain)
-        own = (self._own_means + 1) / 2 if self._data.classes else self._own_means
-        errors = {
-            "this model": best.means,
-            "an intercept for each instance": plain.means,
-            "each instance's own mean": own,
-        }
-        actual = best.structure.family.response(self._target)
-        errors = {
-            name: np.sqrt(np.average(np.square(each - actual), weights=self._weight))
-            for name, each in errors.items()
-        }
-        return Choice(
-            best.structure.form,
-            {name: float(each) for name, each in errors.items() if np.isfinite(each)},
-            bool(skewed),
-        )
+        return Choice(best.structure.form, self._errors(best, plain), bool(skewed))
+
+    def _errors(self, best: _Tried, plain: _Tried) -> CrossValidated | None:
+        actual, classifies = best.structure.family.response(self._target), bool(self._data.classes)
+        own = (self._own_means + 1) / 2 if classifies else self._own_means
+        errors = [
+            mean_error(each, actual, self._weight, classifies) for each in (best.means, own, plain.means)
+        ]
+        if not np.isfinite(errors).all():
+            return None
+        both, counts = np.array([best.means, actual]), self._data.weights(self._data.whole())[self._row]
+        predicted, observed = np.average(both, axis=1, weights=self._weight).tolist()
+        totals = (both @ counts).tolist()
+        overall = Slice("all", len(actual), predicted, observed, errors[0], None)
+        others = {"a random intercept, with common slopes": errors[2]} if best.structure.form.slopes else {}
+        return CrossValidated(len(self._data), overall, errors[1], others, (totals[0], totals[1]))
 
     def _families(self) -> Iterator[Form]:
         """The one that a rule of thumb prefers comes first."""

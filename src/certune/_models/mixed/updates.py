@@ -100,10 +100,10 @@ def updated(
 def _periods_after(latest: Floats, panel: Panel, data: Dataset, step: float) -> Floats:
     """Each row's period, counted from its instance's last old one. A row that comes late has 0 or less."""
     if data.features.times is None or not step:
-        return panel.period + 1.0
+        return panel.period.astype(np.float64) + 1
     since = data.features.times[data.whole().rows] - latest[panel.owner]
     is_old = since <= 0
     old_periods = np.maximum.reduceat(
         np.where(is_old, panel.period + 1, 0), np.cumsum(data.counts) - data.counts
     )
-    return np.where(is_old, since / step, panel.period + 1 - old_periods[panel.owner]).astype(np.float64)
+    return np.asarray(np.where(is_old, since / step, panel.period + 1 - old_periods[panel.owner]), np.float64)

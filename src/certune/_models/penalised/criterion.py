@@ -1,7 +1,7 @@
 """A linear model joined to what the pilot fixed of the data."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -142,7 +142,10 @@ class PenalisedCriterion(Criterion):
     def default_bounds(self, data: Dataset) -> Pair:
         cells = data.counts.mean() * data.split.folds * self.design.width
         count = int(np.clip(_CELLS_FOR_BOUNDS / cells, 1, min(len(data), _SAMPLE_FOR_BOUNDS)))
-        sample = data.take(np.arange(count) * len(data) // count)
+        # The ranges are taken chunk by chunk, and must not depend on how the rows were read.
+        sample = replace(
+            data.take(np.arange(count) * len(data) // count), fewest_in_a_chunk=Dataset.fewest_in_a_chunk
+        )
         batch = self.design.batch if self.batching.is_multi_target(data) else self.batching.batch
         return self.suitable_bounds(map(batch, self.batching.chunks(sample)))
 
