@@ -71,9 +71,8 @@ def divided(name, seed, tables=TABLES):
         rows["y"] = (rows.y == rows.y.max()) * 1
     lots = pd.Series(np.random.default_rng(seed).random(len(rows))).groupby(rows.id)
     is_past = lots.rank() <= (0.75 * lots.transform("size")).round().clip(lower=1)
-    return Panel(
-        rows[is_past], rows[~is_past], features.split(), [], None, "binomial" if is_binary else "gaussian"
-    )
+    past, future = (rows[each].reset_index(drop=True) for each in (is_past, ~is_past))
+    return Panel(past, future, features.split(), [], None, "binomial" if is_binary else "gaussian")
 
 
 def own_mean(data):

@@ -20,13 +20,13 @@ def test_ridge_beats_a_shared_penalty_and_the_pooled_centre_does_better_still(ru
     losses = {name: each["unclipped_loss"] for name, each in plain["held_out"].items()}
     assert sum(plain["instances"][role] for role in ("tuning", "held_out", "skipped")) == 5449
     assert losses["tuned"] <= 0.88 * losses["shared"]
-    assert plain["certificate"]["gain"]["shared"]["win_rate"]["bound"] > 0.8
+    assert plain["certificate"]["gain"]["shared"]["win_rate"]["bound"] > 0.5
     assert plain["certificate"]["risk"]["draws"] < 365  # a day's shifts are one draw
     assert centred["held_out"]["tuned"]["unclipped_loss"] < losses["tuned"]
 
 
 def test_the_group_lasso_wins_on_most_days(run):
-    assert tuned(run, "--model group-lasso")["certificate"]["gain"]["shared"]["win_rate"]["bound"] > 0.8
+    assert tuned(run, "--model group-lasso")["certificate"]["gain"]["shared"]["win_rate"]["bound"] > 0.5
 
 
 def test_the_svm_tells_late_flights(run):

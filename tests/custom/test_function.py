@@ -79,9 +79,10 @@ def test_a_default_that_wins_is_evaluated_once():
 
 
 def test_without_an_upper_end_the_tuning_losses_fix_the_clip(run, tmp_path):
-    result = tuned(simple(lambda values, point: distance(values, point) - 5, loss_range=(-5, np.inf)))
-    tuning = np.array(POINTS)[(result.losses["role"] == "tuning").to_numpy()]
-    assert result.certificate.clip == pytest.approx(np.percentile(np.abs(0.9 - tuning), 99) - 5)
+    problem = simple(lambda values, point: distance(values, point) - 5, loss_range=(-5, np.inf))
+    result = tuned(problem, evaluations=5000)
+    # It must hide neither the winner's losses nor the default's, which are higher.
+    assert 0.9 - np.median(POINTS) < result.certificate.clip + 5 <= 0.9 - min(POINTS)
     result.save(tmp_path)
     assert f"clipped at -5 + H = {result.certificate.clip:.4g}." in run("plan", tmp_path).out
 

@@ -69,7 +69,7 @@ def test_ids_that_may_be_the_same_are_refused_with_both(old, new, tmp_path):
         result.fit(table(old)).predict,
         lambda frame: len(in_files(tmp_path, table(old), frame)),
     ):
-        with pytest.raises(ct.InputError, match="`categorical`") as refusal:
+        with pytest.raises(ct.InputError, match="categorical") as refusal:
             use(table(new, seed=1))
         assert any(
             all(f"'{each}'" in str(refusal.value) for each in pair) for pair in zip(old, new, strict=True)

@@ -121,7 +121,7 @@ def test_a_rise_raises_the_alarm_as_soon_after_any_calm(calm, factor, delay):
     frame = weeks(100, 30 + calm + delay, noisy_from=999)
     old, later = before(frame, 30)
     noise = np.random.default_rng(1).normal(0, np.sqrt(1.1 * factor - 1), len(later))
-    later = later.with_columns(pl.col("y") + noise * (pl.col("week") >= 30 + calm))
+    later = later.with_columns(y=later["y"] + noise * (later["week"] >= 30 + calm).to_numpy())
     watch = ct.tune(LINEAR, described(old)).fit(old).monitor(later)
     assert (watch.alarm, watch.cause) == (True, "the losses have risen")
     assert int(watch.alarm_period) >= 30 + calm

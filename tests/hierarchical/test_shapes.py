@@ -57,7 +57,7 @@ def test_a_spline_follows_a_curve_and_is_straight_beyond_it_and_then_level(store
     tuned(table, splines="b").save(tmp_path / "saved")
     fitted = ct.load(tmp_path / "saved").fit(table)
     assert error(fitted, table) < 0.55 * error(tuned(table).fit(table), table)
-    beyond = fitted.predict(table[[0] * 5].with_columns(b=pl.Series([2.0, 2.5, 3, 50, 5000])))
+    beyond = fitted.predict(table[[0] * 5].with_columns(b=pl.Series([1.7, 1.71, 1.72, 50, 5000])))
     assert np.diff(beyond[:3], 2) == pytest.approx([0], abs=1e-9)
     assert beyond[3] == beyond[4]
 
@@ -211,7 +211,7 @@ def test_the_uniform_bound_counts_the_prior_and_takes_nothing_from_counted_insta
 
 
 def test_shards_samples_and_a_cluster_give_the_same_answer(stores, tmp_path, monkeypatch):
-    table = stores("binomial", 500, extra=lambda a, b: 2 * np.abs(a) - 2).drop("truth")
+    table = stores("binomial", 500, extra=lambda a, b: 2 * np.abs(a * b) - 2).drop("truth")
     table.write_parquet(file := tmp_path / "stores.parquet")
     monkeypatch.setattr("certune._models.mixed.learner._MOST_ROWS", 3000)
     model, data = (

@@ -205,7 +205,7 @@ def test_the_group_lasso_is_below_its_best_minimiser(kind):
         return validation_losses(model, model.fit(state, alpha), batch.validation)
 
     assert check(rng, model.minorant(batch), truth, 3, 40) > 0.2
-    check(rng, model.minorant(batch), lambda alpha: model._regulariser.optimistic(batch, alpha), 3, 3)
+    check(rng, model.minorant(batch), lambda alpha: model.optimistic(batch, alpha), 3, 3)
 
 
 def test_the_group_lasso_covers_both_ends_of_a_tie():

@@ -178,4 +178,4 @@ def test_the_command_proves(run, tmp_path):
     arguments = "tune", tmp_path / "data.csv", "--instance", "id", "--target", "y", "--prove", 60
     regret = json.loads(run(*arguments, "--json").out)["certificate"]["regret"]
     assert (regret["status"], regret["closed"]) == ("certified", True)
-    assert "setting in the box has an expected" in " ".join(run(*arguments).out.split())
+    assert "no other values in the ranges have an expected" in " ".join(run(*arguments).out.split())

@@ -26,7 +26,7 @@ def described(frame, **roles):
 def test_the_verdict_comes_first_and_then_every_part(ridge, parse):
     page = parse(page_of(ridge))
     parts = [
-        "With 95% confidence, the expected clipped loss on the next instance is at most",
+        "With 95% confidence, the expected mean squared error for another shop, clipped at",
         *("Tuned α", "The loss along each hyperparameter", "Against the baselines", "instance by instance"),
         *("The worst held-out instances", "The search", "statement by statement", "What more instances"),
         *("To reproduce this run", ridge.run.fingerprint, f"numpy {np.__version__}"),

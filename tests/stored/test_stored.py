@@ -13,6 +13,7 @@ import certune as ct
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # the rows have gaps and unseen levels
 READ, SOLVED = 1e-6, 1e-4
 LAYOUT = ("format", "preprocessing", "learned")  # which a migration may change, as it may the digest
+WITH_LEVELS = ("gaussian", "poisson")  # whose own effects the release's `update` left as they were
 
 
 def each_folder(pattern):
@@ -63,6 +64,8 @@ def assert_answers(folder, path, only=""):
     asked, answers = questions(folder.name, path), read(folder.with_suffix(".answers.json"))
     keys = [key for key in answers if key.startswith(only)]
     assert keys
+    if folder.name in WITH_LEVELS:
+        keys = [key for key in keys if not key.startswith("update")]
     answers.get("monitor", {}).pop("evidence", None)  # the watch weighs the same losses in another way
     for key in keys:
         assert_close(plain(asked[key]()), answers[key], READ if key.startswith("saved") else SOLVED, key)
@@ -102,6 +105,14 @@ def test_its_models_survive_a_new_certificate(name, tmp_path):
     ct.load(path).result.certify(ROWS["fresh"], threads=1).save(path, overwrite=True)
     assert ct.load(path).result.certificate.look == 2
     assert_answers(folder, path, only="saved predict")
+
+
+@pytest.mark.parametrize("name", WITH_LEVELS)
+def test_an_update_moves_its_levels_effects(name):
+    fitted = ct.load(HERE / "format-2" / name)
+    before, loss = fitted.coefficients().select("^clerk=.*$"), fitted.score(ROWS["later"]).loss
+    assert fitted.update(ROWS["later"]).score(ROWS["later"]).loss < loss
+    assert not fitted.coefficients().select("^clerk=.*$").head(len(before)).equals(before)
 
 
 @pytest.mark.parametrize("name", ["format-1/ridge", "format-2/gaussian"])

@@ -124,6 +124,7 @@ FAULTS = {
     "unnamed column within": ("a,,c,d\n1,2,3,4\n", "Column 2", "no name"),
     "two separators": ("a;b,c\nx;y,z\n", "`separator`"),
     "wrong totals": ("s,k,x\na,u,1\nb,v,2\nc,u,3\nTotal,,2\n", "line 5", "'Total'"),
+    "another script": ("город,x\nМосква,1\n".encode("cp1251"), "Line 1", "`encoding`"),
     "two encodings": ("a,x\nZürich,1\n".encode() + "Zürich,2\n".encode("cp1252"), "Line 3", "`encoding`"),
     "cut utf-16": (CLEAN.encode("utf-16")[:-1], "`encoding`"),
     "cut gzip": (gzip.compress(CLEAN.encode())[:-12], "Cannot unpack"),

@@ -54,7 +54,7 @@ def test_pieces_give_the_whole_files_values_lines_and_notes(form, tmp_path, monk
 
 @pytest.mark.parametrize(
     ("spoiled", "words"),
-    [(b"s3,1\n", "has 2 cells where the header at line 1 "), (b"\xe6\x97\xa5\x81\n", "not UTF-8")],
+    [(b"s3,1\n", "has 2 cells where the header at line 1 "), (b"\xe6\x97\xa5\xff\n", "not UTF-8")],
 )
 def test_a_fault_in_a_late_piece_names_its_line(spoiled, words, tmp_path, monkeypatch):
     in_pieces(monkeypatch, tmp_path / "spool")

@@ -1,5 +1,7 @@
 """Data that is described wrongly, or unlike a result's, must never give a quiet answer."""
 
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -98,7 +100,7 @@ def test_rounding_is_not_a_better_baseline():
         ({"weight": "nothing"}, "Every row has a weight of 0"),
         ({"folds": 40}, "The largest has 23, so use fewer folds"),
         ({"split": "side"}, "within each instance"),
-        ({"target": "big"}, "holds the classes 'no', 'yes'.*svm"),
+        ({"target": "big"}, "holds the classes 'no', 'yes'.*SVM"),
     ],
 )
 def test_the_message_names_the_cause(options, message):
@@ -155,7 +157,8 @@ def test_a_column_may_have_a_name_that_polars_takes_for_a_pattern(column, name, 
             run("predict", saved, "--train", new, "--on", new),
         ]
         assert [step.status for step in steps] == [0, 0, 0], steps
-        screens = [each.out.replace(f"of {name} are", "of sales are").split() for each in steps[:2]]
+        alone = rf"(?<!\S){re.escape(name)}(?=[\s,=])"
+        screens = [re.sub(alone, column, each.out).split() for each in steps[:2]]
         return screens, steps[2].out.splitlines()[1:]
 
     assert outcome({column: name}, "odd") == outcome({}, "plain")

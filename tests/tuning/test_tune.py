@@ -5,6 +5,7 @@ from samples import GROUPS, classifier, described, every_model, labelled, plain,
 from sklearn.linear_model import Lasso, RidgeCV
 
 import certune as ct
+from certune._search.minorant import Blind
 
 LEARNED = ("alpha", "bounds", "edges", "baselines", "preprocessing", "structure", "tuning", "compared")
 
@@ -206,7 +207,8 @@ def test_the_uniform_statement_is_the_papers_bound_on_the_draws_outside_the_pilo
     losses, uniform = result.losses.filter(role="tuning")["tuned"], result.certificate.uniform
     count = len(losses)
     labelings = 2 * (2 * np.e * count * 16 / 3) ** 3  # p = 3 and d = 8
-    share = np.sqrt(2 * np.log(labelings) / count) + np.sqrt(np.log(20) / (2 * count))
+    delta = 0.9 * 0.05  # the rest is kept for a column of text to become the unit
+    share = np.sqrt(2 * np.log(labelings) / count) + np.sqrt(np.log(1 / delta) / (2 * count))
     assert (uniform.risk.status, uniform.risk.draws) == ("certified", count)
     assert uniform.risk.bound == pytest.approx(losses.mean() + result.certificate.clip * share, rel=1e-6)
     assert (uniform.excess.status, uniform.excess.bound) == ("not_made", None)
@@ -292,7 +294,7 @@ def test_a_target_that_is_fitted_to_rounding_gets_a_warning_and_no_false_bound(s
     assert "alpha may be poor" in result.warnings[0]
 
 
-def test_a_minorant_that_contradicts_its_loss_proves_nothing():
+def test_a_minorant_that_contradicts_its_loss_proves_nothing(monkeypatch):
     class TooHigh(ct.Minorant):
         def __init__(self, problems):
             self.problems = problems
@@ -300,12 +302,9 @@ def test_a_minorant_that_contradicts_its_loss_proves_nothing():
         def at_corners(self, lower, upper, axes):
             return np.full((len(lower), self.problems, 2 ** len(axes)), 1e3)
 
-    class Faulty(ct.Ridge):
-        def minorant(self, batch):
-            return TooHigh(len(batch.train))
-
+    monkeypatch.setattr(ct.Ridge, "minorant", lambda _, batch: Blind(TooHigh(len(batch.train))))
     data = described(stores(400, sizes=(8, 10)))
-    certificate = ct.tune(Faulty(GROUPS), data, prove=5).certificate
+    certificate = ct.tune(ct.Ridge(GROUPS), data, prove=5).certificate
     assert (certificate.regret.status, certificate.uniform.excess.eta) == ("not_made", None)
     with pytest.raises(ct.CertuneError, match="disagrees"):
-        ct.lower_bound(ct.Objective(Faulty(GROUPS), data))
+        ct.lower_bound(ct.Objective(ct.Ridge(GROUPS), data))

@@ -7,7 +7,7 @@ from certune._arrays import Floats
 LEVEL = 1.5  # times the usual loss
 _BIAS = 0.25  # of a period's root mean square error
 _FRACTIONS = np.array([0.6, 0.99])
-_WEIGHTS = np.array([0.5, 0.25, 0.25])
+_WEIGHTS = np.array([0.7, 0.15, 0.15])
 
 
 def evidence(ratios: Floats, biases: Floats) -> Floats:

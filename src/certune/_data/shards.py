@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from certune._arrays import Flags, Hashes, Ints
+from certune._arrays import Hashes, Ints
 from certune._data.instance_set import InMemory, InstanceSet
 from certune._memory import check_memory
 from certune._notices import Notice, distinct
@@ -185,14 +185,16 @@ class Shards(InstanceSet):
         at_hand = np.isin(self.position, self.sampled)
         return InstanceSet.spaced(self.take(at_hand) if 2 * at_hand.sum() >= most else self, most)
 
-    def by_shard(self) -> tuple[list[Any], list[Flags], Ints]:
+    def by_shard(self) -> tuple[list[Any], list[Ints], Ints]:
         """The shards in use, the instances wanted of each, and the index that restores this set's order."""
-        is_chosen = np.zeros(len(self.numbers), dtype=bool)
-        is_chosen[self.position] = True
-        members = np.split(is_chosen, self.firsts[1:])
-        used = [place for place, own in enumerate(members) if own.any()]
-        order: NDArray[Any] = np.cumsum(is_chosen, dtype=np.uint32)[self.position] - 1
-        return [self.shards[place] for place in used], [members[place] for place in used], order
+        position: NDArray[Any] = self.position
+        # One shard keeps this set's order, so that no sum depends on the source's.
+        by = np.argsort(position) if len(self.shards) > 1 else np.arange(len(position))
+        order: NDArray[Any] = np.empty(len(by), dtype=np.uint32)
+        order[by] = np.arange(len(by), dtype=np.uint32)
+        members = np.split(position[by], np.searchsorted(position[by], self.firsts[1:]))
+        used = [place for place, own in enumerate(members) if len(own)]
+        return [self.shards[at] for at in used], [members[at] - int(self.firsts[at]) for at in used], order
 
     @property
     def threads(self) -> int:
@@ -202,7 +204,7 @@ class Shards(InstanceSet):
     @property
     def is_at_hand(self) -> bool:
         """Whether all rows are in this process, so that another pass reads nothing."""
-        return len(self.sampled) == len(self.numbers)
+        return isinstance(self.shards[0], HeldShard)
 
     def each(self, work: Callable[[Any, int], Outcome]) -> tuple[list[Outcome], Ints]:
         """Call `work(some instances, threads)` where their rows are, until all have had their turn.
@@ -211,11 +213,11 @@ class Shards(InstanceSet):
         """
         shards, members, order = self.by_shard()
         on_shard = partial(_on_shard, work, self.threads)
-        return self.runner.map(on_shard, shards, list(map(packed, members))), order
+        return self.runner.map(on_shard, shards, members), order
 
     def gather(self) -> Any:
         """These instances with their contents, in this process: an `InMemory` of the kind that was read."""
-        if self.is_at_hand and len(self.fetched) == 1:
+        if len(self.sampled) == len(self.numbers) and len(self.fetched) == 1:
             return self.fetched[0].take(self.position)
         if self.fetched and not len(self):
             return self.fetched[0].take(slice(0))
@@ -246,17 +248,8 @@ class Shards(InstanceSet):
             self.fetched[:] = [replace(replace(self, chosen=wanted).gather(), position=wanted)]
 
 
-def packed(members: Flags) -> bytes:
-    """A bit for each of a shard's instances, which is little enough to travel with a task."""
-    return np.packbits(members).tobytes()
-
-
-def loaded(shard: Shard, members: bytes) -> Any:
-    return shard.load().take(np.flatnonzero(np.unpackbits(np.frombuffer(members, np.uint8))))
-
-
-def _on_shard(work: Callable[[Any, int], Outcome], threads: int, shard: Shard, members: bytes) -> Outcome:
-    return work(loaded(shard, members), threads)
+def _on_shard(work: Callable[[Any, int], Outcome], threads: int, shard: Shard, members: Ints) -> Outcome:
+    return work(shard.load().take(members), threads)
 
 
 def _detached(data: InMemory, threads: int) -> InMemory:

@@ -1,6 +1,7 @@
 """A text file's bytes as UTF-8 with one kind of line end."""
 
 import codecs
+import re
 
 import chardet
 
@@ -11,6 +12,8 @@ from certune._notices import option
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")
 # A table has too few words to tell one 8-bit encoding from another, so only Western Excel's is a candidate.
 _CANDIDATES = (*_MARKED, "ascii", "utf-8", "utf-16-le", "utf-16-be", "cp1252")
+# That one reads nearly any bytes, and would garble these: accents in UTF-8, and words of another script.
+_NOT_WESTERN = re.compile(rb"[\xc2\xc3][\x80-\xbf]|[\x80-\xff]{4}")
 
 
 def to_utf8(content: bytes, name: str, encoding: str | None, above: int = 0) -> tuple[bytes, list[str]]:
@@ -19,6 +22,7 @@ def to_utf8(content: bytes, name: str, encoding: str | None, above: int = 0) -> 
     found = chardet.detect(
         content, max_bytes=len(content) + 1, include_encodings=_CANDIDATES, compat_names=False
     )["encoding"]
+    found = None if found == "cp1252" and _NOT_WESTERN.search(content) else found
     # A byte-order mark outranks the option, so that one option can serve a folder of mixed files.
     used = (found if found in _MARKED else encoding or found) or "utf-8"
     try:

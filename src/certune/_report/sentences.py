@@ -177,7 +177,8 @@ def scope(record: Record) -> str:
     later = ", in the same periods. For later ones, see backtest and monitor" * bool(
         record.settings.data.roles.get("order")
     )
-    return f"It assumes that each {_joined(_columns(record)[0])} is independent of the others, and like them{later}."
+    first = f"It assumes that each {_joined(_columns(record)[0])} is independent of the others, and like them{later}."
+    return " ".join([first, *record.certificate.assumptions[2:]])
 
 
 def assumptions(record: Record) -> str:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from certune._arrays import Floats
+from certune._arrays import Floats, Ints
 from certune._data.instance_set import draw_shares
-from certune._data.shards import Runner, Shard, Shards, loaded, packed
+from certune._data.shards import Runner, Shard, Shards
 from certune._search.criterion import Criterion
 from certune._search.mean_loss import Evaluation, MeanLoss, Prepared, WarmStarts, summed
 from certune._search.search import SAMPLE
@@ -32,10 +32,8 @@ def _prepared(criterion: Criterion, data: Shards, threads: int) -> MeanLoss:
     else:
         shares = np.empty(len(data))
         shares[order] = draw_shares(data.draws())
-        split = np.split(shares, np.cumsum([each.sum() for each in members[:-1]], dtype=int))
-    prepared = data.runner.keep(
-        partial(_Resident.of, criterion, data.threads), shards, list(map(packed, members)), split
-    )
+        split = np.split(shares, np.cumsum([len(each) for each in members[:-1]], dtype=int))
+    prepared = data.runner.keep(partial(_Resident.of, criterion, data.threads), shards, members, split)
     if data.runner.is_remote:
         return _RemoteLoss(criterion, [], threads, order=order, residents=prepared, runner=data.runner)
     return MeanLoss(
@@ -53,9 +51,9 @@ class _Resident:
 
     @classmethod
     def of(
-        cls, criterion: Criterion, threads: int, shard: Shard, members: bytes, shares: Floats
+        cls, criterion: Criterion, threads: int, shard: Shard, members: Ints, shares: Floats
     ) -> "_Resident":
-        data = loaded(shard, members)
+        data = shard.load().take(members)
         return cls(MeanLoss.of(criterion, data, threads, np.broadcast_to(shares, len(data))))
 
     def __sizeof__(self) -> int:
