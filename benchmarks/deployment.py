@@ -1,16 +1,15 @@
-"""Prediction intervals and the alarm on public tables: python benchmarks/deployment.py [intervals] [flights]."""
+"""Intervals and the alarm on public tables: python benchmarks/deployment.py [intervals] [alarms] [flights]."""
 
 import sys
 import warnings
 from pathlib import Path
 
-import numpy as np
+import pandas as pd
 import polars as pl
 from accuracy_tables import TABLES, panel
 
 import certune as ct
 
-SEEDS = (0, 1, 2)
 SHIFT = ["date", "origin", "shift"]
 GROUPS = {
     "departure": "dep_delay",
@@ -21,32 +20,53 @@ GROUPS = {
 }
 
 
+def fit(data):
+    roles = {"instance": "id", "target": "y", "order": data.order, "traits": data.traits}
+    return ct.fit(data.past, **roles, groups={name: name for name in data.features}, family=data.family)
+
+
 def covered(table, seed):
-    """The future rows of known instances, each with its 90% interval's width and whether that holds it."""
+    """The future rows, each with its 90% interval's width and whether that holds it."""
     data = panel(table, seed)
-    instances = ct.Instances.from_frame(data.past, instance="id", target="y", order=data.order)
-    model = ct.Hierarchical({name: name for name in data.features}, family=data.family, traits=data.traits)
-    result = ct.tune(model, instances)
-    fitted, rows = result.fit(instances), data.future[data.future.id.isin(data.past.id)]
+    fitted, rows = fit(data), data.future.assign(is_new=~data.future.id.isin(data.past.id))
     with warnings.catch_warnings(action="ignore"):
         (low, high), means = fitted.predict_interval(rows).T, fitted.predict(rows)
-    return result, rows.assign(inside=rows.y.between(low, high), width=high - low, prediction=means)
+    rows = rows.assign(inside=rows.y.between(low, high), width=high - low, prediction=means)
+    return fitted, rows, [name for name in (*data.features, *data.traits, data.order) if name]
 
 
 def intervals():
-    print("table | ordered | held-out draws | certified | coverage for each seed | width")
-    for table, (*_, order, family) in TABLES.items():
+    """A subgroup is a fifth of the rows by the prediction or by a column, or a level with 200 rows or more."""
+    print("table | certified | coverage | width | least subgroup | greatest | new instances")
+    for table, (*_, family) in TABLES.items():
         if family == "binomial":
             continue
-        results, runs = zip(*(covered(table, seed) for seed in SEEDS), strict=True)
-        means = np.array([rows.groupby("id")[["inside", "width"]].mean().mean() for rows in runs])
-        certified = sum(each.certificate.coverage.status == "certified" for each in results)
-        shares = ", ".join(f"{each:.1%}" for each in means[:, 0])
-        cells = bool(order), results[0].instances.held_out, certified, shares, f"{means[:, 1].mean():.3g}"
+        fitted, rows, columns = covered(table, 0)
+        new, rows, shares = rows[rows.is_new], rows[~rows.is_new], {}
+        for name in ("prediction", *columns):
+            is_fine = rows[name].dtype.kind in "fi" and rows[name].nunique() > 5
+            groups = rows.groupby(pd.qcut(rows[name], 5, duplicates="drop") if is_fine else rows[name]).inside
+            shares |= {f"{name} {level}": each.mean() for level, each in groups if len(each) >= 200}
+        inside, width = rows.groupby("id")[["inside", "width"]].mean().mean()
+        ends = (
+            f"{shares[each]:.1%} ({each})"
+            for each in (min(shares, key=shares.get), max(shares, key=shares.get))
+        )
+        cells = (
+            fitted.certificate.coverage.status,
+            f"{inside:.1%}",
+            f"{width:.3g}",
+            *ends,
+            f"{new.inside.mean():.1%}",
+        )
         print(table, *cells, sep=" | ", flush=True)
-        for rows in runs if table == "flights" else ():
-            for part in (rows.origin, (rows.prediction.rank(pct=True) * 5).clip(upper=4.5).astype(int)):
-                print("  by", part.name, rows.groupby(part).inside.mean().round(3).to_dict())
+
+
+def alarms():
+    """The later periods of the tables with an order, for the instances that were fitted."""
+    for table in (name for name, (*_, order, _) in TABLES.items() if order):
+        data = panel(table, 0)
+        print(f"{table}:", fit(data).monitor(data.future[data.future.id.isin(data.past.id)]), flush=True)
 
 
 def flights():
@@ -69,5 +89,5 @@ def flights():
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("intervals", "flights"):
-        {"intervals": intervals, "flights": flights}[name]()
+    for name in sys.argv[1:] or ("intervals", "alarms", "flights"):
+        {"intervals": intervals, "alarms": alarms, "flights": flights}[name]()

@@ -39,7 +39,7 @@ def sample_size(tuning: InstanceSet, width: int) -> int:
 def _design(predictive: Predictive, knots: list[float]) -> Floats:
     """A broken line in the prediction, and the logarithm of the model's own deviation."""
     hats = [np.interp(predictive.mean, knots, one) for one in np.eye(len(knots))]
-    return np.column_stack([*hats, np.log(predictive.deviation)])
+    return np.column_stack([*hats, np.log(predictive.situation.familiar)])
 
 
 def _steps_ahead(predictive: Predictive, step: float) -> Floats:
@@ -112,11 +112,14 @@ def _shaped(predictive: Predictive, intervals: Intervals) -> Predictive:
     if intervals.horizon:
         step, usual, slope = intervals.horizon
         logarithm += slope * np.nan_to_num(_steps_ahead(predictive, step) - usual)
-    return dataclasses.replace(predictive, deviation=predictive.deviation * np.exp(logarithm))
+    # Rows with known levels gave the shape, so it says nothing of what an unknown one adds.
+    familiar = predictive.situation.familiar
+    added = np.sqrt(np.maximum(np.square(predictive.deviation) - np.square(familiar), 0))
+    return dataclasses.replace(predictive, deviation=np.hypot(familiar * np.exp(logarithm), added))
 
 
 def calibrated(intervals: Intervals, held_out: Forecasts, delta: float) -> Intervals:
-    """For each level, about the least width at which a smaller coverage is refuted."""
+    """For each level, about the least width at which a smaller coverage is refuted, or the one that it has if more."""
     assert held_out.predictive is not None
     needed = _shaped(held_out.predictive, intervals).needed(held_out.target)
     # The margin covers the rounding of the limits.
@@ -131,7 +134,7 @@ def calibrated(intervals: Intervals, held_out: Forecasts, delta: float) -> Inter
 
     for level in (float(each) for each in LEVELS if draws * (1 - each) >= _FEWEST_MISSES - 1e-9):
         if (at := bisect_left(candidates, True, key=partial(is_enough, level))) < len(candidates):
-            widths[level] = float(candidates[at])
+            widths[level] = max(float(candidates[at]), _width(intervals, level) or 0)
     return replace(intervals, levels=list(widths), widths=list(widths.values()), draws=int(draws))
 
 

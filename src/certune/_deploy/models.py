@@ -139,25 +139,26 @@ class InstanceModels:
         learned, family = self.learned, self.learned.family
         if family.takes_classes:
             return None
-        fits, (scores, noise, variance) = self.completed().fits, np.empty((3, len(rows)))
+        fits, (scores, noise, variance, unknown) = self.completed().fits, np.zeros((4, len(rows)))
         kept = sum(each[0].size for each in fits.values() if not sparse.issparse(each))  # half a covariance
         for part, present, counts in _by_instance(instance, 2 * kept):
             inputs = learned.inputs(features, rows[part], fits, instance[part])
             usual, covariance = learned.uncertainty(fits, present)
             scores[part], noise[part] = self._scores(inputs, present, counts), np.repeat(usual, counts)
-            variance[part] = inputs.variance
+            unknown[part] = inputs.variance
             if covariance is not None:
                 x = np.column_stack([inputs.features, np.ones(len(part))])
                 moved = (np.repeat(covariance, counts, axis=0) @ x[..., None])[..., 0]
-                variance[part] += np.maximum(np.einsum("ri,ri->r", moved, x), 0)
+                variance[part] = np.maximum(np.einsum("ri,ri->r", moved, x), 0)
         ahead = np.full(len(rows), np.nan)
         if features.times is not None:
             ahead = np.where(instance < 0, np.nan, features.times[rows] - fits["latest"][instance])
-        own = family.predictive(family.mean(scores), noise, variance, learned.dispersion)
-        return replace(
-            own,
-            situation=Situation(partial(_covariates, learned.design, features, rows), ahead, instance < 0),
+        own, familiar = (
+            family.predictive(family.mean(scores), noise, each, learned.dispersion)
+            for each in (variance + unknown, variance)
         )
+        covariates = partial(_covariates, learned.design, features, rows)
+        return replace(own, situation=Situation(covariates, ahead, instance < 0, familiar.deviation))
 
     def _scores(self, inputs: Inputs, present: Ints, counts: Ints) -> Floats:
         blank = np.zeros(len(inputs.features))

@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from certune._arrays import Ints
 from certune._certify.partition import HELD_OUT_SAMPLE, draw_hashes
@@ -78,7 +79,9 @@ def after_tuning(
         return RowChecks()
     shape, classifies = None, bool(learned.design.classes)
     errors = None if len(held_out) else learned.cross_validated
-    forecasts = Forecasts.of(learned, some[0], threads) if errors or not classifies else None
+    forecasts = (
+        Forecasts.of(learned.before_validation(), some[0], threads) if errors or not classifies else None
+    )
     if forecasts and not classifies:
         shape = intervals.learned(forecasts, intervals.sample_size(tuning, len(learned.design.sources)))
     if not len(held_out):
@@ -98,7 +101,8 @@ def afresh(
         return RowChecks()
     shuffled = data.take(np.argsort(draw_hashes(data.draw_keys(), record.settings.seed), kind="stable"))
     sample = first_draws(shuffled, record.intervals.most_draws if record.intervals else _DRAWS_FOR_THE_SHAPE)
-    return _on_held_out(learned, reader, record.intervals, sample, delta, threads)
+    shape = record.intervals and structs.replace(record.intervals, levels=[], widths=[])
+    return _on_held_out(learned, reader, shape, sample, delta, threads)
 
 
 def _on_held_out(
@@ -109,8 +113,10 @@ def _on_held_out(
     delta: float,
     threads: int,
 ) -> RowChecks:
-    forecasts = Forecasts.of(learned, sample, threads)
+    forecasts = Forecasts.of(early := learned.before_validation(), sample, threads)
     calibration = shape and intervals.calibrated(shape, forecasts, delta)
+    if calibration and early is not learned:  # the statement is about the model that is deployed
+        calibration = intervals.calibrated(calibration, Forecasts.of(learned, sample, threads), delta)
 
     def period_names(values: np.ndarray) -> list[str]:
         assert isinstance(reader, RowReader)

@@ -16,6 +16,7 @@ class Situation(NamedTuple):
     covariates: Callable[[], Floats]
     ahead: Floats  # the time since the instance's last fitted row, or NaN
     unseen: Flags  # whether the instance has no rows
+    familiar: Floats  # the deviation, were all of the row's levels known
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Predictive(ABC):
     mean: Floats
     deviation: Floats
     situation: Situation = field(
-        kw_only=True, default=Situation(lambda: np.empty((0, 0)), np.empty(0), np.empty(0, bool))
+        kw_only=True, default=Situation(lambda: np.empty((0, 0)), np.empty(0), np.empty(0, bool), np.empty(0))
     )
 
     @abstractmethod

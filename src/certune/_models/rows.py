@@ -68,6 +68,10 @@ class RowLearned(Learned):
     def dispersion(self) -> float:
         return 0.0
 
+    def before_validation(self) -> Self:
+        """As it would be, had nothing that instances share seen the periods that validate."""
+        return self
+
     @abstractmethod
     def fit(self, batch: Dataset, rows: str, lean: bool) -> Arrays:
         """On the "training" or the "whole" rows. If `lean`, it may give the coefficients alone."""

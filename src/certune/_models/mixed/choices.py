@@ -58,7 +58,7 @@ class Columns:
         family, pilot, few = families.named(form.family), self._pilot, self._few
 
         def wanted(name: str) -> Sample | None:
-            own = self.samples.get(name)
+            own = None if name in form.without else self.samples.get(name)
             return own and dataclasses.replace(
                 own,
                 log_link=family.log_link,
@@ -93,6 +93,20 @@ class Columns:
             units = replace(units, shift=float(np.log(np.abs(pilot.targets(few)).mean() or 1)))
         damping = _damping(dataclasses.replace(plain, units=units).panel(pilot))
         return dataclasses.replace(plain, units=replace(units, damping=damping, step=self._step))
+
+    @cached_property
+    def of_periods(self) -> tuple[str, ...]:
+        """The columns that are the same for all instances in each period, and so have as few values to learn from."""
+        if (order := self._sample.order) is None:
+            return ()
+        rows = self._rows[np.argsort(order[self._rows], kind="stable")]
+        starts = starts_of(np.unique(order[rows], return_counts=True)[1])
+        names = self._group_of if 2 * len(starts) <= len(rows) else ()
+        return tuple(
+            name
+            for name in names
+            if choices.is_constant_within(self._sample.features.column(name, rows), starts)
+        )
 
     @cached_property
     def _step(self) -> float:

@@ -150,6 +150,10 @@ class MixedLearned(RowLearned):
             families=self.candidates,
         )
 
+    def before_validation(self) -> Self:
+        early = self.population.early
+        return replace(self, population=replace(self.population, prior=early)) if early else self
+
     def fit(self, batch: Dataset, rows: str, lean: bool) -> Arrays:
         return fitted(self.structure, self.population, batch, rows == "training")
 

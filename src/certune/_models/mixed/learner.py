@@ -101,7 +101,7 @@ class MixedLearner(Learner):
         learned = MixedLearned(
             structure,
             Population.of(found["population"], structure),
-            (1 + choice.has_logarithms) * (is_fixed and plain(of_pilot) == plain(structure)),
+            choice.candidates * (is_fixed and plain(of_pilot) == plain(structure)),
             sample.order is not None,
             [*choice.in_words(options), *notes],
             choice.errors,

@@ -56,13 +56,28 @@ def fitted(structure: Structure, population: Population, data: Dataset) -> Effec
     first, (structure, population) = structure.wide.width, extended(structure, population, new)
     panel = population.completed(structure.panel(data.take(np.unique(whole.instance[has_any]))))
     rows = [Training(each, np.ones((1, 1, 1)), structure.damping) for each in stacks(panel, structure.varies)]
-    ridge = np.repeat([population.level_ridges[name] for name in new], [len(each) for each in new.values()])
-    prior, family = population.prior, structure.family
+    prior, family, ridge = population.prior, structure.family, None
     for _ in range(1 if family.quadratic else _NEWTON_STEPS):
-        step = _step([Modes(each, family, prior, None, 1e-7) for each in rows], prior, first, ridge)
+        fits = [Modes(each, family, prior, None, 1e-7) for each in rows]
+        ridge = _ridges(fits, population, first, new) if ridge is None else ridge
+        step = _step(fits, prior, first, ridge)
         prior.common[first:] += step if family.quadratic else step.clip(-1, 1)
     values = iter(prior.common[first:].tolist())
     return {name: {level: next(values) for level in each} for name, each in new.items()}
+
+
+def _ridges(fits: list[Modes], population: Population, first: int, new: Effects) -> Floats:
+    """The learned ones, unless the new levels' pulls are surely larger than those allow."""
+    columns = [each.rows.stack.wide[:, first:] for each in fits]
+    pulls = sum(fit.residuals.ravel() @ x for fit, x in zip(fits, columns, strict=True))
+    weights = sum(fit.curvature.weight.ravel() @ x for fit, x in zip(fits, columns, strict=True))
+    ends, found = np.cumsum([len(each) for each in new.values()])[:-1], []
+    for name, pull, weight in zip(new, np.split(pulls, ends), np.split(weights, ends), strict=True):
+        excess = pull @ pull / population.noise - weight.sum() - 3 * np.sqrt(2 * weight @ weight)
+        found += [
+            min(population.level_ridges[name], weight @ weight / excess if excess > 0 else np.inf)
+        ] * len(pull)
+    return np.array(found)
 
 
 def _step(fits: list[Modes], prior: Prior, first: int, ridge: Floats) -> Floats:

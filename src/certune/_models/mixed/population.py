@@ -44,6 +44,8 @@ class Population:
     """A factor on every variance, since few rows leave the prior itself unsure."""
     pooled_trees: Trees | None = None
     """What `pooled` misses. The other trees learn how rows differ within instances, and these between them too."""
+    early: Prior | None = None
+    """With an order: the prior, with a centre that has not seen the periods that validate."""
 
     def pooled_scores(self, panel: Panel) -> Floats:
         """For instances without rows, from a completed panel."""
@@ -66,7 +68,7 @@ class Population:
         for forest in own.pooled_trees.forests if own.pooled_trees else ():
             if not np.isin(forest.columns, np.arange(width - 1 + traits + wide)).all():
                 raise ValueError("a tree reads a feature that the model lacks")
-        for prior, size in ((own.prior, width), (own.start, 1 + dense)):
+        for prior, size in ((own.prior, width), (own.early or own.prior, width), (own.start, 1 + dense)):
             found = [each.shape for each in (prior.centre, prior.covariance, prior.common, prior.variances)]
             if found != [(size, 1 + traits + dense), (size, size), (wide,), (wide,)]:
                 raise ValueError("a prior is not of the shape that the features give")

@@ -37,8 +37,8 @@ _ENOUGH = (2.0, 0.03), (0.7, 0.1)
 class Choice(Struct, frozen=True):
     form: Form
     errors: CrossValidated | None
-    has_logarithms: bool
-    """Whether they were tried."""
+    candidates: int
+    """How many forms of its family it could have been, without curves."""
 
     def in_words(self, options: Options) -> list[str]:
         form, curves = self.form, [name for name in self.form.splines if name not in options.splines]
@@ -46,6 +46,7 @@ class Choice(Struct, frozen=True):
             *[f"the {form.family} family"] * (options.family == "auto"),
             *[f"logarithms of {listed(form.logarithms)}"] * bool(form.logarithms),
             *[f"curves in {listed(curves)}"] * bool(curves),
+            *[f"to leave out {listed(form.without)}"] * bool(form.without),
             *["the same slopes for all instances"] * (not form.slopes),
         ]
         return [f"Cross-validation chose {', and '.join(chosen)}."] * bool(chosen)
@@ -97,12 +98,14 @@ class Selection:
             both = [skewed, ()] if families.named(form.family).log_link else [(), skewed]
             forms += [replace(form, logarithms=each) for each in dict.fromkeys(both)]
         if len(np.unique(self._data.draws()[self._owner])) < 2:
-            return Choice(forms[0], None, False)
+            return Choice(forms[0], None, 1)
         best, *others = in_parallel(self._tried, forms, self._threads)
         for other in others:
             best = self._better(best, other)
         if self._data.split.is_ordered:
             best = self._better(best, self._tried(replace(best.structure.form, means=False)))
+        if without := self._columns.of_periods:
+            best = self._better(best, self._tried(replace(best.structure.form, without=without)))
         form = best.structure.form
         if options.shared != "linear" and (bent := self._bent(best)):
             # With many rows the trees find mild curves, and their interactions too.
@@ -111,7 +114,8 @@ class Selection:
         plain = self._tried(replace(best.structure.form, slopes=False))
         if options.correlated is not True:
             best = self._better(best, plain)
-        return Choice(best.structure.form, self._errors(best, plain), bool(skewed))
+        steps = 1 + bool(skewed) + self._data.split.is_ordered + (self._data.order is not None)
+        return Choice(best.structure.form, self._errors(best, plain), 2**steps)
 
     def _errors(self, best: _Tried, plain: _Tried) -> CrossValidated | None:
         actual, classifies = best.structure.family.response(self._target), bool(self._data.classes)
@@ -195,7 +199,7 @@ class Selection:
         if not np.isfinite(errors := self._weight * slope / root).all():
             return []
         for name, column in self._columns.numbers.items():
-            if name in tried.structure.form.splines or not (
+            if name in (*tried.structure.form.splines, *tried.structure.form.without) or not (
                 curve := Curve.proposed(Sample(name, column.values, spline=True))
             ):
                 continue

@@ -42,6 +42,8 @@ class Form(Struct, frozen=True, omit_defaults=True):
     never_negative: bool = False
     means: bool = True
     """Whether the centre follows an instance's mean features. A lag's mean holds the very targets that are fitted."""
+    without: tuple[str, ...] = ()
+    """The columns that are left out."""
 
 
 class Units(Struct, frozen=True):

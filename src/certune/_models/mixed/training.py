@@ -87,6 +87,7 @@ class Trainer:
             self._level_ridges(chosen.start, chosen is not linear),
             self._doubt(chosen),
             between,
+            self._early(chosen, chosen is not linear),
         )
         return population, chosen.refined.trail
 
@@ -102,6 +103,20 @@ class Trainer:
         lift = float(np.log(actual / predicted)) if actual else 0.0
         highest = max(each.rows.stack.gathered(each.scores - each.rows.stack.offset).max() for each in fits)
         return lift, float(highest + lift + HEADROOM)
+
+    def _early(self, chosen: _Candidate, trees: bool) -> Prior | None:
+        if not self.ordered:
+            return None
+        prior, ties = chosen.refined.prior, self.structure.ties(trees)
+        likelihood = Likelihood(self._early_rows(chosen), self.family, ties, self.threads)
+        found = likelihood.maximised(chosen.start, passes=1 if self.family.quadratic else 2).prior
+        return replace(prior, centre=found.centre, common=found.common)
+
+    def _early_rows(self, candidate: _Candidate) -> list[Training]:
+        return [
+            Training(each.stack, each.stack.laid_out(self.folds.trains[-1:]), self.structure.damping)
+            for each in candidate.rows
+        ]
 
     def _doubt(self, chosen: _Candidate) -> float:
         """Each number that was estimated lowers the fitted errors and raises the later ones, as in Akaike's FPE."""
@@ -169,16 +184,10 @@ class Trainer:
         return replace(panel, dense=panel.dense * ~names_it) if 2 * len(first) <= len(period) else panel
 
     def _trees(self, linear: _Candidate) -> tuple[trees.Trees, Floats] | None:
-        early, damping = None, self.structure.damping
-        if self.ordered:
-            early = [
-                Training(each.stack, each.stack.laid_out(self.folds.trains[-1:]), damping)
-                for each in linear.rows
-            ]
         grower = trees.Grower(
             self._for_trees(self.panel), linear.rows, self.family, linear.start.prior, trees.parts(self.draws)
         )
-        return grower.grown(early, self.threads)
+        return grower.grown(self._early_rows(linear) if self.ordered else None, self.threads)
 
     def _is_better(self, losses: Floats, others: Floats) -> bool:
         """By more than a standard error of the draws' differences."""
