@@ -14,6 +14,7 @@ _MARKED = re.compile(rf'{_MARK}(\["\w+", [ -~]*\]){_MARK}')
 Code = Literal[
     "clipping",  # it hides many losses, or reverses a comparison
     "clusters",  # the draws' losses depend on a column
+    "crowded",  # a fit on all rows is far less stable than one on the training rows
     "dependent_targets",
     "duplicate_instances",
     "duplicate_rows",

@@ -194,6 +194,29 @@ def test_the_target_in_other_units_is_left_out(caplog):
     assert "'fahrenheit'" in caplog.text
 
 
+@pytest.mark.parametrize("noise", [1e-2, 3e-3, 1e-4, 1e-7])
+@pytest.mark.parametrize("family", ["auto", "tweedie"])
+def test_amounts_may_have_very_little_noise(family, noise):
+    rng, table = shops(25, 8)
+    truth = np.exp(5 + 0.05 * table.level + 0.04 * table.x * (1 + 0.2 * table.level))
+    fitted = fit(table.assign(y=truth * rng.lognormal(0, noise, len(table))), family=family)
+    assert off(fitted.predict(table), truth) < 150 * max(noise, 1e-4)
+
+
+@pytest.mark.parametrize(
+    "model", [ct.Hierarchical({"all": ["x", "z"]}), ct.Ridge({"all": ["x", "z"]})], ids=repr
+)
+def test_one_wild_feature_spoils_no_other_instance(model):
+    rng, table = shops(40)
+    table = table.assign(
+        z=rng.normal(size=len(table)), y=(truth := table.level + table.x) + rng.normal(size=len(table))
+    )
+    for victim in range(0, 40, 7):
+        spoilt = table[["shop", "x", "z", "y"]].assign(x=table.x.mask(table.index == 12 * victim + 3, 999999))
+        data, others = ct.Instances.from_frame(spoilt, instance="shop", target="y"), table.shop != victim
+        assert off(ct.tune(model, data).fit(data).predict(table[others]), truth[others]) < 0.6
+
+
 def simulated(seed):
     """Of any family and size, with a skewed feature, a rare one, useless ones and sometimes a wild value."""
     rng = np.random.default_rng(seed)

@@ -18,7 +18,7 @@ Kind = TypeVar("Kind", bound=Statement)
 
 FEWEST_DRAWS = 10
 STOPPED = "The run was stopped before this statement was made."
-_FATAL = ("clusters", "dependent_targets", "duplicate_rows", "reused_draws")
+_FATAL = ("clusters", "crowded", "dependent_targets", "duplicate_rows", "reused_draws")
 ASSUMPTIONS = (
     "The draws are independent, and the next one comes from the same population.",
     "This is the only look at the held-out draws. After retuning, certify on fresh ones.",

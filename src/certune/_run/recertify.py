@@ -53,7 +53,12 @@ def recertified(
         unlike = learned.notices(data.spaced(HELD_OUT_SAMPLE), "held-out")
         rows = row_checks.afresh(record, learned, reader, data, delta, threads)
     # Fresh draws share causes too.
-    notices = [*(each for each in record.notices if each.code == "clusters"), *copies, *reused, *data.notices]
+    notices = [
+        *(each for each in record.notices if each.code in ("clusters", "crowded")),
+        *copies,
+        *reused,
+        *data.notices,
+    ]
     statements = assessment.statements(delta, notices, record.tuning)
     draws = statements.risk.draws
     change = [] if statements.risk.status == "not_made" else _refutation(old, assessment, delta)

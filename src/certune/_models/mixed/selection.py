@@ -16,7 +16,7 @@ from certune._design import families
 from certune._design.family import mean_error
 from certune._design.term import Sample
 from certune._design.terms.curve import Curve
-from certune._errors import listed
+from certune._errors import ConvergenceError, listed
 from certune._models.mixed.choices import Columns, twins
 from certune._models.mixed.options import Options
 from certune._models.mixed.structure import LARGEST_OFFSET, Form, Structure
@@ -160,7 +160,10 @@ class Selection:
         def training(trains: Floats) -> list[Training]:
             return [Training(each, each.laid_out(trains[None]), structure.damping) for each in parts]
 
-        with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):  # such a candidate loses
+        with (
+            suppress(np.linalg.LinAlgError, ConvergenceError),
+            np.errstate(all="ignore"),
+        ):  # such a candidate loses
             whole = Likelihood(training(np.ones(len(panel.target))), family, ties, 1)
             start = whole.maximised(first_guess(panel, family, ties), passes=_PASSES, gain=1e-2)
             for fold, rows in enumerate(map(training, self._folds.trains)):

@@ -11,6 +11,7 @@ from certune._arrays import Floats
 from certune._data.compatibility import require_two_classes
 from certune._data.dataset import Dataset
 from certune._data.instances import require_instances
+from certune._data.outliers import without_outliers
 from certune._data.ranges import ranges_of
 from certune._data.reading import RowReader
 from certune._data.schema import Schema
@@ -68,13 +69,13 @@ class PenalisedLearner(Learner):
         settings, threads, pilot = tuning.settings, tuning.threads, tuning.pilot.gather()
         _progress.stage(f"Learning scales and ranges from a pilot of {counted(len(pilot), 'instance')}")
         require_two_classes(pilot, "the pilot's")
-        criterion = PenalisedCriterion.learn(self.model, pilot, settings.loss)
+        criterion = PenalisedCriterion.learn(self.model, sound := without_outliers(pilot), settings.loss)
         criterion = PenalisedCriterion(self.model, replace(criterion.design, ranges=ranges_of(pilot)))
         space = criterion.bounded(
-            settings.bounds, lambda: in_parallel(criterion.default_bounds, [pilot], threads)[0]
+            settings.bounds, lambda: in_parallel(criterion.default_bounds, [sound], threads)[0]
         )
         clip = tuning.fix_clip(
-            lambda: _shared_losses(MeanLoss.of(criterion, pilot, threads), space.box, tuning)
+            lambda: _shared_losses(MeanLoss.of(criterion, sound, threads), space.box, tuning)
         )
         search = tuning.search(space, f"Tuning {self.name} on {counted(len(tuning.instances), 'instance')}")
         mean = mean_loss(criterion, tuning.instances, threads).clipped(clip)
@@ -125,9 +126,9 @@ def _crowding(criterion: PenalisedCriterion, pilot: Dataset) -> list[Notice]:
         return []
     message = (
         f"{share:.0%} of the pilot's instances have about as many rows as the {free} unpenalised coefficients. "
-        "Fitted on all their rows, as for prediction, they may do far worse than is certified. Penalise more columns."
+        "Fitted on all their rows, as for prediction, they may do far worse than when held out. Penalise more columns."
     )
-    return [advice(message)]
+    return [Notice.of("crowded", message, share=float(share))]
 
 
 def _imprecision(

@@ -13,6 +13,8 @@ from scipy import linalg
 
 from certune._arrays import Flags, Floats, Ints
 from certune._design.family import SmoothFamily
+from certune._errors import ConvergenceError
+from certune._notices import option
 from certune._solvers import lanes
 from certune._solvers.mixed import kernels
 from certune._solvers.mixed.modes import Curvature, Modes, Prior, Training
@@ -172,6 +174,8 @@ class Likelihood:
                 lambda each: _summed(each[1], self.ties.free, each[0]), enumerate(modes), self.threads
             )
             sums = _Sums(*(np.sum(each, axis=0) for each in zip(*parts, strict=True)))
+            if not np.isfinite(sums.centre_pull).all():
+                raise ConvergenceError(f"The prior could not be learned. Try {option('family', 'gaussian')}.")
             noise = max(float(sums.scatter[0] / sums.scatter[1]), self.family.least_noise)
             estimate = replace(estimate, noise=noise)
             last = estimate.prior

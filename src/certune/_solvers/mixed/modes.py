@@ -157,7 +157,8 @@ class Modes:
         offset: Floats | float = 0.0,
     ) -> None:
         self.rows, self.family, self.prior = rows, family, prior
-        stack = rows.stack
+        # Amounts may have so little noise that a rough fit's error would pass for the instances' differences.
+        stack, tolerance = rows.stack, _EXACT if family.has_units else tolerance
         self.recency = np.exp(-prior.decay * rows.age) if prior.decay else 1.0
         self.weight = rows.weight * self.recency if prior.decay else rows.weight
         self.scores = rows.shared_scores(prior.centre, prior.common) + (stack.offset + offset)
