@@ -11,6 +11,8 @@ from samples import stores
 
 import certune
 from certune import _cli
+from certune._flags.wording import as_flag
+from certune._notices import Option
 
 PACKAGE = Path(certune.__file__).parent
 FLAGS = {
@@ -18,19 +20,20 @@ FLAGS = {
     for name, command in typer.main.get_command(_cli._application()).commands.items()
 }
 LEARNING = "tune", "fit", "backtest"
-READING = *LEARNING, "predict", "certify", "monitor"
+READING = *LEARNING, "predict", "certify", "monitor", "update"
 # The commands that can print a file's messages, or a function's. The first match counts.
 PRINTED_BY = {
     r"_io/writing": ["predict"],
-    r"_io/features|_io/table.py:_flat_columns|_tuning/automatic|_linear/hierarchical/learner": LEARNING,
-    r"_data/(classes|alike.py:require_two_classes|table_source.py:require_most_rows)": LEARNING,
-    r"_linear/fits": [],  # the commands give the order themselves
-    r"_io/|_data/|_linear/|_tuning/(later|ledger)": READING,
-    r"_tuning/monitor": ["monitor"],
-    r"_tuning/backtest": ["backtest"],
-    r"_tuning/settings|_flags/models": ["tune", "backtest"],
-    r"_tuning/(checkpoint|counted)|_cli/console": ["tune", "fit", "configure"],
-    r"_record/storage|_report/terminal|_flags/table.py:$": ["tune", "fit", "certify"],
+    r"_io/features|_io/table.py:_flat_columns|_run/(fit|implied)|_models/mixed/|_design/|_solvers/": LEARNING,
+    r"_data/(classes|lags|compatibility.py:require_two_classes|table_source.py:(require_most_rows|__init__))": LEARNING,
+    r"_models/penalised/ridge": ["tune", "backtest"],
+    r"_models/rows.py:(?!notices)": [],  # the commands give the order themselves
+    r"_io/|_data/|_models/|_deploy/observations|_certify/ledger": READING,
+    r"_deploy/(monitor|watch)": ["monitor"],
+    r"_run/backtest": ["backtest"],
+    r"_run/settings|_flags/models": ["tune", "backtest"],
+    r"_run/checkpoint|_certify/uniform_sample|_cli/console": ["tune", "fit", "configure"],
+    r"_store/storage|_report/terminal|_flags/table.py:$": ["tune", "fit", "certify"],
     r"_certify/clusters": LEARNING,
     r"_cli/structure": ["plan", "bounds"],
     r"_cli/(signature|config\.|__init__)": [],
@@ -59,7 +62,10 @@ def messages(file):
     }
     skipped = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}  # docstrings
     for node in ast.walk(tree):
-        if isinstance(node, ast.JoinedStr):
+        if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "option":
+            if isinstance(name := node.args[0], ast.Constant):
+                yield owners.get(node, ""), as_flag(Option(name.value))
+        elif isinstance(node, ast.JoinedStr):
             skipped |= set(node.values)
             yield (
                 owners.get(node, ""),

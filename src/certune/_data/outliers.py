@@ -133,8 +133,8 @@ def named(
             )
             message = (
                 f"Column {name!r} has {column[row]:.15g} at {place(row)}{more}, while the rest lie between "
-                f"{np.nanmin(rest):.4g} and {np.nanmax(rest):.4g}. Such values can decide the scales, the fits and "
-                f"H. {remedy(f'{column[row]:.15g}')}"
+                f"{np.nanmin(rest):.4g} and {np.nanmax(rest):.4g}. Such a value can decide its "
+                f"instance's fit. {remedy(f'{column[row]:.15g}')}"
             )
             found.append(Notice.of("outliers", message, name, outlying.mean(), f"{column[row]:.15g}"))
     return found

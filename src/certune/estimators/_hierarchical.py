@@ -34,7 +34,7 @@ class _Base(BaseEstimator):  # type: ignore[misc]
         correlated: Any = "auto",
         order: str | None = None,
         unit: Columns | None = None,
-        holdout: float = 0.3,
+        holdout: float | None = None,
         seed: int = 0,
         threads: int | None = None,
     ) -> None:
@@ -86,7 +86,7 @@ class HierarchicalRegressor(RegressorMixin, _Base):  # type: ignore[misc]
         self,
         instance: Columns,
         *,
-        family: str = "gaussian",
+        family: str = "auto",
         groups: Groups = None,
         traits: Columns | None = None,
         splines: Columns | None = None,
@@ -95,7 +95,7 @@ class HierarchicalRegressor(RegressorMixin, _Base):  # type: ignore[misc]
         correlated: Any = "auto",
         order: str | None = None,
         unit: Columns | None = None,
-        holdout: float = 0.3,
+        holdout: float | None = None,
         seed: int = 0,
         threads: int | None = None,
     ) -> None:
