@@ -33,7 +33,7 @@ def fit(
     reading: Annotated[Keywords, table.READING],
 ) -> None:
     """Learn a hierarchical model, certify it, fit every instance and save it. Start here."""
-    from certune._run.fit import fit as run
+    from certune._run.fit import before_fitting
 
     with (
         resumable(out, force, shown) as checkpoint,
@@ -41,8 +41,9 @@ def fit(
         connected(scheduler) as client,
     ):
         options = roles | reading | arguments | tuning
-        fitted = run(data, **options, threads=threads, client=client, checkpoint=checkpoint)
-    deliver(fitted, shown, out, force, quiet, checkpoint)
+        result, instances = before_fitting(data, options, threads, client, checkpoint)
+        fitted = result.fit(instances, threads=threads, client=client) if out else None
+    deliver(fitted or result, shown, out, force, quiet, checkpoint)
     if not quiet:
         note(
             f"To use it: certune predict {out} --on DATA"

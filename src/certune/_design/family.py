@@ -63,7 +63,8 @@ class Family(ABC):
 
 class SmoothFamily(Family):
     """What a mixed model needs. As functions of the score η, training minimises a convex ℓ with |ℓ‴| ≤ ℓ″, and
-    validation measures the deviance. The derivatives here are those under the canonical link.
+    validation measures the deviance. The derivatives here are those under the canonical link. All must be finite at a
+    target of 0, which the rows that pad a batch have.
     """
 
     loss = "deviance"

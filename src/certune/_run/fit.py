@@ -23,6 +23,7 @@ from certune._io import ReadOptions
 from certune._models.mixed.model import Hierarchical
 from certune._notices import option
 from certune._run.implied import with_implied_roles
+from certune._run.result import Result
 from certune._run.tune import tuned
 from certune._store.settings import Keywords, Settings
 
@@ -58,6 +59,14 @@ def fit(
         options: Those of `Instances.from_frame` and of `Hierarchical`, and `baselines`, `clip`, `holdout`, `delta`,
             `pilot` and `seed` of `tune`.
     """
+    options |= {"instance": instance, "target": target}
+    result, instances = before_fitting(data, options, threads, client, checkpoint)
+    return result.fit(instances, threads=threads, client=client)
+
+
+def before_fitting(
+    data: Any, options: Keywords, threads: int | None, client: Any, checkpoint: str | Path | None
+) -> tuple[Result, Instances]:
     known = [*_OF_THE_TABLE, *_OF_THE_MODEL, *_OF_THE_TUNING]
     for name in options.keys() - known:
         raise unknown_name("option", name, known)
@@ -65,12 +74,8 @@ def fit(
         {name: options[name] for name in names if name in options}
         for names in (_OF_THE_TABLE, _OF_THE_MODEL, _OF_THE_TUNING)
     )
-    model, instances, tuning = chosen(
-        data, {"instance": instance, "target": target, **roles}, arguments, tuning
-    )
-    result = tuned(model, instances, Settings(**tuning, by_fit=True), threads, client, checkpoint)
-    _progress.stage("Fitting every instance")
-    return result.fit(instances, threads=threads, client=client)
+    model, instances, tuning = chosen(data, roles, arguments, tuning)
+    return tuned(model, instances, Settings(**tuning, by_fit=True), threads, client, checkpoint), instances
 
 
 def chosen(

@@ -29,6 +29,7 @@ class Result(Recorded):
         reader, data = self.read(
             instances := self.described(new_data, split=training_only), rows, threads, client
         )
+        _progress.stage("Fitting every instance")
         with interruptible():
             levels = {} if training_only else learned.new_levels(data)
             models = InstanceModels.of(learned := learned.with_levels(levels), data, rows)
