@@ -84,8 +84,6 @@ def flights():
         print(
             f"Tuned before {end}:", result.fit(rows).monitor(table.filter(pl.col("date") >= end), by="date")
         )
-    summer = table.filter(pl.col("date").is_between(pl.lit("2013-06"), pl.lit("2013-08")))
-    print(*tuned("2013-06")[0].certify(summer).warnings, sep="\n")
 
 
 if __name__ == "__main__":
