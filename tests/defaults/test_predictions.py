@@ -186,12 +186,28 @@ def test_sas_times_are_the_order():
     assert fit(table).settings.data.roles.order == "when"
 
 
-def test_the_target_in_other_units_is_left_out(caplog):
+LEAKS = {
+    "rounded": lambda table: (1.8 * table.y + 32).round(),
+    "logarithm": lambda table: np.log(table.y),
+    "own currencies": lambda table: table.y * (1 + table.shop % 7),
+    "with slips": lambda table: table.y + 0.1 * (table.index % 50 == 0),
+}
+
+
+@pytest.mark.parametrize("name", LEAKS)
+def test_the_target_in_another_form_is_left_out(name, caplog):
     rng, table = shops()
-    table["y"] = rng.normal(table.level + table.x)
-    fitted = fit(table.assign(fahrenheit=(1.8 * table.y + 32).round(2)))
-    assert fitted.held_out.tuned.loss > 0.8
-    assert "'fahrenheit'" in caplog.text
+    table["y"] = 10 * rng.normal(table.level + table.x + 10)
+    assert fit(table.assign(other=LEAKS[name](table))).alpha == fit(table).alpha
+    assert "'other'" in caplog.text
+
+
+def test_classes_under_other_names_are_left_out():
+    rng, table = shops()
+    table["y"] = np.where(rng.normal(table.level) > 0, "won", "lost")
+    assert (
+        fit(table.assign(points=3 * (table.y == "won"), mood=table.y.str.upper())).alpha == fit(table).alpha
+    )
 
 
 @pytest.mark.parametrize("noise", [1e-2, 3e-3, 1e-4, 1e-7])
@@ -215,6 +231,50 @@ def test_one_wild_feature_spoils_no_other_instance(model):
         spoilt = table[["shop", "x", "z", "y"]].assign(x=table.x.mask(table.index == 12 * victim + 3, 999999))
         data, others = ct.Instances.from_frame(spoilt, instance="shop", target="y"), table.shop != victim
         assert off(ct.tune(model, data).fit(data).predict(table[others]), truth[others]) < 0.6
+
+
+@pytest.mark.parametrize("share", [0.02, 0.4])
+def test_a_code_among_the_targets_spoils_no_other_instance_or_is_refused(share):
+    rng, table = shops()
+    truth, is_code = table.level + table.x, rng.random(len(table)) < share
+    table["y"] = np.where(is_code, -9999, rng.normal(truth))
+    if share < 0.1:
+        others = ~table.shop.isin(table.shop[is_code])
+        assert off(fit(table).predict(table[others]), truth[others]) < 0.4
+    else:
+        with pytest.raises(ct.InputError, match="na_values"):
+            fit(table)
+        assert off(fit(table, na_values=["-9999"]).predict(table), truth) < 0.5
+
+
+def test_a_price_that_hardly_varied_in_a_shop_has_the_effect_that_shops_show():
+    rng, table = shops()
+    table["price"] = rng.uniform(4, 12, 150)[table.shop] + 0.01 * (table.index < 5)
+    fitted = fit(table := table.assign(y=rng.normal(table.level - 3 * table.price)))
+    assert np.mean(
+        fitted.predict(table.assign(price=table.price + 1)) - fitted.predict(table)
+    ) == pytest.approx(-3, abs=0.2)
+
+
+@pytest.mark.parametrize("counts", [False, True])
+def test_a_trend_in_the_order_goes_on(counts):
+    rng, table = shops(100, 16)
+    truth = (
+        np.exp(1 + 0.4 * table.level + 0.1 * table.step) if counts else 40 + (5 + table.level) * table.step
+    )
+    table = table.assign(
+        y=rng.poisson(truth) if counts else rng.normal(truth), day=pd.to_datetime(7 * table.step, unit="D")
+    )
+    fitted, later, following = fit(table[table.step < 12]), table.step >= 12, table[table.step == 12]
+    assert off(fitted.predict(table[later]), truth[later]) < 0.15 * truth[later].mean()
+    np.testing.assert_allclose(fitted.predict(following.drop(columns="day")), fitted.predict(following))
+
+
+def test_levels_that_are_spelt_in_two_ways_are_one():
+    rng, table = shops()
+    table = table.assign(sale=rng.choice(["on", "off"], len(table)), y=rng.normal(table.level))
+    mixed = table.assign(sale=table.sale.mask(table.step == 3, table.sale.str.title()))
+    np.testing.assert_array_equal(fit(mixed).predict(mixed), fit(table).predict(table))
 
 
 def simulated(seed):

@@ -79,8 +79,24 @@ def test_one_column_of_dates_is_the_order_and_two_are_asked_about():
         ct.fit(table.assign(paid=np.tile(days(10, "2021-01-01"), 400)), **ROLES)
 
 
-def test_lags_hand_no_validation_target_to_the_model():
-    assert ct.fit(drawn(validity.lags), **ROLES).held_out.tuned.unclipped_loss > 0.9
+@pytest.mark.parametrize("form", [np.asarray, np.exp, lambda last: last.rolling(2, 1).mean()])
+def test_lags_hand_no_validation_target_to_the_model(form):
+    table = drawn(validity.lags)
+    fitted = ct.fit(table.assign(last=form(table["last"])), **ROLES)
+    assert (fitted.settings.data.implied, fitted.held_out.tuned.unclipped_loss > 0.9) == (["sequence"], True)
+
+
+@pytest.mark.parametrize("labels", [np.random.default_rng(0).permutation(150), pd.to_datetime(days(150))])
+def test_a_parent_may_be_named_by_numbers_or_dates(labels):
+    table = drawn(validity.clusters_in_the_id)
+    assert ct.fit(table.assign(batch=labels[table.batch]), **ROLES).settings.data.roles.unit == ["batch"]
+
+
+def test_losses_that_rise_with_a_measurement_are_no_clusters():
+    rng = np.random.default_rng(0)
+    age = rng.integers(20, 70, 900).repeat(10)
+    table = stores(rng, 900, noise=rng.normal(0, age / 30)).assign(age=age)
+    assert ct.fit(table, **ROLES).certificate.draw == "instance"
 
 
 @pytest.mark.parametrize("columns", [1, 12])

@@ -17,13 +17,23 @@ def cluster_notices(keys: pl.DataFrame, losses: Floats) -> list[Notice]:
     found = []
     for column in keys:
         level, first = hashing.first_seen(frames.select(keys, [column.name]))
-        if _MANY_LEVELS <= len(first) <= len(losses) / 1.5 and _is_clustered(level, losses):
+        if _MANY_LEVELS <= len(first) <= len(losses) / 1.5 and _is_clustered(
+            level, _detrended(column, losses)
+        ):
             message = (
                 f"Losses cluster by {column.name!r}, so the draws are not independent. "
                 f"Count each as one draw: {option('unit', column.name)}."
             )
             found.append(Notice.of("clusters", message, column.name))
     return found
+
+
+def _detrended(column: pl.Series, losses: Floats) -> Floats:
+    """Losses may rise smoothly with a measurement, such as an age, and be independent all the same."""
+    if (numbers := frames.unnamed(column).cast(pl.Float64, strict=False)).has_nulls():
+        return losses
+    powers = np.vander(numbers.rank().to_numpy() / len(losses) - 0.5, 4)
+    return np.asarray(losses - powers @ np.linalg.lstsq(powers, losses)[0])
 
 
 def _is_clustered(level: Ints, losses: Floats) -> bool:

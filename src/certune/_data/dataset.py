@@ -23,6 +23,8 @@ from certune._errors import InputError
 LARGEST_VALUE = 1e60  # fourth powers must not overflow
 _CELLS_IN_A_CHUNK = 2**21
 _CELLS_IN_EIGHT_PROBLEMS = 2**26
+PERIOD = "(period)"
+"""Stands for the rows' times, where a column is asked for."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class Features:
         """Some rows of a column: numbers, or `Labels`."""
         if name in self.text:
             return self.text[name][rows]
+        if name == PERIOD and name not in self.places:
+            return np.full(len(rows), np.nan) if self.times is None else self.times[rows]
         if self.is_sparse:
             return self._by_column[:, [self.places[name]]].toarray()[rows, 0]
         return self.numbers[:, self.places[name]][rows]

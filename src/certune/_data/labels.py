@@ -1,6 +1,7 @@
 """Columns of text, held as codes."""
 
 import math
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -38,7 +39,7 @@ def label_text(value: object) -> str:
 
 
 def _plain(label: str) -> str:
-    return " ".join(label.casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Labels:
         return natural_order({self.levels[code] for code in np.unique(self.codes) if code >= 0})
 
     def spelt_as(self, known: Sequence[str]) -> "Labels":
-        """A level that differs from just one known level, and only in case or spaces, becomes that one."""
+        """A level that differs from just one known level, and only in case, width, spaces or a dot, becomes it."""
         if (exact := set(known)).issuperset(self.levels):
             return self
         by_plain: dict[str, str | None] = {}

@@ -6,7 +6,8 @@ import numpy as np
 
 from certune._arrays import Flags, Floats, Ints
 from certune._data.dataset import Dataset
-from certune._notices import Notice
+from certune._errors import InputError
+from certune._notices import Notice, option
 from certune._wording import counted
 
 _NINES = [10.0**digits - less for digits in range(2, 16) for less in (1, 2, 3)]
@@ -87,7 +88,7 @@ def without_outliers(data: Dataset) -> Dataset:
 
 
 def with_isolated_targets(data: Dataset) -> Flags:
-    """The few instances with a target ten times as far from its like as any other is. A long tail has no such gap."""
+    """Those with a code such as −9999, or a target ten times as far from its like as any other. A tail has no gap."""
     found = np.zeros(len(data), dtype=bool)
     if data.classes:
         return found
@@ -103,7 +104,16 @@ def with_isolated_targets(data: Dataset) -> Flags:
         sizes = np.abs(distance[top])
         if len(gaps := np.flatnonzero((sizes[:-1] > _ISOLATED * sizes[1:]) & (sizes[1:] > 0))):
             found[instance[top[: gaps[-1] + 1]]] = True
-    return found if 2 * found.sum() < len(data) else np.zeros(len(data), dtype=bool)
+    found &= 2 * found.sum() < len(data)
+    if len(suspects(target[:, None])) and (is_code := is_outlier(target) & _is_code(target)).any():
+        found[owner[is_code]] = True
+        if 2 * found.sum() >= len(data):
+            code = f"{target[is_code][0]:.15g}"
+            raise InputError(
+                f"Most instances have the target {code}, far from all its other values. If it means missing, give "
+                f"{option('na_values', [code])}. If not, fit the other rows, and its chance with {option('positive')}."
+            )
+    return found
 
 
 def outlier_notices(

@@ -13,7 +13,7 @@ from scipy import sparse
 from certune._arrays import Flags, Floats, Ints
 from certune._data.batch import Batch, Layout, Rows, centred, places, starts_of
 from certune._data.classes import Classes
-from certune._data.dataset import Dataset, Features, Selection
+from certune._data.dataset import PERIOD, Dataset, Features, Selection
 from certune._data.source import Range, Request
 from certune._design.term import Term
 from certune._design.terms import KINDS
@@ -56,7 +56,7 @@ class Design(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         """Parts that do not fit together raise a ValueError or a LookupError."""
         terms: Any = msgspec.convert(saved["terms"], tuple[reduce(or_, KINDS), ...])  # type: ignore[misc]
         design = replace(restored({**saved, "terms": ()}, cls), terms=terms)
-        sources = set(design.sources)
+        sources = {*design.sources, PERIOD}
         if any(
             each.source not in sources or each.reads_text != (each.source in design.levels) for each in terms
         ):

@@ -340,14 +340,17 @@ def label_texts(text: pl.Series) -> pl.Series:
     return tidied.str.replace(r"^(-?[1-9][0-9]*|0)\.0+$", "${1}")
 
 
+def folded(names: pl.Series) -> pl.Series:
+    return names.str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
+
+
 def look_alikes(names: pl.Series) -> tuple[str, str] | None:
     """Two names that differ only in letter case, width or a final period: the earlier, then the later."""
     names = names.drop_nulls().unique(maintain_order=True)
-    folded = names.str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
-    if (first := folded.is_first_distinct()).all():
+    if (first := (plain := folded(names)).is_first_distinct()).all():
         return None
     later = first_row(~first)
-    return names[first_row(folded == folded[later])], names[later]
+    return names[first_row(plain == plain[later])], names[later]
 
 
 def is_categorical(dtype: pl.DataType) -> bool:

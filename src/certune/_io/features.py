@@ -6,7 +6,7 @@ import polars as pl
 
 from certune._errors import InputError
 from certune._io.cells import as_text, shown
-from certune._io.column import Column, first_row, is_categorical, look_alikes
+from certune._io.column import Column, first_row, folded, is_categorical, look_alikes
 from certune._io.dates import is_date
 from certune._io.limits import MAX_CATEGORIES
 from certune._notices import option
@@ -36,7 +36,20 @@ def as_feature(column: Column) -> pl.Series:
         return values
     labels = column.as_labels()
     _check_categories(column, labels)
-    return labels
+    return _spelt_alike(column, labels)
+
+
+def _spelt_alike(column: Column, labels: pl.Series) -> pl.Series:
+    """Levels that differ only in letter case, width or a final period take the commonest spelling."""
+    if not (pair := look_alikes(labels)):
+        return labels
+    column.note(
+        f"Column {column.name!r} has both {shown(pair[0])} and {shown(pair[1])}, which are read as one level. "
+        f"{option('categorical', column.name)} keeps them apart."
+    )
+    counts = labels.alias("level").drop_nulls().value_counts().sort("count", "level", descending=True)
+    counts = counts.with_columns(folded=folded(counts["level"]))
+    return labels.replace(counts["level"], counts.select(pl.col("level").first().over("folded")).to_series())
 
 
 def why_no_feature(column: Column) -> str | None:
@@ -70,9 +83,9 @@ def _is_mostly_numbers(column: Column, words: pl.Series) -> bool:
 
 
 def _are_grades(numbers: pl.Series, words: pl.Series) -> bool:
-    """A few small whole numbers, and beside them a few labels that each recur, as in K, 1, 2 or in 0, 1, 2, 3+."""
+    """A few whole numbers, and beside them a few labels that each recur, as in K, 1, 2 or in 0, 1, 2, 3+."""
     levels, counts = numbers.unique(), words.alias("").unique_counts()
-    if len(levels) + len(counts) > _FEW_LEVELS or not levels.str.contains(r"^\s*[0-9]{1,2}\s*$").all():
+    if len(levels) + len(counts) > _FEW_LEVELS or not levels.str.contains(r"^\s*[0-9]+\s*$").all():
         return False
     return bool((counts >= max(_RECURS, (len(numbers) + len(words)) / 200)).all())
 
@@ -98,7 +111,7 @@ def _has_packed_days(values: pl.Series) -> bool:
 
 def _are_dates(levels: pl.Series) -> bool:
     some = levels.head(_FEW_LEVELS)
-    if not len(some) or some.str.contains("^[0-9.]+$").any():
+    if not len(some) or some.str.contains(r"^[0-9]*\.?[0-9]*$").any():
         return False
     return all(is_date(level) or re.match(r"[0-9]{1,2}:[0-9]{2}\b", level) for level in some)
 
@@ -162,10 +175,6 @@ def _check_categories(column: Column, labels: pl.Series) -> None:
             f"{option('exclude', column.name)}, or {insist}.",
         )
     _check_limit(column, len(levels))
-    if pair := look_alikes(levels):
-        raise fault(
-            pair[1], f"but {shown(pair[0])} elsewhere. Spell them alike, or {insist} to keep them apart."
-        )
     if not (first := (spaced := levels.str.replace_all(r"\s+", " ")).is_first_distinct()).all():
         column.note_kept_apart(*levels.filter(spaced == spaced[first_row(~first)])[:2])
     _note_dates(column, levels)

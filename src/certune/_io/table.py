@@ -257,20 +257,25 @@ class Table:
             )
         return {name: reason for name in names if (reason := reasons[name])}
 
-    def with_dates(self, names: Sequence[str]) -> list[str]:
-        """Those of these columns that hold dates, going by their first rows."""
-        names = [
-            name
-            for name in names
-            if name not in self._declared_text and all(name in each for each in self._spellings)
-        ]
-        names = [name for name in names if not all(dtype.is_float() for dtype in self._types[name])]
-        first = next(self._samples())._columns(names)
+    def labelling(self, names: Sequence[str]) -> list[str]:
+        """Those of these columns that could name groups: of text, dates or whole numbers, going by their first rows."""
         return [
             each.name
-            for each in first
-            if holds_dates(each.at(np.arange(min(len(each.pieces[0][0].values), 200))))
+            for each in self._first_rows(names)
+            if not each.is_nested and not each.text.str.contains(r"^-?[0-9]*[.,][0-9]+$").any()
         ]
+
+    def _first_rows(self, names: Sequence[str]) -> Iterator[Column]:
+        """Of those that every file has, and that are not stored as floats."""
+        names = [name for name in names if all(name in each for each in self._spellings)]
+        names = [name for name in names if not all(dtype.is_float() for dtype in self._types[name])]
+        for each in next(self._samples())._columns(names):
+            yield each.at(np.arange(min(len(each.pieces[0][0].values), 200)))
+
+    def with_dates(self, names: Sequence[str]) -> list[str]:
+        """Those of these columns that hold dates, going by their first rows."""
+        some = self._first_rows([name for name in names if name not in self._declared_text])
+        return [each.name for each in some if holds_dates(each)]
 
     def head(self) -> "Table":
         """Enough rows to judge a column by: all of them, unless the table is lazy."""

@@ -143,7 +143,7 @@ class RowLearned(Learned):
         require_same_roles(before, source.settings(), self.design.classes)
         if self.uses_order and not source.settings().roles.get("order"):
             raise InputError(
-                "This result gives recent rows more weight, so the new data needs an order too, such as "
+                "This result follows the rows' times, so the new data needs an order too, such as "
                 f"{option('order', order)}."
             )
         return RowReader(source, replace(self.design.request(), period=order))

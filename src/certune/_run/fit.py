@@ -1,18 +1,17 @@
 """From a table to a certified model of every instance, with the choices made for the user."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from inspect import signature
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from certune import _options, _progress
-from certune._arrays import Flags, Floats, Ints
+from certune._arrays import Flags, Floats
 from certune._certify.partition import draw_hashes, is_tuning
 from certune._data import hashing
+from certune._data.classes import comparison
 from certune._data.instances import Instances, table_instances
 from certune._data.labels import as_number
 from certune._data.schema import Columns, as_list
@@ -23,6 +22,7 @@ from certune._io import ReadOptions
 from certune._models.mixed.model import Hierarchical
 from certune._notices import option
 from certune._run.implied import with_implied_roles
+from certune._run.leaks import leaks
 from certune._run.result import Result
 from certune._run.tune import tuned
 from certune._store.settings import Keywords, Settings
@@ -33,7 +33,6 @@ _OF_THE_TABLE = [
 _OF_THE_MODEL = list(signature(Hierarchical).parameters)
 _OF_THE_TUNING = ["baselines", "clip", "holdout", "delta", "pilot", "seed"]
 _FEWEST_HELD_OUT = 40  # draws, below which a bound is too loose to be worth them
-_FEWEST_ROWS_FOR_LEAKS, _ROWS_FOR_LEAKS = 20, 20_000
 
 
 def fit(
@@ -108,8 +107,14 @@ def chosen(
         arguments = arguments | {"family": "binomial" if is_binary else "auto"}
     if arguments.get("groups") is None:
         kept = (schema := source.schema()).usable().features
-        if target is not None:
-            kept = _without_leaks(source, kept, target, draw.repeat(lengths))
+        rows = tunes.repeat(lengths), draw.repeat(lengths)
+        as_text = target is None and comparison(resolved["positive"]) is None
+        if found := leaks(source.table, kept, resolved["target"], as_text, *rows):
+            _progress.warn(
+                f"Left out {listed(found)}: it is the target in another form. If it is known beforehand, name the "
+                f"features with {option('groups')}."
+            )
+        kept = [name for name in kept if name not in found]
         excluded = [
             *as_list(source.roles.exclude),
             *(name for name in schema.features if name not in set(kept)),
@@ -132,33 +137,3 @@ def _numbers(source: TableSource, tunes: Flags) -> Floats | None:
             f"The target {name!r} holds {listed(labels)}, which are neither numbers nor two classes. "
             f"Name one class to predict with {option('positive')}."
         ) from None
-
-
-def _without_leaks(source: TableSource, names: Sequence[str], target: Floats, draw: Ints) -> list[str]:
-    """A column that is the target in other units will not be known when the target is to be predicted."""
-    table = source.table
-    if table.is_lazy:
-        table = table.runs(_ROWS_FOR_LEAKS)[0]
-    rows, leaks = np.flatnonzero(~np.isnan(target[: table.height]))[:_ROWS_FOR_LEAKS], []
-    for column in table.load(features=names) if len(rows) >= _FEWEST_ROWS_FOR_LEAKS else ():
-        if column.dtype == pl.Float64 and _is_proportional(column.to_numpy()[rows], target[rows], draw[rows]):
-            leaks.append(column.name)
-    if leaks:
-        _progress.warn(
-            f"Left out {listed(leaks)}: it is the target in other units. If it is known beforehand, name the features "
-            f"with {option('groups')}."
-        )
-    return [name for name in names if name not in leaks]
-
-
-def _is_proportional(x: Floats, y: Floats, draw: Ints) -> bool:
-    """Within draws too, which last year's value of a steady size is not."""
-    known = ~np.isnan(x)
-    both, draw = np.column_stack([x, y])[known], np.unique(draw[known], return_inverse=True)[1]
-    if len(both) < _FEWEST_ROWS_FOR_LEAKS:
-        return False
-    means = np.column_stack([np.bincount(draw, each) for each in both.T]) / np.bincount(draw)[:, None]
-    return all(
-        abs(a @ b) > least * np.sqrt(a @ a) * np.sqrt(b @ b)
-        for (a, b), least in (((both - both.mean(axis=0)).T, 0.99995), ((both - means[draw]).T, 0.9995))
-    )

@@ -1,13 +1,20 @@
-"""The roles that a table's dates imply, where its user gave none."""
+"""The roles that a table implies, where its user gave none."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
+import polars as pl
 
 from certune import _progress
-from certune._data import hashing
+from certune._arrays import Ints
+from certune._data import frames, hashing
 from certune._data.instances import Instances
 from certune._data.table_source import TableSource
 from certune._errors import InputError, listed
 from certune._notices import option
+
+_MOST_COLUMNS = 200
 
 
 def with_implied_roles(data: object) -> object:
@@ -40,3 +47,35 @@ def _varies(source: TableSource, name: str) -> bool:
     instance = hashing.first_seen(ids[:, :-1])[0]
     dates, rows = np.bincount(instance[hashing.first_seen(ids)[1]]), np.bincount(instance, lengths)
     return bool(2 * np.count_nonzero(dates > 1) > np.count_nonzero(rows > 1))
+
+
+def possible_units(source: TableSource) -> list[str]:
+    """The id's columns if it has several, and the other columns of labels. Their number depends on no loss."""
+    if (roles := source.settings().roles)["unit"]:
+        return []
+    others = [name for name in source.table.columns if name not in source.in_roles]
+    return [
+        *roles["instance"] * (len(roles["instance"]) > 1),
+        *source.table.labelling(others[:_MOST_COLUMNS]),
+    ]
+
+
+def traits(source: TableSource, names: Sequence[str], ids: pl.DataFrame) -> Iterator[tuple[Ints, pl.Series]]:
+    """For each column that is constant within instances: the places of some of these instances, and their values."""
+    if not names:
+        return
+    table = source.table.head()
+    stretches = table.stretches(ids.columns)
+    keys, wanted = hashing.keys(stretches.ids), hashing.keys(ids).alias("key").to_frame().with_row_index("at")
+    for name in names:
+        with suppress(InputError):  # a column that the model does not read may be of any sort
+            own = table.stretches([name])
+            if not np.isin(own.firsts, stretches.firsts).all():
+                continue
+            values = frames.gather(
+                own.ids.to_series(), np.searchsorted(own.firsts, stretches.firsts, "right") - 1
+            )
+            pairs = pl.DataFrame({"key": keys, "value": values}).drop_nulls().unique()
+            if not pairs["key"].is_duplicated().any():
+                both = wanted.join(pairs, on="key", maintain_order="left")
+                yield both["at"].to_numpy().astype(np.int64), both["value"].alias(name)

@@ -6,7 +6,6 @@ from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import polars as pl
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
@@ -21,12 +20,12 @@ from certune._certify.uniform_sample import UniformSample
 from certune._data.reading import Reader, RowReader
 from certune._data.table_source import TableSource
 from certune._deploy import row_checks
-from certune._design.choices import is_constant_within
 from certune._errors import InputError
 from certune._models.learned import Learned
 from certune._models.learner import Searched, Tuned
 from certune._models.tuning import Tuning
 from certune._notices import Notice
+from certune._run.implied import possible_units, traits
 from certune._run.result import Result
 from certune._store import record, storage
 from certune._store.certificate import Certificate, Regret, Uniform
@@ -38,7 +37,6 @@ if TYPE_CHECKING:
     from certune._certify.proof import Proof
 
 _FOR_UNITS = 0.1
-_DRAWS_WITH_TRAITS = 1000
 
 
 class Run:
@@ -69,11 +67,12 @@ class Run:
         self._diagnostics: record.Diagnostics | None = None
         self._proof: Proof | None = None
         self._rows = row_checks.RowChecks()
-        self.other_units = len(self._could_be_units())
+        others = possible_units(self.source) if data.kind == "table" else []
+        self.other_units = len(others)
         # A union bound pays for the choice: a tenth of δ is kept for the units that the losses may ask for.
         self._share = _FOR_UNITS / units if units else 1 - _FOR_UNITS * bool(self.other_units)
         self._delta = tuning.settings.delta * self._share
-        self._notices = [*partition.tuning.notices, *self._best.notices, *self._clusters()]
+        self._notices = [*partition.tuning.notices, *self._best.notices, *self._clusters(others)]
 
     def _described(self, learned: Learned) -> record.Description:
         own = learned.describe(len(self._tuning.instances))
@@ -165,30 +164,16 @@ class Run:
         can_change = self.other_units and len(self._partition.held_out)
         return next((each.column for each in self._notices if each.code == "clusters" and can_change), None)
 
-    def _could_be_units(self) -> list[str]:
-        """The columns of the id, if it has several, and those of text. Their number depends on no loss."""
-        if self._data.kind != "table" or self._data.roles["unit"]:
-            return []
-        ids = self._data.roles["instance"]
-        return [*ids * (len(ids) > 1), *self._tuning.instances.take(slice(1)).gather().features.text]
-
-    def _clusters(self) -> list[Notice]:
+    def _clusters(self, others: list[str]) -> list[Notice]:
         tuning = row_checks.first_draws(self._tuning.instances, MOST_DRAWS)
         draws, keys = tuning.draws(), tuning.ids if tuning.units is None else tuning.units
         losses = draw_means(self._scores.clipped[: len(draws)], draws, self._clip)
         found = (
             cluster_notices(keys[np.unique(draws, return_index=True)[1]], losses) if keys.width > 1 else []
         )
-        if texts := [name for name in self._could_be_units() if name not in keys.columns]:
-            some = tuning.take(slice(_DRAWS_WITH_TRAITS)).gather()
-            rows, _, starts = some.whole()
-            columns = {name: some.features.column(name, rows) for name in texts}
-            traits = {
-                name: each.codes[starts[:-1]]
-                for name, each in columns.items()
-                if is_constant_within(each, starts)
-            }
-            found += cluster_notices(pl.DataFrame(traits), losses[: len(some)])
+        if others := [name for name in others if name not in keys.columns]:
+            for at, values in traits(self.source, others, keys):
+                found += cluster_notices(values.to_frame(), losses[at])
         return found
 
     def _certificate(self) -> Certificate:

@@ -10,12 +10,13 @@ from certune._arrays import Floats, Ints
 from certune._data import fingerprints
 from certune._data.batch import places, starts_of
 from certune._data.classes import SHARES
-from certune._data.dataset import Dataset
+from certune._data.dataset import PERIOD, Dataset
 from certune._data.outliers import without_outliers
 from certune._data.ranges import ranges_of
 from certune._design import choices, families, scales
 from certune._design.factor import factors_of
 from certune._design.term import Sample
+from certune._design.terms.trend import Trend
 from certune._errors import InputError
 from certune._models.mixed.options import Options
 from certune._models.mixed.structure import Form, Structure, Units
@@ -67,16 +68,24 @@ class Columns:
             )
 
         design = choices.chosen(self._sample, self._rows, wanted)
-        factors, shifts, spreads = factors_of(design.terms, self._group_of), [np.empty(0)], [np.empty(0)]
+        samples, numbers = self.samples, self.numbers
+        if form.trend:
+            times = {PERIOD: Sample(PERIOD, self._of_pilot(PERIOD))}
+            trend = Trend(source=PERIOD, first=float(times[PERIOD].values.min()), step=self.step)
+            design, samples, numbers = (
+                replace(design, terms=(trend, *design.terms)),
+                samples | times,
+                numbers | times,
+            )
+        factors = factors_of(design.terms, self._group_of | {PERIOD: PERIOD})
+        shifts, spreads = [np.empty(0)], [np.empty(0)]
         dense = {*factors[0].slopes, *factors[0].traits}
         for at, term in enumerate(design.terms):
-            seen = self._of_pilot(term.source) if term.is_indicator else self.samples[term.source].values
+            seen = self._of_pilot(term.source) if term.is_indicator else samples[term.source].values
             shift, spread = scales.overall(term, seen, at not in dense)
             shifts.append(shift)
             spreads.append(np.full(len(shift), spread))
-        ends = {
-            name: (float(each.values.min()), float(each.values.max())) for name, each in self.numbers.items()
-        }
+        ends = {name: (float(each.values.min()), float(each.values.max())) for name, each in numbers.items()}
         design = replace(
             design,
             shift=np.concatenate(shifts),
@@ -92,7 +101,7 @@ class Columns:
         elif family.has_units:
             units = replace(units, shift=float(np.log(np.abs(pilot.targets(few)).mean() or 1)))
         damping = _damping(dataclasses.replace(plain, units=units).panel(pilot))
-        return dataclasses.replace(plain, units=replace(units, damping=damping, step=self._step))
+        return dataclasses.replace(plain, units=replace(units, damping=damping, step=self.step))
 
     @cached_property
     def of_periods(self) -> tuple[str, ...]:
@@ -109,7 +118,7 @@ class Columns:
         )
 
     @cached_property
-    def _step(self) -> float:
+    def step(self) -> float:
         if self._pilot.features.times is None:
             return 0.0
         gaps = np.diff(self._pilot.features.times[self._few.rows])[np.diff(self._few.instance) == 0]

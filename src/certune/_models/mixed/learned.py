@@ -9,7 +9,7 @@ import numpy as np
 
 from certune import theory
 from certune._arrays import Floats, Ints
-from certune._data.dataset import Dataset, Features
+from certune._data.dataset import PERIOD, Dataset, Features
 from certune._data.shards import Shards
 from certune._design.design import Design
 from certune._design.factor import Factor
@@ -94,7 +94,7 @@ class MixedLearned(RowLearned):
 
     @property
     def uses_order(self) -> bool:
-        return self.population.prior.decay > 0
+        return self.population.prior.decay > 0 or self.structure.form.trend
 
     @property
     def dispersion(self) -> float:
@@ -182,20 +182,29 @@ class MixedLearned(RowLearned):
 
     def inputs(self, features: Features, rows: Ints, fits: Arrays, instance: Ints) -> Inputs:
         own, units, known = self.population, self.structure.units, instance >= 0
+        if self.structure.form.trend and np.isnan(times := features.column(PERIOD, rows)).any():
+            # A row without a time is taken to be of its instance's next period.
+            last = np.where(known, fits["latest"][instance], np.nanmax(fits["latest"]))
+            features = replace(features.take(rows), times=np.where(np.isnan(times), last + units.step, times))
+            rows = np.arange(len(rows))
         panel = self.structure.single_rows(features, rows)
         given, x = panel.traits.shape[1], panel.dense[:, 1:]
         traits, means = np.split(fits["traits"][instance] * known[:, None], [given], axis=1)
         np.copyto(x, means * units.own_means, where=np.isnan(x))
+        beyond: Floats | float = 0.0
         if own.reach is not None:
             reach = np.where(known[:, None], own.reach, np.inf)
-            np.clip(x, means - reach, means + reach, out=x)
+            # Further than any instance has moved, only the differences between instances tell what happens.
+            between = own.prior.centre[1 : 1 + x.shape[1], 0] + own.prior.centre[0, given:]
+            beyond = (x - (within := x.clip(means - reach, means + reach))) @ between
+            x[:] = within
         changes = np.nan_to_num(panel.traits - traits) * (
             ~known[:, None]
             | np.append(0, 0 * traits[0, 1:] if own.steady is None else own.steady).astype(bool)
         )
         panel.traits[:] = traits + changes
         panel, variance = own.completed(panel), np.zeros(len(rows))
-        rest = panel.offset + panel.wide @ own.prior.common + own.lift
+        rest = panel.offset + panel.wide @ own.prior.common + own.lift + beyond
         if np.abs(changes[known]).max(initial=0) > 1e-9:
             rest += np.einsum("rq,rq->r", panel.dense @ own.prior.centre[:, :given], changes)
         if fits["wide"].nnz and (cells := panel.wide.tocoo()).nnz:
@@ -272,4 +281,4 @@ class MixedLearned(RowLearned):
         """Trees may bend any column."""
         slopes = (self.design.terms[at] for factor in self.structure.factors for at in factor.slopes)
         bent = (each for each in slopes if not each.reads_text and (each.bend or self.population.trees))
-        return list(dict.fromkeys(each.source for each in bent))
+        return list(dict.fromkeys(each.source for each in bent if each.source != PERIOD))

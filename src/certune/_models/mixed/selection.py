@@ -46,6 +46,7 @@ class Choice(Struct, frozen=True):
             *[f"the {form.family} family"] * (options.family == "auto"),
             *[f"logarithms of {listed(form.logarithms)}"] * bool(form.logarithms),
             *[f"curves in {listed(curves)}"] * bool(curves),
+            *["a trend in time"] * form.trend,
             *[f"to leave out {listed(form.without)}"] * bool(form.without),
             *["the same slopes for all instances"] * (not form.slopes),
         ]
@@ -104,6 +105,8 @@ class Selection:
             best = self._better(best, other)
         if self._data.split.is_ordered:
             best = self._better(best, self._tried(replace(best.structure.form, means=False)))
+        if self._columns.step:  # all instances share a period's shock, so a small gain may be one chance
+            best = self._better(best, self._tried(replace(best.structure.form, trend=True)), ((2.0, 0.1),))
         if without := self._columns.of_periods:
             best = self._better(best, self._tried(replace(best.structure.form, without=without)))
         form = best.structure.form
@@ -114,7 +117,7 @@ class Selection:
         plain = self._tried(replace(best.structure.form, slopes=False))
         if options.correlated is not True:
             best = self._better(best, plain)
-        steps = 1 + bool(skewed) + self._data.split.is_ordered + (self._data.order is not None)
+        steps = 1 + bool(skewed) + self._data.split.is_ordered + 2 * (self._data.order is not None)
         return Choice(best.structure.form, self._errors(best, plain), 2**steps)
 
     def _errors(self, best: _Tried, plain: _Tried) -> CrossValidated | None:

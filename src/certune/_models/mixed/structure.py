@@ -44,6 +44,7 @@ class Form(Struct, frozen=True, omit_defaults=True):
     """Whether the centre follows an instance's mean features. A lag's mean holds the very targets that are fitted."""
     without: tuple[str, ...] = ()
     """The columns that are left out."""
+    trend: bool = False
 
 
 class Units(Struct, frozen=True):
