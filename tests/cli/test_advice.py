@@ -25,7 +25,8 @@ READING = *LEARNING, "predict", "certify", "monitor", "update"
 PRINTED_BY = {
     r"_io/writing": ["predict"],
     r"_io/features|_io/table.py:_flat_columns|_run/(fit|implied)|_models/mixed/|_design/|_solvers/": LEARNING,
-    r"_data/(classes|lags|compatibility.py:require_two_classes|table_source.py:(require_most_rows|__init__))": LEARNING,
+    r"_data/(classes|lags|outliers)": LEARNING,
+    r"_data/(compatibility.py:require_two_classes|table_source.py:(require_most_rows|__init__))": LEARNING,
     r"_models/penalised/ridge": ["tune", "backtest"],
     r"_models/rows.py:(?!notices)": [],  # the commands give the order themselves
     r"_io/|_data/|_models/|_deploy/observations|_certify/ledger": READING,

@@ -66,7 +66,13 @@ def assert_answers(folder, path, only=""):
     assert keys
     if folder.name in WITH_LEVELS:
         keys = [key for key in keys if not key.startswith("update")]
-    answers.get("monitor", {}).pop("evidence", None)  # the watch weighs the same losses in another way
+    if watch := answers.get(
+        "monitor"
+    ):  # it weighs the same losses in another way, and may be quicker to alarm
+        del watch["evidence"]
+        assert all(
+            new >= old for new, old in zip(asked["monitor"]()["alarm"], watch.pop("alarm"), strict=True)
+        )
     for key in keys:
         assert_close(plain(asked[key]()), answers[key], READ if key.startswith("saved") else SOLVED, key)
 

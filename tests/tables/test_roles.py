@@ -79,12 +79,17 @@ def test_text_features(column, cells):
         ([f"{2000 + at % 100}-01-{at // 100 + 1:02}" for at in range(1100)] * 3, ["1,100", "a date"]),
         (["1.5 kg", "2 kg", "3 kg"] * 9, ["'1.5 kg'", "unit"]),
         (["USD 1.50", "USD 2.00", "USD 3.10"] * 9, ["'USD 1.50'", "unit"]),
-        (["north", "south", "North"], ["'North'", "line 4", "'north'"]),
     ],
 )
 def test_features_that_would_become_false_categories(column, refused, cells, phrases):
     refused(lambda: column("features", cells), "Column 'x'", "categorical='x'", *phrases)
     assert column("features", cells, categorical=["X"]) == [cell or None for cell in cells]
+
+
+def test_a_level_takes_its_commonest_spelling(column):
+    cells = ["north", "south", "North", "North"]
+    assert column("features", cells) == ["North", "south", "North", "North"]
+    assert column("features", cells, categorical=["x"]) == cells
 
 
 def test_a_feature_with_no_values_is_numeric(table):

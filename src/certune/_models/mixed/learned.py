@@ -196,6 +196,7 @@ class MixedLearned(RowLearned):
             reach = np.where(known[:, None], own.reach, np.inf)
             # Further than any instance has moved, only the differences between instances tell what happens.
             between = own.prior.centre[1 : 1 + x.shape[1], 0] + own.prior.centre[0, given:]
+            between *= self.structure.differs_between
             beyond = (x - (within := x.clip(means - reach, means + reach))) @ between
             x[:] = within
         changes = np.nan_to_num(panel.traits - traits) * (

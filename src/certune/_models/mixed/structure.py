@@ -109,6 +109,12 @@ class Structure:
     def damping(self) -> Floats:
         return np.array(self.units.damping)
 
+    @cached_property
+    def differs_between(self) -> Flags:
+        """The dense features that vary more between instances than within them, but for the parts of a curve."""
+        is_single = [len(term.names) == 1 for term in self.dense.by_feature]
+        return np.asarray(np.logical_and(self.damping < 1, is_single))
+
     def batches(self, data: Dataset) -> Iterator[Dataset]:
         return data.chunks(self.dense.width + self.traits.width + len(self.wide.terms))
 
