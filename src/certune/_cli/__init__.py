@@ -17,7 +17,7 @@ from certune._version import __version__
 
 _INTERRUPTED = 130
 _COMMANDS = (
-    *("fit", "predict", "update", "backtest", "monitor", "tune", "certify", "report", "configure"),
+    *("fit", "summary", "predict", "update", "backtest", "monitor", "tune", "certify", "report", "configure"),
     *("plan", "bounds", "shatter", "exact"),
 )
 

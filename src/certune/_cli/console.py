@@ -38,7 +38,7 @@ def connected(scheduler: str | None) -> Iterator[Any]:
 
 
 def note(text: str | Words) -> None:
-    from certune._report.terminal import plain
+    from certune._report.text import plain
 
     typer.echo(plain(for_command(text)).plain, err=True)
 
@@ -48,7 +48,7 @@ def showing_progress(quiet: bool) -> Iterator[None]:
     """One line that changes on a terminal, and a line for each stage elsewhere."""
     from rich.console import Console
 
-    from certune._report.terminal import plain
+    from certune._report.text import plain
 
     console, logger = Console(stderr=True), logging.getLogger("certune")
     with ExitStack() as stack:
@@ -97,14 +97,14 @@ def resumable(out: Path | None, force: bool, shown: Keywords) -> Iterator[Path |
 def show_result(result: "Result | Fitted", shown: Keywords) -> None:
     from rich.console import Console
 
-    from certune._report import terminal
+    from certune._report import terminal, text
     from certune._store.storage import to_json
 
     record, details = result.record, bool(shown.get("details"))
     if shown.get("json"):
         typer.echo(to_json(result.to_dict()))
     elif sys.stdout.isatty():
-        Console(width=min(Console().width, terminal.WIDTH)).print(terminal.screen(record, as_flag, details))
+        Console(width=min(Console().width, text.WIDTH)).print(terminal.screen(record, as_flag, details))
     else:
         typer.echo(terminal.as_text(record, as_flag, details))
 

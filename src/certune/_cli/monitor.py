@@ -48,7 +48,7 @@ def monitor(
     from certune._deploy import observations
     from certune._deploy.monitor import watched
     from certune._deploy.watch import Monitoring, Watch
-    from certune._report.terminal import plain
+    from certune._report.text import plain
     from certune._run.loading import load_fitted, load_result
     from certune._store import storage
 

@@ -45,9 +45,10 @@ def duplicate_rows(data: Dataset, place: Callable[[int], str]) -> list[Notice]:
     message = (
         f"About {share:.0%} of the rows are copies of another in their instance, as "
         f"{example} is of {place(int(twins[0]))}. "
-        + ("Remove the duplicates." if data.is_multi_target else "Each counts once.")
     )
-    return [Notice.of("duplicate_rows", message, share=share, example=example)]
+    return [
+        Notice("duplicate_rows", (message, "Remove the duplicates."), share=float(share), example=example)
+    ]
 
 
 def distinct_rows(data: Dataset) -> Dataset:

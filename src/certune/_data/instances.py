@@ -11,7 +11,7 @@ from certune._data.source import Source
 from certune._data.splits import splitter
 from certune._data.table_source import Roles, TableSource
 from certune._errors import InputError, unknown_name
-from certune._io import ReadOptions, frame_table, open_table
+from certune._io import ReadOptions, Table, frame_table, open_table
 
 
 class Instances:
@@ -173,9 +173,14 @@ class Instances:
 
 def table_instances(data: Any, options: dict[str, Any]) -> Instances:
     """From a frame, or from paths."""
+    roles = {name: each for name, each in options.items() if name in Roles.__dataclass_fields__}
+    reading = read_options({name: each for name, each in options.items() if name not in roles})
+    return Instances(TableSource(opened(data, reading), Roles(**roles), reading))
+
+
+def opened(data: Any, reading: ReadOptions) -> Table:
     given = data if isinstance(data, list | tuple) and data else [data]
-    are_paths = all(isinstance(each, str | Path) for each in given)
-    return (Instances.from_files if are_paths else Instances.from_frame)(data, **options)
+    return (open_table if all(isinstance(each, str | Path) for each in given) else frame_table)(data, reading)
 
 
 def read_options(options: dict[str, Any]) -> ReadOptions:

@@ -30,6 +30,8 @@ class Reader(Protocol):
 class RowReader:
     source: Source
     request: Request
+    keeps_copies: bool = field(default=False, kw_only=True)
+    """Whether rows that are copies of others count as often as they come."""
     ahead: parquet_shards.Ahead | None = field(default=None, compare=False)
 
     @property
@@ -41,10 +43,18 @@ class RowReader:
         require_live_threads()
         data = self._read(self.request, runner, whole)
         rows = [each for each in data.notices if each.code == "duplicate_rows"]
-        if rows and self.settings.kind != "targets":
+        if rows and self.settings.kind != "targets" and not self.keeps_copies:
             data = self._read(replace(self.request, distinct_rows=True), runner, whole)
             others = [each for each in data.notices if each.code != "duplicate_rows"]
-            data = replace(data, notices=[structs.replace(rows[0], code="repaired"), *others])
+            data = replace(
+                data,
+                notices=[
+                    structs.replace(
+                        rows[0], code="repaired", words=(*rows[0].words[:-1], "Each counts once.")
+                    ),
+                    *others,
+                ],
+            )
         return replace(data, notices=shortened([*duplicate_instances(data), *data.notices]))
 
     def _read(self, request: Request, runner: Runner, whole: bool) -> Shards:

@@ -17,6 +17,7 @@ from certune._data.batch import starts_of
 from certune._data.classes import SHARES, Classes, comparison
 from certune._data.dataset import Dataset, Features, require_moderate
 from certune._data.duplicates import distinct_rows, duplicate_rows
+from certune._data.expressions import Expression, columns_of, evaluated
 from certune._data.feature_columns import read_features, with_times
 from certune._data.instance_set import InstanceSet
 from certune._data.labels import Labels, as_number, label_text
@@ -50,6 +51,8 @@ class Roles:
     seed: int = 0
     exclude: Columns | None = None
     trials: str | None = None
+    derived: dict[str, Expression] | None = None
+    """For the "target" or the "trials", how a formula computes it."""
 
 
 class Window(NamedTuple):
@@ -76,7 +79,8 @@ class TableSource:
         self._instance, self._unit = several(roles.instance), several(roles.unit)
         self._target = table.resolve(str(roles.target))
         self._weight, self._cost = one(roles.weight), one(roles.cost_group)
-        self._trials = one(roles.trials)
+        self._derived = roles.derived or {}
+        self._trials = roles.trials if "trials" in self._derived else one(roles.trials)
         self._given, self._order = one(roles.split), one(roles.order)
         self.baselines = several(baselines)
         if self._target in self.baselines:
@@ -112,7 +116,8 @@ class TableSource:
     @property
     def in_roles(self) -> list[str]:
         """The columns that are read besides the features."""
-        single = self._target, self._weight, self._trials, self._cost, self._given, self._order
+        counted = columns_of(("+", self._derived.get("trials", self._trials), self._derived.get("target")))
+        single = *dict.fromkeys((self._target, *counted)), self._weight, self._cost, self._given, self._order
         return [*self._instance, *self._unit, *(name for name in single if name is not None), *self.baselines]
 
     @cached_property
@@ -182,6 +187,7 @@ class TableSource:
             seed=split.seed,
             exclude=self._excluded(strict=False) or None,
             trials=self._trials,
+            derived=roles.derived,
         )
         reading = {
             name: value
@@ -237,6 +243,10 @@ class TableSource:
 
     def with_roles(self, roles: Roles) -> "TableSource":
         return self._remade(roles, self.baselines)
+
+    def with_text(self, names: Sequence[str]) -> "TableSource":
+        """With these columns read as levels, whatever they hold."""
+        return self.on(self.table.following(ReadOptions(categorical=tuple(names))))
 
     def implying(self, role: str, columns: Any = None) -> "TableSource":
         """With a role that the user did not give."""
@@ -321,7 +331,9 @@ class TableSource:
         target = self._target_column(request)
         weight, cost = self._column("numbers", self._weight), self._column("labels", self._cost)
         given, order = self._column("labels", self._given), self._column("order", self._order)
-        trials = self._column("numbers", self._trials)
+        trials = (
+            self._computed("trials") if "trials" in self._derived else self._column("numbers", self._trials)
+        )
         complete, dropped = self._complete(
             [*ids_with_gaps, target, *(() if fill else feature_frame), weight, trials, cost, given, order]
         )
@@ -407,7 +419,19 @@ class TableSource:
             frames.unnamed(self.table.load(labels=[self._target]).to_series()).drop_nulls().unique()
         )
 
+    def _computed(self, role: str) -> pl.Series:
+        columns = self.table.load(numbers=columns_of(self._derived[role]))
+        values = evaluated(self._derived[role], lambda name: columns[name].to_numpy())
+        if len(wrong := np.flatnonzero(np.isnan(values) & frames.complete(columns))):
+            raise InputError(
+                f"The formula's left side is not a number in {self.table.place(int(wrong[0]))}. Change it, or drop "
+                "such rows."
+            )
+        return pl.Series(self._target if role == "target" else self._trials, values, nan_to_null=True)
+
     def _target_column(self, request: Request) -> pl.Series:
+        if "target" in self._derived:
+            return self._computed("target")
         if request.classify and not self._is_numeric(request):
             return self.table.load(labels=[self._target]).to_series()
         try:
@@ -430,7 +454,7 @@ class TableSource:
         """Whether a classifier's target is read as numbers."""
         if request.classes is not None:
             return request.classes.rule in ("comparison", "share")
-        return bool(self._trials) or comparison(self.roles.positive) is not None
+        return bool(self._trials or self._derived) or comparison(self.roles.positive) is not None
 
     def _targets(self, column: pl.Series, request: Request) -> tuple[Floats, Classes | None]:
         positive = self.roles.positive

@@ -3,8 +3,9 @@
 import hashlib
 import threading
 import warnings
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
@@ -24,8 +25,9 @@ from certune._deploy.monitor import watched
 from certune._deploy.overview import spreads
 from certune._deploy.predicting import Predictor, Wanted, as_classes, beside
 from certune._deploy.recorded import Recorded
+from certune._deploy.summary import Summarised
 from certune._deploy.watch import Monitoring, Watch
-from certune._errors import InputError
+from certune._errors import CertuneError, InputError
 from certune._io import frame_table
 from certune._search.runners import Threads
 from certune._store import saved_models, storage
@@ -33,6 +35,9 @@ from certune._store.saved_models import FittedRows
 from certune._store.view import View
 from certune._threads import interruptible, thread_count
 from certune._wording import counted
+
+if TYPE_CHECKING:
+    from certune._report.summary import Summary
 
 _UPDATING = threading.Lock()
 _FEWEST_TELLING = 5  # distinct targets, for rows without times to be known again
@@ -48,12 +53,24 @@ class Fitted:
         rows: FittedRows,
         watch: Watch | None = None,
         origins: dict[Path, Any] | None = None,
+        summarised: Summarised | None = None,
     ) -> None:
         self.result = result
         """The `Result`: what was tuned, with its certificate."""
         self._models, self._rows, self._watch = models, rows, watch
         self._origins = origins or {}  # each file's revision when it was last read or written
-        self._restarted = False
+        self._restarted, self._summarised = False, summarised
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._keep_estimates()
+        return vars(self)
+
+    def _keep_estimates(self) -> None:
+        """No rows are kept, so it is now or never. A model that has no summary still predicts."""
+        with suppress(CertuneError):
+            if self._summarised:
+                self.summary()
+        self._summarised = None
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "result":
@@ -144,6 +161,21 @@ class Fitted:
             }
         )
 
+    def summary(self) -> "Summary":
+        """The population effects with their errors, and the factors' variances, as lme4 gives them."""
+        from certune._report.summary import Summary
+
+        if summarised := self._summarised:
+            with interruptible():
+                self._rows, self._summarised = replace(self._rows, estimates=summarised.estimates()), None
+        return Summary(self._rows.estimates) if self._rows.estimates else self.result.summary()
+
+    def explain(self, frame: Any) -> pl.DataFrame:
+        """Each row's score in parts, which add up to `decision_function`: one for each column and each factor."""
+        wanted = self._wanted(frame)
+        parts = self._models.parts(wanted.features, wanted.rows, wanted.instance)
+        return pl.DataFrame({name: wanted.laid_out(each).ravel() for name, each in parts.items()})
+
     def score(self, rows: Any) -> View:
         """The `loss`, `clipped_loss` and the 90% intervals' `coverage` on later rows, averaged by instance."""
         return View(observations.scored(self.result.record, self.observed(rows, split=False)))
@@ -182,6 +214,7 @@ class Fitted:
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write the models beside their result, in the folder `path`. `certune.load` opens them."""
         storage.require_writable(path, _options.flag("overwrite", overwrite))
+        self._keep_estimates()
         models, file = self._models, storage.models_file(path, self.result.record)
         with storage.locked(file):
             if (

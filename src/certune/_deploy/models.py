@@ -134,6 +134,21 @@ class InstanceModels:
             scores[part] = self._scores(inputs, present, counts)
         return scores
 
+    def parts(self, features: Features, rows: Ints, instance: Ints) -> dict[str, Floats]:
+        """Of the scores. What an offset, a limit or the pooled model adds beyond the columns' own is "(other)"."""
+        learned, scores = self.learned, self.scores(features, rows, instance)
+        check_memory(
+            16 * len(rows) * (learned.width + len(learned.design.terms)), "the parts", "Use fewer rows."
+        )
+        usual, own, named = learned.parts(features, rows, self.fits, instance)
+        found = {"(intercept)": np.full(len(rows), usual), ":".join(self.ids.columns): own}
+        for name, part in named:
+            found[name] = found.get(name, 0) + part
+        rest = scores - sum(found.values())
+        if np.nanmax(np.abs(rest), initial=0) > 1e-9 * np.nanmax(np.abs(scores), initial=0):
+            found["(other)"] = rest
+        return {name: np.where(np.isnan(scores), np.nan, each) for name, each in found.items()}
+
     def predictive(self, features: Features, rows: Ints, instance: Ints) -> Predictive | None:
         """The distributions of these rows' targets. None for classes."""
         learned, family = self.learned, self.learned.family

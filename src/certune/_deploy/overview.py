@@ -166,7 +166,8 @@ def spreads(models: InstanceModels) -> tuple[list[str], Floats, Floats | None, F
         values,
         errors,
         np.sqrt(
-            values.var(axis=0) + (0 if errors is None else np.nan_to_num(np.square(errors).mean(axis=0)))
+            (values - values[:1]).var(axis=0)
+            + (0 if errors is None else np.nan_to_num(np.square(errors).mean(axis=0)))
         ),
     )
 

@@ -29,6 +29,7 @@ from certune._notices import Notice, advice
 from certune._store.record import Intervals
 from certune._store.saved_models import FittedRows
 from certune._threads import in_parallel
+from certune._wording import counted
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,12 @@ class Predictor(NamedTuple):
         return Wanted.of_arrays(frame, self._request, self.fitted.columns, len(ids))
 
     def scores(self, wanted: Wanted) -> Floats:
-        return wanted.laid_out(self.models.scores(wanted.features, wanted.rows, wanted.instance))
+        scores = self.models.scores(wanted.features, wanted.rows, wanted.instance)
+        if count := int(np.isnan(scores).sum()):
+            _progress.warn(
+                f"No prediction for {counted(count, 'row')} in which a term of the formula has no value."
+            )
+        return wanted.laid_out(scores)
 
     def limits(self, wanted: Wanted, level: float) -> Floats:
         level = _options.share("level", level)

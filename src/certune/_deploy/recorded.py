@@ -3,7 +3,7 @@
 import copy
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -16,6 +16,7 @@ from certune._errors import InputError, listed
 from certune._models.catalogue import learner_class
 from certune._models.learned import Learned
 from certune._models.rows import RowLearned
+from certune._notices import option
 from certune._search.runners import runner_for
 from certune._store import storage
 from certune._store.record import Record
@@ -23,6 +24,9 @@ from certune._store.settings import Keywords
 from certune._store.view import View, plain
 from certune._threads import interruptible, thread_count
 from certune._wording import counted
+
+if TYPE_CHECKING:
+    from certune._report.summary import Summary
 
 _SPLITTING = ("unit", "validation", "folds", "split", "order")
 
@@ -56,6 +60,16 @@ class Recorded:
         from certune._report.terminal import as_text
 
         return as_text(self.record)
+
+    def summary(self) -> "Summary":
+        """The population effects with their errors, and the factors' variances, as lme4 gives them."""
+        from certune._report.summary import Summary
+
+        if self.record.estimates is None:
+            raise InputError(
+                f"This has no summary. A fitted hierarchical model has one, and so has a {option('formula')}."
+            )
+        return Summary(self.record.estimates)
 
     def details(self) -> str:
         """The screen with every hyperparameter, loss and statement."""

@@ -1,7 +1,7 @@
 """How a table's columns become the features that a model sees. It is frozen once it is learned."""
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property, reduce
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property, reduce
 from operator import or_
 from typing import Any
 
@@ -57,8 +57,8 @@ class Design(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         terms: Any = msgspec.convert(saved["terms"], tuple[reduce(or_, KINDS), ...])  # type: ignore[misc]
         design = replace(restored({**saved, "terms": ()}, cls), terms=terms)
         sources = {*design.sources, PERIOD}
-        if any(
-            each.source not in sources or each.reads_text != (each.source in design.levels) for each in terms
+        if any(not sources.issuperset(each.columns) for each in terms) or any(
+            each.reads_text != (each.source in design.levels) for each in terms if not each.reads_many
         ):
             raise ValueError("a term is not of a column that is read")
         for each in (design.shift, design.scale, design.centre):
@@ -76,17 +76,17 @@ class Design(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         )
 
     @cached_property
-    def _starts(self) -> Ints:
+    def starts(self) -> Ints:
         """Of each term's features."""
         return starts_of(np.array([len(term.names) for term in self.terms], dtype=np.int64))
 
     @cached_property
     def by_feature(self) -> list[Term]:
-        return [self.terms[at] for at in np.repeat(np.arange(len(self.terms)), np.diff(self._starts))]
+        return [self.terms[at] for at in np.repeat(np.arange(len(self.terms)), np.diff(self.starts))]
 
     @property
     def width(self) -> int:
-        return int(self._starts[-1])
+        return int(self.starts[-1])
 
     @cached_property
     def is_numeric(self) -> Flags:
@@ -98,11 +98,11 @@ class Design(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         """The columns that stand as they are: their places among the numbers, and among the features."""
         place = {name: at for at, name in enumerate(each for each in self.sources if each not in self.levels)}
         own = [at for at, term in enumerate(self.terms) if term.is_identity]
-        return np.array([place[self.terms[at].source] for at in own], dtype=np.int64), self._starts[own]
+        return np.array([place[self.terms[at].source] for at in own], dtype=np.int64), self.starts[own]
 
     @cached_property
     def _computed(self) -> list[tuple[Term, int]]:
-        return [(term, int(self._starts[at])) for at, term in enumerate(self.terms) if not term.is_identity]
+        return [(term, int(self.starts[at])) for at, term in enumerate(self.terms) if not term.is_identity]
 
     def request(self) -> Request:
         """How to read new data, so that it fits."""
@@ -113,8 +113,8 @@ class Design(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     def part(self, terms: Sequence[int]) -> "Design":
         """With only these of its terms."""
-        widths = np.diff(self._starts)[list(terms)]
-        own = np.repeat(self._starts[list(terms)], widths) + places(widths)
+        widths = np.diff(self.starts)[list(terms)]
+        own = np.repeat(self.starts[list(terms)], widths) + places(widths)
         shift, scale = (None if each is None else each[own] for each in (self.shift, self.scale))
         return replace(self, terms=tuple(self.terms[at] for at in terms), shift=shift, scale=scale)
 
@@ -196,9 +196,21 @@ class Design(msgspec.Struct, frozen=True, kw_only=True, dict=True):
                 np.clip(numbers, low, high, out=numbers)
         return numbers
 
+    def reader(self, features: Features, rows: Ints) -> Callable[[str], Any]:
+        """From a name to these rows of its column, with levels spelt as they are known."""
+
+        def read(name: str) -> Any:
+            values = features.column(name, rows)
+            return values.spelt_as(self.levels[name]) if name in self.levels else values
+
+        return cache(read)
+
     def _values(self, features: Features, rows: Ints) -> Iterator[tuple[Term, int, Any]]:
         """Each other term, with its first feature's place and its column."""
         for term, start in self._computed:
+            if term.reads_many:
+                yield term, start, self.reader(features, rows)
+                continue
             values = features.column(term.source, rows)
             if self.fills and term.source in self.fills and not term.sees_gaps:
                 values = np.where(np.isnan(values), self.fills[term.source], values)

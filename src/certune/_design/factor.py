@@ -24,19 +24,24 @@ class Factor(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The terms that are constant within an instance. A further factor that has one is the instances' parent."""
 
 
-def factors_of(terms: Sequence[Term], group_of: Mapping[str, str]) -> tuple[Factor, ...]:
-    """The instances take the terms in their order while there is room. A column without a group is a trait."""
+def factors_of(
+    terms: Sequence[Term], group_of: Mapping[str, str], named: Sequence[str]
+) -> tuple[Factor, ...]:
+    """The instances take the terms in their order while there is room. A column without a group is a trait.
+
+    The columns that are `named` are factors, however few their levels.
+    """
     own: dict[bool, list[int]] = {True: [], False: []}
     room, others = dict.fromkeys(own, _MOST_DENSE), []
 
     def factor(slopes: Sequence[int], traits: Sequence[int]) -> Factor:
-        named = (terms[at] for at in slopes)
-        groups = (f"{each.source} ({each.bend})" if each.bend else group_of[each.source] for each in named)
+        sloped = (terms[at] for at in slopes)
+        groups = (f"{each.source} ({each.bend})" if each.bend else group_of[each.source] for each in sloped)
         return Factor(slopes=tuple(slopes), groups=tuple(groups), traits=tuple(traits))
 
     for at, term in enumerate(terms):
         width, varies = len(term.names), term.source in group_of
-        if width > min(room[varies], _MOST_DENSE_LEVELS):
+        if width > min(room[varies], _MOST_DENSE_LEVELS) or term.source in named:
             others.append(factor([at], []) if varies else factor([], [at]))
         else:
             room[varies] -= width

@@ -51,6 +51,8 @@ class Term(Struct, frozen=True, kw_only=True, tag_field="kind", omit_defaults=Tr
     rank: ClassVar[int] = 1
     """A column's terms are in this order."""
     reads_text: ClassVar[bool] = False
+    reads_many: ClassVar[bool] = False
+    """Whether it is given a function from a name to its column, in place of one column."""
     sees_gaps: ClassVar[bool] = False
     """Whether it is given the gaps, where other terms get the value that fills them."""
     is_indicator: ClassVar[bool] = False
@@ -62,6 +64,15 @@ class Term(Struct, frozen=True, kw_only=True, tag_field="kind", omit_defaults=Tr
     def proposed(cls, column: Sample) -> Self | None:
         """The term of this kind that the column should have, if any. Text goes only to those that read it."""
         raise NotImplementedError
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.source]
+
+    @property
+    def label(self) -> str:
+        """Under which its part of a score is shown."""
+        return self.source
 
     @property
     def names(self) -> list[str]:

@@ -96,6 +96,7 @@ HIERARCHICAL = (
         "gaussian",
     ),
     Flag("traits", COLUMNS, "Hierarchical: columns that describe an instance."),
+    Flag("factor", COLUMNS, "Hierarchical: a further grouping of the rows.", fills="factors"),
     Flag("splines", COLUMNS, "Hierarchical: columns whose effect may be a smooth curve."),
     Flag("offset", Form("COL"), "Hierarchical: a column that is added to the score, such as a log exposure."),
     Flag(
@@ -113,7 +114,9 @@ HIERARCHICAL = (
     ),
 )
 FITTED_MODEL = Flags(
-    *(replace(flag, default=None, usual="auto") if flag.name == "family" else flag for flag in HIERARCHICAL)
+    *(replace(flag, default=None, usual="auto") if flag.name == "family" else flag for flag in HIERARCHICAL),
+    Flag("formula", Form("FORMULA"), "The very model, in lme4's notation, such as 'y ~ x + (x | group)'."),
+    Flag("reml", Switch(), "With a Gaussian formula, use REML and not maximum likelihood.", True),
 )
 
 

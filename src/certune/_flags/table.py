@@ -42,7 +42,7 @@ ROLES = Flags(
 )
 FITTED_ROLES = Flags(
     *(
-        replace(flag, default="fill") if flag.name == "missing" else flag
+        replace(flag, default="fill") if flag.name == "missing" else replace(flag, required=False)
         for flag in ROLES
         if flag.name != "cost-group"
     )

@@ -6,7 +6,13 @@ from pathlib import Path
 from certune._flags.forms import Columns
 from certune._notices import Option, Words, worded
 
-_FLAGS = {"overwrite": "force", "level": "interval", "baselines": "baseline", "groups": "group"}
+_FLAGS = {
+    "overwrite": "force",
+    "level": "interval",
+    "baselines": "baseline",
+    "groups": "group",
+    "factors": "factor",
+}
 
 
 def as_flag(named: Option) -> str:

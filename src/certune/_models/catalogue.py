@@ -5,6 +5,7 @@ from typing import Any
 
 from certune._errors import InputError, unknown_name
 from certune._models.custom.custom import Custom
+from certune._models.formula.model import FormulaModel
 from certune._models.learner import Learner
 from certune._models.mixed.model import Hierarchical
 from certune._models.penalised.model import Penalised
@@ -18,6 +19,7 @@ _BUILT_IN = {
     "elastic-net": "penalised.elastic_net:ElasticNet",
     "svm": "penalised.svm:CostSensitiveSVM",
     "hierarchical": "mixed.model:Hierarchical",
+    "formula": "formula.model:FormulaModel",
 }
 
 
@@ -34,6 +36,10 @@ def learner_class(model: object) -> type[Learner]:
         from certune._models.custom.learner import CustomLearner
 
         return CustomLearner
+    if isinstance(model, FormulaModel):
+        from certune._models.formula.learner import FormulaLearner
+
+        return FormulaLearner
     if not isinstance(model, Model | Penalised | Hierarchical):
         raise InputError(f"The model must be one such as certune.Ridge(), or a certune.Model, not {model!r}.")
     # It would inherit bounds that were proved for other mathematics.

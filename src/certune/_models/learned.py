@@ -10,6 +10,7 @@ from certune._data.shards import Shards
 from certune._design.family import FoldScores
 from certune._models.tuning import Tuning
 from certune._notices import Notice
+from certune._store.estimates import Estimates
 from certune._store.record import Description, Plain
 from certune._store.settings import DataSettings, Keywords
 from certune._threads import in_parallel
@@ -34,6 +35,7 @@ class Saved(NamedTuple):
     preprocessing: Plain = {}
     baselines: Plain = {}
     learned: Plain = {}
+    estimates: Estimates | None = None
 
 
 class Learned(ABC):

@@ -39,6 +39,14 @@ class Inputs(NamedTuple):
     most: Floats | float = np.inf  # that a score may be
 
 
+class Parts(NamedTuple):
+    """Of some rows' scores."""
+
+    intercept: float
+    own: Floats  # what the instance adds to that
+    named: list[tuple[str, Floats]]  # by column, each of which may have several
+
+
 class RowLearned(Learned):
     """The instance −1 is one that had no rows."""
 
@@ -67,6 +75,12 @@ class RowLearned(Learned):
     @property
     def dispersion(self) -> float:
         return 0.0
+
+    def parts(self, features: Features, rows: Ints, fits: Arrays, instance: Ints) -> Parts:
+        design, own = self.design, fits["coefficients"]
+        slopes = own[instance, :-1] + (0 if design.centre is None else design.centre)
+        named = zip(design.layout.sources, (design.standardised(features, rows) * slopes).T, strict=True)
+        return Parts(usual := float(own[:, -1].mean()), own[instance, -1] - usual, list(named))
 
     def before_validation(self) -> Self:
         """As it would be, had nothing that instances share seen the periods that validate."""

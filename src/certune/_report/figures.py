@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from certune._arrays import Flags, Floats
 
 _BLUE, _ORANGE, _GREY = "#1f66b3", "#c2570c", "#5d6874"
-_BINS = 40
+_BINS, _LEVELS = 40, 80
 # A fixed salt makes equal results give equal pages.
 _STYLE: dict[str, Any] = {
     "svg.fonttype": "none",
@@ -45,6 +45,23 @@ def profile(alpha: Sequence[float], rise: Floats, tuned: float, limits: tuple[fl
 def curve(x: Sequence[float], y: Sequence[float]) -> str:
     def draw(axes: Axes) -> None:
         axes.plot(x, y, color=_BLUE)
+
+    return _image(draw, 1.9)
+
+
+def caterpillar(effects: Sequence[Sequence[float]], errors: Sequence[Sequence[float]], feature: int) -> str:
+    """Of at most _LEVELS, evenly spaced by rank."""
+    effect, error = (np.array(each)[:, feature] for each in (effects, errors))
+    ranks = np.unique(np.linspace(0, len(effect) - 1, _LEVELS).round().astype(int))
+    shown = np.argsort(effect)[ranks]
+
+    def draw(axes: Axes) -> None:
+        axes.axhline(0, color=_GREY, linewidth=0.5)
+        axes.errorbar(
+            ranks + 1, effect[shown], 1.96 * error[shown], fmt=".", color=_BLUE, linewidth=0.6, markersize=3
+        )
+        axes.set(xlabel="rank")
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
 
     return _image(draw, 1.9)
 

@@ -12,7 +12,8 @@ from certune._atomic import atomic_path
 from certune._flags.wording import as_flag
 from certune._notices import Spelling, as_argument, worded
 from certune._report import figures, outlook, panels, predictions, recipe, sentences
-from certune._report.terminal import plain
+from certune._report.summary import Summary
+from certune._report.text import plain
 from certune._store import storage
 from certune._store.losses import Losses
 from certune._store.record import Record
@@ -47,6 +48,7 @@ def _rendered(template: str, record: Record, losses: Losses, spell: Spelling) ->
             record=record,
             losses=losses,
             warnings=[worded(each.words, spell) for each in record.notices],
+            summary_lines=repr(Summary(record.estimates)).splitlines() if record.estimates else [],
             sentences=sentences,
             panels=panels,
             outlook=outlook,

@@ -63,7 +63,9 @@ def python_call(record: Record) -> list[str]:
 def _roles(record: Record) -> Keywords:
     """Those that the data implied are left for it to imply again, since the choice of a unit costs a part of δ."""
     data = record.settings.data
-    return {name: each for name, each in data.roles.items() if name not in data.implied}
+    of_formula = ("instance", "target", "trials", "derived") if record.estimates else ()
+    roles = {name: each for name, each in data.roles.items() if name not in (*data.implied, *of_formula)}
+    return roles | ({"missing": None} if record.estimates and roles["missing"] == "drop" else {})
 
 
 def _calls(record: Record) -> list[tuple[Flags, Keywords]]:

@@ -1,31 +1,20 @@
 """A result on one screen."""
 
-import io
-import unicodedata
-
 import polars as pl
 from msgspec import UNSET
-from rich.console import Console, Group, RenderableType
+from rich.console import Group, RenderableType
 from rich.markup import escape
 from rich.padding import Padding
 from rich.table import Table
-from rich.text import Text
 
 from certune._notices import Notice, Spelling, as_argument, worded
 from certune._report import predictions, sentences
+from certune._report.summary import Summary
+from certune._report.text import as_plain_text, plain, table
 from certune._store.record import Record
 from certune._wording import about, counted
 
-WIDTH = 100
 _MOST_HYPERPARAMETERS, _MOST_EFFECTS = 24, 8
-
-
-def plain(text: str, style: str = "") -> Text:
-    """Users' text, with neither markup nor control characters acted on."""
-    return Text(
-        "".join(repr(each)[1:-1] if unicodedata.category(each) in ("Cc", "Cf") else each for each in text),
-        style,
-    )
 
 
 def screen(record: Record, spell: Spelling, details: bool) -> RenderableType:
@@ -40,8 +29,11 @@ def screen(record: Record, spell: Spelling, details: bool) -> RenderableType:
     is_certified = sentences.has_claims(record) if details else record.certificate.risk.status != "not_made"
     blocks: list[list[RenderableType]] = [
         [plain(sentences.headline(record), "bold"), *map(plain, sentences.data_notes(record))],
+        [Summary(record.estimates)] if record.estimates else [],
         [_errors(record), plain(" ".join(predictions.checks(record)))] if record.overview else [],
-        [_effects(record)] if record.overview and (record.overview.effects or record.overview.curves) else [],
+        [_effects(record)]
+        if record.overview and (record.overview.effects or record.overview.curves) and not record.estimates
+        else [],
         [_alphas(record)] * (details or not record.settings.by_fit),
         [_losses(record)] if is_checked and (details or not record.settings.by_fit) else [],
         [
@@ -60,14 +52,14 @@ def screen(record: Record, spell: Spelling, details: bool) -> RenderableType:
 
 
 def as_text(record: Record, spell: Spelling = as_argument, details: bool = False) -> str:
-    return _text(screen(record, spell, details))
+    return as_plain_text(screen(record, spell, details))
 
 
 def backtest_text(record: Record, periods: pl.DataFrame, level: float, caveat: str) -> str:
     """A column for each period."""
     names = [" to ".join(dict.fromkeys(ends)) for ends in zip(periods["from"], periods["to"], strict=True)]
-    table, losses = (
-        _table(record.description.loss, *map(escape, (plain(name).plain for name in names))),
+    made, losses = (
+        table(record.description.loss, *map(escape, (plain(name).plain for name in names))),
         periods.columns[5:],
     )
     labels = {
@@ -77,27 +69,14 @@ def backtest_text(record: Record, periods: pl.DataFrame, level: float, caveat: s
     }
     for name in losses:
         cells = (f"{each:.1%}" if name == "coverage" else about(each) for each in periods[name])
-        table.add_row(plain(labels.get(name, f"your {name}")), *cells)
-    table.add_row("instances", *(f"{each:,}" for each in periods["instances"]))
+        made.add_row(plain(labels.get(name, f"your {name}")), *cells)
+    made.add_row("instances", *(f"{each:,}" for each in periods["instances"]))
     left_out = int(periods["unscored_rows"].sum())
     notes = [f"Not scored: {counted(left_out, 'row')} of instances that have no earlier ones."] * bool(
         left_out
     )
     title = "Each period was forecast by a model that was tuned and fitted on the rows before it."
-    return _text(Group(title, "", table, "", *notes, caveat))
-
-
-def _text(content: RenderableType) -> str:
-    stream = io.StringIO()
-    Console(file=stream, width=WIDTH, color_system=None, force_jupyter=False, emoji=False).print(content)
-    return "\n".join(line.rstrip() for line in stream.getvalue().splitlines())
-
-
-def _table(*headings: str) -> Table:
-    table = Table(box=None, pad_edge=False, header_style="bold")
-    for place, heading in enumerate(headings):
-        table.add_column(heading, justify="right" if place and heading else "left", overflow="fold")
-    return table
+    return as_plain_text(Group(title, "", made, "", *notes, caveat))
 
 
 def _noticed(notice: Notice, spell: Spelling) -> str:
@@ -106,39 +85,39 @@ def _noticed(notice: Notice, spell: Spelling) -> str:
 
 def _errors(record: Record) -> Table:
     title, errors = predictions.errors(record)
-    table = _table(escape(plain(title).plain), " ")
+    made = table(escape(plain(title).plain), " ")
     for name, error in errors:
-        table.add_row(plain(f"  {name}"), error)
-    return table
+        made.add_row(plain(f"  {name}"), error)
+    return made
 
 
 def _effects(record: Record) -> Table:
     assert record.overview
     title = escape(plain(f"Main effects on {predictions.scale(record)}").plain)
-    table = _table(title, "of 1 more", "spread over instances")
+    made = table(title, "of 1 more", "spread over instances")
     straight = {each.name for each in record.overview.effects}
     for curve in (each for each in record.overview.curves if each.name not in straight):
         name = f"  {curve.name}, on a curve from {about(curve.x[0], 3)} to {about(curve.x[-1], 3)}"
-        table.add_row(plain(name), about((curve.y[-1] - curve.y[0]) / (curve.x[-1] - curve.x[0] or 1), 3))
+        made.add_row(plain(name), about((curve.y[-1] - curve.y[0]) / (curve.x[-1] - curve.x[0] or 1), 3))
     for each in record.overview.effects[:_MOST_EFFECTS]:
-        table.add_row(plain(f"  {each.name}"), about(each.mean, 3), about(each.spread, 2) * bool(each.spread))
-    return table
+        made.add_row(plain(f"  {each.name}"), about(each.mean, 3), about(each.spread, 2) * bool(each.spread))
+    return made
 
 
 def _alphas(record: Record) -> Table:
-    table = _table(record.description.parameter, "value", "")
+    made = table(record.description.parameter, "value", "")
     for name, value in list(record.alpha.items())[:_MOST_HYPERPARAMETERS]:
-        table.add_row(plain(name), plain(sentences.value(value)), plain(sentences.alpha_note(record, name)))
+        made.add_row(plain(name), plain(sentences.value(value)), plain(sentences.alpha_note(record, name)))
     if (rest := len(record.alpha) - _MOST_HYPERPARAMETERS) > 0:
-        table.add_row(f"{rest:,} more", "", f"see the record; {len(record.edges):,} in all are on an edge")
-    return table
+        made.add_row(f"{rest:,} more", "", f"see the record; {len(record.edges):,} in all are on an edge")
+    return made
 
 
 def _losses(record: Record) -> Table:
     held_out = record.held_out
     classifies = held_out["tuned"].accuracy is not UNSET
     middle = ("accuracy", "balanced\naccuracy") if classifies else ()
-    table = _table(
+    made = table(
         f"held-out\n{record.description.loss}",
         "clipped",
         "unclipped",
@@ -155,5 +134,5 @@ def _losses(record: Record) -> Table:
             if classifies
         ]
         gain = sentences.gain_cells(record.certificate.gain[name]) if name != "tuned" else ()
-        table.add_row(plain(label), about(losses.loss), about(losses.unclipped_loss), *rates, *gain)
-    return table
+        made.add_row(plain(label), about(losses.loss), about(losses.unclipped_loss), *rates, *gain)
+    return made

@@ -21,14 +21,16 @@ from certune._errors import InputError, listed, unknown_name
 from certune._io import ReadOptions
 from certune._models.mixed.model import Hierarchical
 from certune._notices import option
-from certune._run.implied import with_implied_roles
+from certune._run.implied import with_implied_roles, with_parent_as_unit
 from certune._run.leaks import leaks
 from certune._run.result import Result
 from certune._run.tune import tuned
 from certune._store.settings import Keywords, Settings
 
 _OF_THE_TABLE = [
-    name for name in (*Roles.__dataclass_fields__, *ReadOptions.__dataclass_fields__) if name != "cost_group"
+    name
+    for name in (*Roles.__dataclass_fields__, *ReadOptions.__dataclass_fields__)
+    if name not in ("cost_group", "derived")
 ]
 _OF_THE_MODEL = list(signature(Hierarchical).parameters)
 _OF_THE_TUNING = ["baselines", "clip", "holdout", "delta", "pilot", "seed"]
@@ -38,8 +40,9 @@ _FEWEST_HELD_OUT = 40  # draws, below which a bound is too loose to be worth the
 def fit(
     data: Any,
     *,
-    instance: Columns,
-    target: str,
+    instance: Columns | None = None,
+    target: str | None = None,
+    formula: str | None = None,
     threads: int | None = None,
     client: Any = None,
     checkpoint: str | Path | None = None,
@@ -54,11 +57,12 @@ def fit(
         data: A pandas, Polars or Arrow table, or the paths of files or folders of one table.
         instance: The column or columns that say which instance a row belongs to.
         target: The column to predict.
+        formula: In place of those two, the very model in lme4's notation. It takes `family`, and `reml=False`.
         threads, client, checkpoint: As for `tune`.
         options: Those of `Instances.from_frame` and of `Hierarchical`, and `baselines`, `clip`, `holdout`, `delta`,
             `pilot` and `seed` of `tune`.
     """
-    options |= {"instance": instance, "target": target}
+    options |= {"instance": instance, "target": target, "formula": formula}
     result, instances = before_fitting(data, options, threads, client, checkpoint)
     return result.fit(instances, threads=threads, client=client)
 
@@ -66,14 +70,28 @@ def fit(
 def before_fitting(
     data: Any, options: Keywords, threads: int | None, client: Any, checkpoint: str | Path | None
 ) -> tuple[Result, Instances]:
-    known = [*_OF_THE_TABLE, *_OF_THE_MODEL, *_OF_THE_TUNING]
+    known = ["formula", "reml", *_OF_THE_TABLE, *_OF_THE_MODEL, *_OF_THE_TUNING]
     for name in options.keys() - known:
         raise unknown_name("option", name, known)
     roles, arguments, tuning = (
         {name: options[name] for name in names if name in options}
         for names in (_OF_THE_TABLE, _OF_THE_MODEL, _OF_THE_TUNING)
     )
-    model, instances, tuning = chosen(data, roles, arguments, tuning)
+    model: object
+    if (formula := options.get("formula")) is not None:
+        from certune._run.formula import of_formula
+
+        _progress.stage("Opening the table")
+        model, instances, tuning = of_formula(
+            data, formula, options.get("reml", True), roles, arguments, tuning
+        )
+    elif None in (roles.get("instance"), roles.get("target")) or "reml" in options:
+        raise InputError(
+            f"Give {option('instance')} and {option('target')}, or else {option('formula')}. Only that takes a "
+            "choice of REML."
+        )
+    else:
+        model, instances, tuning = chosen(data, roles, arguments, tuning)
     return tuned(model, instances, Settings(**tuning, by_fit=True), threads, client, checkpoint), instances
 
 
@@ -86,6 +104,7 @@ def chosen(
     assert isinstance(described, Instances)
     source = described.source
     assert isinstance(source, TableSource)
+    source = with_parent_as_unit(source, factors := source.schema().match(arguments.get("factors")))
     resolved = source.settings().roles
     ids, _, lengths = source.table.stretches(resolved["unit"] or resolved["instance"])
     draw, first = hashing.first_seen(ids)
@@ -106,10 +125,12 @@ def chosen(
         )
         arguments = arguments | {"family": "binomial" if is_binary else "auto"}
     if arguments.get("groups") is None:
-        kept = (schema := source.schema()).usable().features
+        schema = source.schema()
+        kept = source.with_text(factors).schema().usable().features
         rows = tunes.repeat(lengths), draw.repeat(lengths)
         as_text = target is None and comparison(resolved["positive"]) is None
-        if found := leaks(source.table, kept, resolved["target"], as_text, *rows):
+        suspects = [name for name in kept if name not in factors]
+        if found := leaks(source.table, suspects, resolved["target"], as_text, *rows):
             _progress.warn(
                 f"Left out {listed(found)}: it is the target in another form. If it is known beforehand, name the "
                 f"features with {option('groups')}."

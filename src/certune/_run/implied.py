@@ -41,6 +41,20 @@ def with_implied_roles(data: object) -> object:
     return Instances(source)
 
 
+def with_parent_as_unit(source: TableSource, factors: Sequence[str]) -> TableSource:
+    """Instances that lie within one level of a factor share its effect. The coarsest such factor is the unit."""
+    roles = source.settings().roles
+
+    def count(*names: str) -> int:
+        return len(hashing.first_seen(source.table.stretches(list(dict.fromkeys(names))).ids)[1])
+
+    parents = [name for name in factors if count(*roles["instance"], name) == count(*roles["instance"])]
+    if roles["unit"] or not parents:
+        return source
+    _progress.warn(f"Instances of one {(parent := min(parents, key=count))!r} count as one draw.")
+    return source.implying("unit", [parent])
+
+
 def _varies(source: TableSource, name: str) -> bool:
     """Within most instances that have several rows. A day of birth orders nothing."""
     ids, _, lengths = source.table.head().stretches([*source.settings().roles["instance"], name])

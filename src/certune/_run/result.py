@@ -8,6 +8,8 @@ from certune._data.ranges import ranges_of
 from certune._deploy.fitted import Fitted
 from certune._deploy.models import InstanceModels
 from certune._deploy.recorded import Recorded
+from certune._deploy.summary import Summarised
+from certune._models.mixed.learned import MixedLearned
 from certune._models.rows import RowLearned
 from certune._run.recertify import recertified
 from certune._store.saved_models import FittedRows
@@ -40,7 +42,11 @@ class Result(Recorded):
         fitted = FittedRows(
             columns=instances.columns, data=reader.settings, ranges=dict(ranges), latest=latest, levels=levels
         )
-        return Fitted(self, models, fitted)
+        summarised = None
+        if isinstance(learned, MixedLearned) and self.record.estimates is None:
+            target = self.record.settings.data.roles.get("target")
+            summarised = Summarised.of(learned, data, target if isinstance(target, str) else "y")
+        return Fitted(self, models, fitted, summarised=summarised)
 
     def estimator(self) -> Any:
         """An unfitted scikit-learn estimator for one instance, with the tuned alpha and the preprocessing."""

@@ -140,6 +140,7 @@ class Run:
             diagnostics=self._diagnostics,
             overview=self._rows.overview,
             intervals=self._rows.intervals,
+            estimates=saved.estimates,
             baselines=saved.baselines,
             structure=self._counted.saved_structure(),
             preprocessing=saved.preprocessing,

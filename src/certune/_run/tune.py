@@ -92,7 +92,7 @@ def tune(
         seconds=seconds,
         baselines=list(map(str, as_list(baselines))),
     )
-    return tuned(model, data, settings, threads, client, checkpoint)
+    return tuned(model, with_implied_roles(data), settings, threads, client, checkpoint)
 
 
 def tuned(
@@ -109,7 +109,7 @@ def tuned(
     models = list(model) if isinstance(model, list | tuple) and model else [model]
     _progress.stage("Reading the data")
     work = partial(_run, models, settings, thread_count(threads), client)
-    run = work(with_implied_roles(data), checkpoint, None)
+    run = work(data, checkpoint, None)
     if unit := run.better_unit():
         _progress.warn(f"Losses cluster by {unit!r}, so each of those now counts as one draw.")
         run = work(Instances(run.source.implying("unit", [unit])), None, run.other_units)

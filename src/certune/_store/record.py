@@ -6,6 +6,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from certune._notices import Notice
 from certune._store.certificate import Certificate
+from certune._store.estimates import Estimates
 from certune._store.overview import Overview
 from certune._store.settings import DataSettings, Pair, SavedSettings
 
@@ -156,6 +157,7 @@ class Record(Struct, frozen=True, kw_only=True):
     diagnostics: Diagnostics | None
     overview: Overview | None = None
     intervals: Intervals | None = None
+    estimates: Estimates | None = None  # of a formula
     baselines: Plain
     structure: Plain | None
     preprocessing: Plain

@@ -11,6 +11,7 @@ import numpy as np
 from certune._atomic import atomic_path
 from certune._errors import InputError
 from certune._store import storage, upgrade
+from certune._store.estimates import Estimates
 from certune._store.record import FORMAT, Record
 from certune._store.settings import DataSettings
 
@@ -25,6 +26,8 @@ class FittedRows(msgspec.Struct, frozen=True, kw_only=True):
     latest: str | None = None  # their last period
     levels: dict[str, dict[str, float]] = {}
     """The effects of their levels that tuning never saw."""
+    estimates: Estimates | None = None
+    """For the summary of a model that has no formula."""
     deliveries: list[str] = []
     """A fingerprint of each set of rows that `update` took."""
 

@@ -28,6 +28,7 @@ class _Base(BaseEstimator):  # type: ignore[misc]
         *,
         groups: Groups = None,
         traits: Columns | None = None,
+        factors: Columns | None = None,
         splines: Columns | None = None,
         offset: str | None = None,
         shared: str = "auto",
@@ -40,7 +41,7 @@ class _Base(BaseEstimator):  # type: ignore[misc]
     ) -> None:
         self.instance, self.order, self.unit = instance, order, unit
         self.groups, self.traits, self.splines, self.offset = groups, traits, splines, offset
-        self.shared, self.correlated = shared, correlated
+        self.factors, self.shared, self.correlated = factors, shared, correlated
         self.holdout, self.seed, self.threads = holdout, seed, threads
 
     def __sklearn_tags__(self) -> Any:
@@ -89,6 +90,7 @@ class HierarchicalRegressor(RegressorMixin, _Base):  # type: ignore[misc]
         family: str = "auto",
         groups: Groups = None,
         traits: Columns | None = None,
+        factors: Columns | None = None,
         splines: Columns | None = None,
         offset: str | None = None,
         shared: str = "auto",
@@ -100,7 +102,7 @@ class HierarchicalRegressor(RegressorMixin, _Base):  # type: ignore[misc]
         threads: int | None = None,
     ) -> None:
         super().__init__(
-            instance, groups=groups, traits=traits, splines=splines, offset=offset, shared=shared,
+            instance, groups=groups, traits=traits, factors=factors, splines=splines, offset=offset, shared=shared,
             correlated=correlated, order=order, unit=unit, holdout=holdout, seed=seed, threads=threads,
         )  # fmt: skip
         self.family = family

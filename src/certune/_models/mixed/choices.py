@@ -41,11 +41,11 @@ class Columns:
                 raise InputError(f"{role} needs numbers, and {wrong[0]!r} is text.")
         named = {column: name for name, columns in options.groups.items() for column in columns}
         self._rows, self._group_of, self.samples = whole.rows, dict[str, str](), dict[str, Sample]()
-        for name in (*named, *options.traits):
+        for name in (*named, *options.traits, *options.factors):
             values = features.column(name, whole.rows)
             if name in named and not choices.is_constant_within(values, whole.starts):
                 self._group_of[name] = named[name]
-            self.samples[name] = every = choices.sample(name, values, minimal=True)
+            self.samples[name] = every = choices.sample(name, values, minimal=name not in options.factors)
             if name not in features.text and (own := choices.sample(name, self._of_pilot(name))).varies:
                 self.samples[name] = dataclasses.replace(every, values=own.values)
         self.numbers = {
@@ -77,7 +77,7 @@ class Columns:
                 samples | times,
                 numbers | times,
             )
-        factors = factors_of(design.terms, self._group_of | {PERIOD: PERIOD})
+        factors = factors_of(design.terms, self._group_of | {PERIOD: PERIOD}, self.options.factors)
         shifts, spreads = [np.empty(0)], [np.empty(0)]
         dense = {*factors[0].slopes, *factors[0].traits}
         for at, term in enumerate(design.terms):

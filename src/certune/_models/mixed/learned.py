@@ -23,7 +23,7 @@ from certune._models.mixed.population import HEADROOM, Population
 from certune._models.mixed.scoring import Scoring, alone
 from certune._models.mixed.structure import TREES, Form, Structure, Units
 from certune._models.mixed.updates import updated
-from certune._models.rows import Arrays, Effects, Inputs, RowLearned, square
+from certune._models.rows import Arrays, Effects, Inputs, Parts, RowLearned, square
 from certune._store.overview import CrossValidated
 from certune._store.record import Description, Record
 from certune._store.view import plain
@@ -103,7 +103,8 @@ class MixedLearned(RowLearned):
     def describe(self, tuning_instances: int) -> Description:
         structure, population = self.structure, self.population
         constant = sorted(at for factor in structure.factors for at in factor.traits)
-        traits = dict.fromkeys(self.design.terms[at].source for at in constant)
+        sources = dict.fromkeys(self.design.terms[at].source for at in constant)
+        traits = [name for name in sources if name not in structure.options.factors]
         parts = [structure.form.family, *["correlated"] * population.correlated]
         return Description(
             title=f"Hierarchical model ({', '.join(parts + ['with trees'] * bool(population.trees))})",
@@ -229,6 +230,30 @@ class MixedLearned(RowLearned):
             )
         return Inputs(panel.dense[:, 1:], rest * units.scale + units.shift, variance * units.scale**2, most)
 
+    def parts(self, features: Features, rows: Ints, fits: Arrays, instance: Ints) -> Parts:
+        structure, prior, known = self.structure, self.population.prior, (instance >= 0)[:, None]
+        panel, scale = structure.single_rows(features, rows), structure.units.scale
+        x, given = self.inputs(features, rows, fits, instance).features, panel.traits.shape[1]
+        traits = np.where(np.isnan(panel.traits), fits["traits"][instance, :given] * known, panel.traits)
+        usual = traits @ prior.centre[:, :given].T * scale
+        own = np.where(known, np.roll(fits["coefficients"][instance], 1, axis=1), usual)
+        names = [*(each.label for each in structure.dense.by_feature), *[TREES] * bool(self.population.trees)]
+        of_traits = traits[:, 1:] * prior.centre[0, 1:given] * scale
+        named = [*zip(names, (x * own[:, 1:]).T, strict=True)]
+        named += zip(structure.traits.layout.sources, of_traits.T, strict=True)
+        wide = panel.wide.multiply(prior.common) + panel.wide.multiply(fits["wide"][instance]).multiply(known)
+        for term, start in zip(structure.wide.terms, structure.wide.starts, strict=False):
+            named.append((term.label, scale * wide.tocsc()[:, start : start + len(term.names)].sum(axis=1)))
+        fitted = np.where(
+            known[:, 0], fits["traits"][instance, :given] @ prior.centre[0, :given] * scale, usual[:, 0]
+        )
+        named += [(structure.options.offset, panel.offset * scale)] if structure.options.offset else []
+        return Parts(
+            prior.centre[0, 0] * scale + structure.units.shift + self.population.lift,
+            own[:, 0] - fitted,
+            named,
+        )
+
     def uncertainty(self, fits: Arrays, instances: Ints) -> tuple[Floats, Floats]:
         """By Laplace's approximation, with the prior taken as known. An instance without rows has the prior's."""
         covariance = np.linalg.inv(square(fits["precision"][instances], self.width + 1))
@@ -265,7 +290,10 @@ class MixedLearned(RowLearned):
         check_memory(
             24 * len(own) * self._shown.width, "the table of coefficients", "Fit fewer instances at a time."
         )
-        wide = np.tile(self.population.prior.common, (len(own), 1)) + fits.get("wide", 0)
+        shown = slice(self._shown.width - dense.width)
+        wide = np.tile(self.population.prior.common[shown], (len(own), 1)) + (
+            fits["wide"][:, shown] if "wide" in fits else 0
+        )
         table = self._shown.in_data_units(
             np.hstack(
                 [own[:, : dense.width], wide * units.scale, own[:, -1:] + units.shift + self.population.lift]

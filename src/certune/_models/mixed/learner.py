@@ -15,6 +15,7 @@ from certune._data.outliers import with_isolated_targets
 from certune._data.reading import RowReader
 from certune._data.shards import Shards
 from certune._data.source import Request
+from certune._data.table_source import TableSource
 from certune._design import families
 from certune._errors import InputError, listed
 from certune._models.learner import Learner, Tuned
@@ -42,6 +43,12 @@ class MixedLearner(Learner):
 
     def __init__(self, model: Hierarchical, data: Any) -> None:
         source = require_instances(data).source
+        if factors := source.schema().match(model.factors):
+            if not isinstance(source, TableSource):
+                raise InputError(
+                    f"{option('factors')} needs a table. Make one of the arrays, with their ids."
+                )
+            source = source.with_text(factors)
         self.options = options = model.resolved_on(schema := source.schema())
         classifies = options.family != "auto" and families.named(options.family).takes_classes
         if source.settings().roles.get("cost_group"):
@@ -110,9 +117,9 @@ class MixedLearner(Learner):
         _progress.stage(f"Scoring {counted(len(tuning.instances), 'tuning instance')}")
         parts = np.zeros(len(sample), dtype=np.int64)
         parts[~is_slip] = trees.parts(sound.draws())
-        losses = _losses(learned, sample, threads, parts)
+        losses = fold_losses(learned, sample, threads, parts)
         if len(rest):
-            outcomes, order = rest.each(partial(_losses, learned))
+            outcomes, order = rest.each(partial(fold_losses, learned))
             losses = np.vstack([losses, np.vstack(outcomes)[order]])
         tuning.fix_clip(lambda: pilot_losses(of_pilot, sound_pilot, threads))
         no_trees = advice("The trees found nothing that the linear model had missed, so there are none.")
@@ -124,7 +131,7 @@ class MixedLearner(Learner):
         )
 
 
-def _losses(learned: MixedLearned, data: Dataset, threads: int, parts: Ints | None = None) -> Floats:
+def fold_losses(learned: MixedLearned, data: Dataset, threads: int, parts: Ints | None = None) -> Floats:
     """(instances, folds)."""
     batches = list(learned.batches(data))
     starts = np.cumsum([0, *map(len, batches)])

@@ -22,6 +22,7 @@ class Hierarchical:
         family: "gaussian" for numbers, "binomial" for two classes or shares, "poisson" for counts, "tweedie" for
             amounts that are never negative, or "auto" to choose among those for numbers.
         traits: Columns that describe an instance. A feature that is constant within instances is one too.
+        factors: Further groupings of the rows, of any type. Each level has an effect, under a learned variance.
         splines: Columns of numbers whose effect may be a smooth curve.
         offset: A column that is added to the score as it stands, such as the logarithm of an exposure.
         shared: "trees" adds boosted trees that all instances share, "linear" does not, and "auto" chooses.
@@ -34,6 +35,7 @@ class Hierarchical:
         *,
         family: str = "gaussian",
         traits: Columns | None = None,
+        factors: Columns | None = None,
         splines: Columns | None = None,
         offset: Column | None = None,
         shared: str = "auto",
@@ -42,6 +44,7 @@ class Hierarchical:
         self.groups = checked_groups(groups)
         self.family = _options.choice("family", family, ("auto", *families.NAMES))
         self.traits, self.splines, self.offset = as_list(traits), as_list(splines), offset
+        self.factors = as_list(factors)
         self.shared = _options.choice("shared", shared, ("auto", "linear", "trees"))
         if isinstance(correlated, str) and correlated != "auto":
             raise InputError(f'correlated must be True, False or "auto", not {correlated!r}.')
@@ -53,15 +56,25 @@ class Hierarchical:
         return f"Hierarchical({self.groups!r}, family={self.family!r}, shared={self.shared!r})"
 
     def resolved_on(self, schema: Schema) -> Options:
-        traits, splines, offset = map(schema.match, (self.traits, self.splines, self.offset))
+        traits, splines, offset, factors = map(
+            schema.match, (self.traits, self.splines, self.offset, self.factors)
+        )
+        traits = [name for name in traits if name not in factors]
         if len(offset) > 1:
             raise InputError(f"The offset is one column, and {self.offset!r} names {listed(offset)}.")
         named = resolved(self.groups, [] if isinstance(self.groups, Mapping) else offset, schema)
         owners = owners_of(named, "hierarchical model")
         groups: dict[str, list[str]] = {}
         for column in dict.fromkeys([*owners, *splines]):
-            if column not in traits:
+            if column not in (*traits, *factors):
                 groups.setdefault(owners.get(column, column), []).append(column)
         return Options(
-            groups, self.family, traits, splines, offset[0] if offset else None, self.shared, self.correlated
+            groups,
+            self.family,
+            traits,
+            splines,
+            offset[0] if offset else None,
+            self.shared,
+            self.correlated,
+            factors,
         )

@@ -11,8 +11,9 @@ class Options(Struct, frozen=True):
     offset: str | None
     shared: str
     correlated: bool | str
+    factors: list[str] = []
 
     @property
     def columns(self) -> list[str]:
         features = (column for columns in self.groups.values() for column in columns)
-        return [*features, *self.traits, *([] if self.offset is None else [self.offset])]
+        return [*features, *self.traits, *self.factors, *([] if self.offset is None else [self.offset])]

@@ -46,6 +46,8 @@ class Population:
     """What `pooled` misses. The other trees learn how rows differ within instances, and these between them too."""
     early: Prior | None = None
     """With an order: the prior, with a centre that has not seen the periods that validate."""
+    fixed_levels: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """In a formula's model, the only levels of these columns that can be predicted."""
 
     def pooled_scores(self, panel: Panel) -> Floats:
         """For instances without rows, from a completed panel."""

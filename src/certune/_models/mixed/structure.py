@@ -96,7 +96,10 @@ class Structure:
     def groups(self) -> list[str | None]:
         """The variance's name for each dense feature and then each wide one. A wide trait has none."""
         first, *others = self.factors
-        named = [*first.groups, *(each.groups[0] if each.slopes else None for each in others)]
+        named = [
+            *first.groups,
+            *(name for each in others for name in (*each.groups, *[None] * len(each.traits))),
+        ]
         terms = (*self.dense.terms, *self.wide.terms)
         return [group for group, term in zip(named, terms, strict=True) for _ in term.names]
 

@@ -1,0 +1,1 @@
+"""The mixed model that a formula names, as lme4 would estimate it."""
