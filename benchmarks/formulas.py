@@ -100,7 +100,7 @@ def certune(table, family, formula):
         [time.process_time() - start],
         *(summary.effects[name] for name in ("estimate", "error")),
         sorted([*summary.variances["sd"], *filter(None, [summary.noise])]),
-        summary.correlations["correlation"].sort(),
+        sorted(summary.correlations["correlation"]),
         [summary.log_likelihood],
         fitted.predict(table.head(5)),
     )
@@ -142,8 +142,8 @@ def coverage(design, runs):
         )
         table["y"] = rng.normal(1 + table.x + table.z + truth["a"][a] + truth["b"][b])
         summary = ct.fit(table, formula="y ~ x + z + (1 | a) + (1 | b)", threads=1).summary()
-        levels = summary.levels["factor", "level", "lower", "upper"].rows()
-        effects = np.mean([low <= 1 <= high for low, high in summary.effects["lower", "upper"].rows()])
+        levels = summary.levels[["factor", "level", "lower", "upper"]].to_numpy()
+        effects = np.mean([low <= 1 <= high for low, high in summary.effects[["lower", "upper"]].to_numpy()])
         held.append(
             (effects, np.mean([low <= truth[factor][int(at)] <= high for factor, at, low, high in levels]))
         )

@@ -1,7 +1,8 @@
 """Measure the real gap between tuning loss and true loss, beside the uniform bound on it.
 
 The population is a fixed pool of ridge instances and draws are taken with replacement, so the true loss is
-known exactly. Run: python benchmarks/uniform_gap.py. It prints a table and redraws docs/uniform-gap.png.
+known exactly. Run: python benchmarks/uniform_gap.py. It prints a table, and
+redraws docs/reference/uniform-gap.png.
 """
 
 from pathlib import Path
@@ -18,7 +19,7 @@ POPULATION, PILOT = 10_000, 200
 SIZES = (10, 30, 100, 300, 1_000, 3_000, 10_000)
 REPEATS, DELTA = 100, 0.05
 WORKLOAD = regression(N=PILOT + POPULATION, n=ROWS, nv=VALIDATION_ROWS, d=FEATURES, p=HYPERPARAMETERS)
-FIGURE = Path(__file__).parent.parent / "docs" / "uniform-gap.png"
+FIGURE = Path(__file__).parent.parent / "docs/reference/uniform-gap.png"
 
 
 def objective(chosen):

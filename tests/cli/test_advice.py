@@ -24,6 +24,7 @@ READING = *LEARNING, "predict", "certify", "monitor", "update"
 # The commands that can print a file's messages, or a function's. The first match counts.
 PRINTED_BY = {
     r"_io/writing": ["predict"],
+    r"_run/(fit.py:before_fitting|formula)|_solvers/laplace": ["fit"],
     r"_io/features|_io/table.py:_flat_columns|_run/(fit|implied)|_models/mixed/|_design/|_solvers/": LEARNING,
     r"_data/(classes|lags|outliers)": LEARNING,
     r"_data/(compatibility.py:require_two_classes|table_source.py:(require_most_rows|__init__))": LEARNING,

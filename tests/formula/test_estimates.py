@@ -40,7 +40,9 @@ def test_a_balanced_layout_has_its_closed_form_whatever_the_units():
     summary = ct.fit(table, formula="y ~ (1 | g)").summary()
     assert summary.variances["variance"][0] == pytest.approx(between - within / 6, rel=1e-4)
     assert summary.icc == pytest.approx(1 - within / (between + within * 5 / 6), rel=1e-4)
-    assert summary.effects.row(0)[1:3] == pytest.approx((table.y.mean(), np.sqrt(between / 30)), rel=1e-4)
+    assert tuple(summary.effects.iloc[0, 1:3]) == pytest.approx(
+        (table.y.mean(), np.sqrt(between / 30)), rel=1e-4
+    )
     assert summary.effects["df"][0] == 29
 
 

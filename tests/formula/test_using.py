@@ -1,5 +1,6 @@
 """What a formula may say, and what can be done with its model."""
 
+import copy
 import json
 
 import numpy as np
@@ -76,11 +77,11 @@ def test_a_fault_is_named(formula, options, message):
 
 def test_a_prediction_is_the_sum_of_the_summarys_effects(fitted):
     summary, row = fitted.summary(), pupils().iloc[[37]].assign(kind="c")
-    effect, x = dict(summary.effects["feature", "estimate"].rows()), row.x.item()
+    effect, x = summary.effects.set_index("feature").estimate, row.x.item()
     usual = effect["(intercept)"] + effect["kind=c"] + x * (effect["x"] + effect["kind=c:x"])
     usual += effect["log(size)"] * np.log(row["size"].item())
     levels = {"pupil": "3", "school": "0", "item": str(row["item"].item())}
-    own = summary.levels.filter(pl.col("level") == pl.col("factor").replace_strict(levels))
+    own = pl.from_pandas(summary.levels).filter(pl.col("level") == pl.col("factor").replace_strict(levels))
     added = own["estimate"].to_numpy() @ np.where(own["feature"] == "x", x, 1)
     assert fitted.predict(row) == pytest.approx(usual + added, abs=1e-6)
     assert fitted.predict(row.assign(pupil=-1, school=-1, item=-1)) == pytest.approx(usual)
@@ -109,8 +110,18 @@ def test_it_saves_and_updates_through_the_command(fitted, run, tmp_path):
     assert page.count("effects, in their order") == 4
     (more := pupils(seed=1).head(30)).to_csv(tmp_path / "more.csv", index=False)
     assert run("update", model, "--on", tmp_path / "more.csv").status == 0
-    refitted = fitted.result.fit(pd.concat([pupils(), more]))
-    np.testing.assert_allclose(ct.load(model).predict(more), refitted.predict(more), atol=1e-5)
+    updated = copy.deepcopy(fitted).update(more)
+    np.testing.assert_allclose(ct.load(model).predict(more), updated.predict(more), atol=1e-5)
+
+
+def test_an_update_comes_near_a_new_fit(fitted):
+    table = pupils()
+    early = ct.fit(table[table.index % 10 < 7], formula=FORMULA)
+    before = np.std(early.predict(table) - fitted.predict(table))
+    assert (
+        np.std(early.update(table[table.index % 10 >= 7]).predict(table) - fitted.predict(table))
+        < 0.25 * before
+    )
 
 
 def test_a_hold_out_is_of_whole_parents_and_sees_no_other_held_out_one():
@@ -143,3 +154,53 @@ def test_the_parts_add_up_and_follow_their_columns(model):
     np.testing.assert_allclose(parts.sum_horizontal(), fitted.decision_function(table))
     assert (moved["price"] - parts["price"]).mean() == pytest.approx(1, abs=0.25)
     assert moved["discount"].equals(parts["discount"])
+
+
+def rated(count, seed=0):
+    """Each user rates 12 of 300 films, whose effects are the same for any seed."""
+    rng, user = np.random.default_rng(seed), np.arange(count).repeat(12) + 10_000 * seed
+    film, age = rng.integers(300, size=len(user)), rng.integers(20, 70, len(user))
+    truth = np.sin(1e3 * film**2) + 0.02 * age
+    return pd.DataFrame({"user": user, "film": film, "age": age, "y": rng.normal(truth, 0.5)}), truth
+
+
+def test_numbers_that_act_as_names_become_a_factor():
+    table, truth = rated(400)
+    fitted = ct.fit(table, instance="user", target="y")
+    assert fitted.settings.model.factors == ["film"]
+    assert np.std(fitted.predict(table) - truth) < 0.2
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"formula": "y ~ age + (1 | user) + (1 | film)"},
+        {"instance": "user", "target": "y", "factors": "film"},
+    ],
+)
+def test_levels_take_in_held_out_rows_and_updates(model, tmp_path):
+    (table, truth), more = rated(320), rated(2000, seed=1)[0]
+    fitted = ct.fit(table[table.film < 280], **model, holdout=0.6)
+
+    def off(each, rows=table.film < 280):
+        return np.std(each.predict(table[rows]) - truth[rows])
+
+    tuning = table.user.astype(str).isin(fitted.losses.filter(pl.col("role") != "held_out")["user"])
+    assert off(fitted) < 0.8 * off(fitted.result.fit(table[tuning & (table.film < 280)]))
+    first = off(fitted)
+    fitted.update(more[:12_000]).update(more[12_000:]).save(tmp_path)
+    assert max(off(ct.load(tmp_path)), off(ct.load(tmp_path), table.film >= 280)) < 0.6 * first
+    np.testing.assert_array_equal(ct.load(tmp_path).predict(table), fitted.predict(table))
+
+
+def test_tables_come_back_in_the_callers_kind_and_interactions_are_listed():
+    table = pupils().iloc[::-1].assign(age=lambda each: each.pupil % 9)
+    fitted = ct.fit(
+        table.assign(y=table.y + table.x * table.age / 3), instance="pupil", target="y", shared="linear"
+    )
+    np.testing.assert_allclose(
+        fitted.explain(table).sum(axis=1)[table.index], fitted.decision_function(table)
+    )
+    assert isinstance(fitted.explain(pl.from_pandas(table)), pl.DataFrame)
+    assert isinstance(fitted.summary().variances, pd.DataFrame)
+    assert "interactions 'x:age'" in " ".join(str(fitted.summary()).split())

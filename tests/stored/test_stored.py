@@ -66,9 +66,8 @@ def assert_answers(folder, path, only=""):
     assert keys
     if folder.name in WITH_LEVELS:
         keys = [key for key in keys if not key.startswith("update")]
-    if watch := answers.get(
-        "monitor"
-    ):  # it weighs the same losses in another way, and may be quicker to alarm
+    if "monitor" in keys:  # it weighs the same losses in another way, and may be quicker to alarm
+        watch = answers["monitor"]
         del watch["evidence"]
         assert all(
             new >= old for new, old in zip(asked["monitor"]()["alarm"], watch.pop("alarm"), strict=True)

@@ -40,15 +40,16 @@ def backtest(
     """Tune at several moments of the past, and score each next period."""
     from certune._data.instances import Instances
     from certune._models import catalogue
+    from certune._run import fit
     from certune._run.backtest import backtest as run
-    from certune._run.fit import chosen
     from certune._store.storage import to_json
 
     (name, arguments), *others = described
     models: object
     with showing_progress(quiet):
         if name == "hierarchical" and not others:
-            models, instances, tuning = chosen(data, roles | reading, arguments, tuning)
+            source, tuning = fit.described(data, roles | reading, arguments, tuning)
+            models, instances = fit.chosen(arguments, tuning["holdout"], source)
         else:
             models = [catalogue.built_in(*each) for each in described]
             instances = Instances.from_files(data, **roles, **reading)

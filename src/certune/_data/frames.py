@@ -1,7 +1,9 @@
 """Work on frames whose columns have users' names. Polars would take ^a$ or * for a pattern."""
 
 from collections.abc import Iterable
+from typing import Any
 
+import narwhals as nw
 import polars as pl
 
 from certune._arrays import Flags, Ints
@@ -28,3 +30,14 @@ def gather(column: pl.Series, rows: Ints) -> pl.Series:
 def complete(frame: pl.DataFrame) -> Flags:
     """Which rows have no null."""
     return numbered(frame).select(pl.all_horizontal(pl.all().is_not_null())).to_series().to_numpy()
+
+
+def kind_of(data: object) -> str | None:
+    """The library of a data frame, if it is one."""
+    return nw.from_native(data).implementation.value if nw.dependencies.is_into_dataframe(data) else None
+
+
+def as_kind(table: pl.DataFrame, kind: str | None) -> Any:
+    if kind in (None, "polars"):
+        return table
+    return nw.from_dict(table.to_dict(as_series=False), backend=nw.Implementation(kind)).to_native()  # type: ignore[arg-type]

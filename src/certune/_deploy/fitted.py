@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from certune import _options, _progress
 from certune._arrays import Floats
-from certune._data import hashing
+from certune._data import frames, hashing
 from certune._data.dataset import Dataset
 from certune._data.duplicates import are_telling
 from certune._data.matching import Ids, places_among
@@ -57,6 +57,8 @@ class Fitted:
     ) -> None:
         self.result = result
         """The `Result`: what was tuned, with its certificate."""
+        self.kind: str | None = None
+        """For certune's own use: the library of the frame that was fitted, in which tables come back."""
         self._models, self._rows, self._watch = models, rows, watch
         self._origins = origins or {}  # each file's revision when it was last read or written
         self._restarted, self._summarised = False, summarised
@@ -168,13 +170,15 @@ class Fitted:
         if summarised := self._summarised:
             with interruptible():
                 self._rows, self._summarised = replace(self._rows, estimates=summarised.estimates()), None
-        return Summary(self._rows.estimates) if self._rows.estimates else self.result.summary()
+        return Summary(self._rows.estimates or self.result.estimated(), self.kind)
 
-    def explain(self, frame: Any) -> pl.DataFrame:
+    def explain(self, frame: Any) -> Any:
         """Each row's score in parts, which add up to `decision_function`: one for each column and each factor."""
         wanted = self._wanted(frame)
         parts = self._models.parts(wanted.features, wanted.rows, wanted.instance)
-        return pl.DataFrame({name: wanted.laid_out(each).ravel() for name, each in parts.items()})
+        table = pl.DataFrame({name: wanted.laid_out(each).ravel() for name, each in parts.items()})
+        found = frames.as_kind(table, kind := frames.kind_of(frame))
+        return found.set_axis(frame.index) if kind == "pandas" else found
 
     def score(self, rows: Any) -> View:
         """The `loss`, `clipped_loss` and the 90% intervals' `coverage` on later rows, averaged by instance."""
@@ -188,7 +192,13 @@ class Fitted:
                 _progress.warn("These rows were taken in before, so nothing has changed.")
                 return self
             is_later = len(new.early_rows(new.data)) < new.data.counts.sum()
-            self._models = self._models.updated(new.data, new.instance, thread_count(None))
+            effects = self._models.learned.new_levels(held(new.data, Threads(thread_count(None))), None)
+            models = self._models.with_levels(effects).updated(new.data, new.instance, thread_count(None))
+            levels = {
+                name: self._rows.levels.get(name, {}) | effects.get(name, {})
+                for name in self._rows.levels | effects
+            }
+            self._models, self._rows = models, replace(self._rows, levels=levels)
             latest = new.latest if new.latest and is_later else self._rows.latest
             self._rows = replace(
                 self._rows, latest=latest, deliveries=[*self._rows.deliveries, *filter(None, [delivery])]

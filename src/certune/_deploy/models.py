@@ -17,7 +17,7 @@ from certune._design.design import Design
 from certune._design.predictive import Predictive, Situation
 from certune._errors import InputError
 from certune._memory import check_memory
-from certune._models.rows import Arrays, Inputs, RowLearned, joined, taken
+from certune._models.rows import Arrays, Effects, Inputs, RowLearned, joined, taken
 from certune._threads import in_parallel
 
 _CELLS_AT_A_TIME = 2**20
@@ -83,6 +83,14 @@ class InstanceModels:
             parts = _CSR if sparse.issparse(each) else ()
             arrays |= {f"{name}.{part}": getattr(each, part) for part in parts} or {name: each}
         return arrays
+
+    def with_levels(self, effects: Effects) -> Self:
+        """A new level has no instance's own part yet."""
+        learned, fits = self.learned.with_levels(effects), dict(self.completed().fits)
+        for name, shape in learned.shapes(fits).items():
+            if sparse.issparse(each := fits[name]):
+                fits[name] = sparse.csr_array((each.data, each.indices, each.indptr), (len(self.ids), *shape))
+        return type(self)(learned, self.ids, fits)
 
     def updated(self, data: Dataset, instance: Ints, threads: int) -> Self:
         """With more rows. `instance` is the place of each of theirs, and new ones are appended."""

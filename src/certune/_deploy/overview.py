@@ -15,6 +15,7 @@ from certune._deploy import intervals
 from certune._deploy.forecasts import Forecasts
 from certune._deploy.models import InstanceModels
 from certune._design.family import mean_error
+from certune._models.rows import taken
 from certune._store.overview import CrossValidated, Curve, Effect, Outlier, Overview, Slice
 from certune._store.record import Intervals
 from certune._wording import about
@@ -24,6 +25,7 @@ PeriodNames = Callable[[Floats], list[str]]
 _MOST_EFFECTS, _MOST_OUTLIERS, _MOST_CURVES, _MOST_SLICINGS = 30, 10, 6, 5
 _MOST_LEVELS, _MOST_COLUMNS, _BINS = 12, 200, 5
 _ROWS_FOR_A_CURVE, _POINTS = 60, 25
+_MOST_COEFFICIENTS, _MOST_SHOWN_LEVELS = 4_000_000, 50
 
 
 @dataclass(frozen=True)
@@ -173,13 +175,13 @@ def spreads(models: InstanceModels) -> tuple[list[str], Floats, Floats | None, F
 
 
 def _not_effects(models: InstanceModels) -> set[str]:
-    """Coefficients that mean nothing one by one: those of a bent column, and any that no column gives."""
+    """Coefficients that say little alone: of a bent column, of a large factor, or that no column gives."""
     design = models.learned.design
     sources = Counter(term.source for term in design.terms if not term.is_indicator)
     bent = {
         name
         for term in design.terms
-        if sources[term.source] > 1 and not term.is_indicator
+        if (sources[term.source] > 1 and not term.is_indicator) or len(term.names) > _MOST_SHOWN_LEVELS
         for name in term.names
     }
     return bent | (set(models.learned.names) - set(design.layout.columns))
@@ -187,7 +189,13 @@ def _not_effects(models: InstanceModels) -> set[str]:
 
 def _effects(held_out: Forecasts) -> tuple[list[Effect], list[Outlier] | None]:
     features, rows = held_out.data.features, held_out.rows.rows
-    names, values, errors, spread = spreads(held_out.models)
+    some = np.arange(
+        min(len(held_out.data), max(_MOST_COEFFICIENTS // (len(held_out.models.learned.names) + 1), 30))
+    )
+    models = held_out.models.completed()
+    names, values, errors, spread = spreads(
+        replace(models, ids=models.ids[some], fits=taken(models.fits, some))
+    )
     mean, hidden, numeric = values.mean(axis=0), _not_effects(held_out.models), set(features.numeric)
 
     shares = {

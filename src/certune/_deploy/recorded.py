@@ -16,9 +16,9 @@ from certune._errors import InputError, listed
 from certune._models.catalogue import learner_class
 from certune._models.learned import Learned
 from certune._models.rows import RowLearned
-from certune._notices import option
 from certune._search.runners import runner_for
 from certune._store import storage
+from certune._store.estimates import Estimates
 from certune._store.record import Record
 from certune._store.settings import Keywords
 from certune._store.view import View, plain
@@ -65,11 +65,14 @@ class Recorded:
         """The population effects with their errors, and the factors' variances, as lme4 gives them."""
         from certune._report.summary import Summary
 
+        return Summary(self.estimated(), None)
+
+    def estimated(self) -> Estimates:
         if self.record.estimates is None:
             raise InputError(
-                f"This has no summary. A fitted hierarchical model has one, and so has a {option('formula')}."
+                "This has no summary. A hierarchical model has one once it is fitted, and so has a formula's."
             )
-        return Summary(self.record.estimates)
+        return self.record.estimates
 
     def details(self) -> str:
         """The screen with every hyperparameter, loss and statement."""

@@ -60,9 +60,19 @@ class Summarised:
             "This is a linear model of the same columns. The predictions may also use curves, trees and tuning."
         ]
         notes += [f"It is of a sample of {len(self.data):,} instances. A formula takes all."] * self.is_sample
-        notes += [f"It lacks {listed(too_large)}, which a formula can have."] * bool(too_large)
+        notes += [f"It lacks {listed(too_large)}, as there are too many levels."] * bool(too_large)
+        pairs = self._interactions()
+        notes += [f"The predictions also have the interactions {listed(pairs)}."] * bool(pairs)
         coded = Coded(formula, self.data, structure.form.family, reml=True, is_quasi=True)
         return coded.estimates(f"{self.target} ~ {' + '.join(parts)}", notes)
+
+    def _interactions(self) -> list[str]:
+        """Of slopes with traits, the strongest first. Each moves the score by a tenth of the noise or more."""
+        structure, population = self.learned.structure, self.learned.population
+        slopes, traits = structure.dense.layout.sources, structure.traits.layout.sources
+        sizes = np.abs(population.start.centre[1:, 1 : 1 + len(traits)]) / np.sqrt(population.noise)
+        found = sorted(np.argwhere(sizes > 0.1).tolist(), key=lambda at: -sizes[tuple(at)])
+        return list(dict.fromkeys(f"{slopes[slope]}:{traits[trait]}" for slope, trait in found))
 
     def _slopes(self, factors: list[str]) -> list[str]:
         """Those in which the instances differ most, as far as their rows allow."""

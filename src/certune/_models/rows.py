@@ -1,11 +1,12 @@
 """What a model of a table's rows adds: it fits each instance's own coefficients."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import polars as pl
 from scipy import sparse
 
 from certune._arrays import Floats, Ints
@@ -26,8 +27,8 @@ NOISE_ROWS = 5  # the usual noise counts as this many of an instance's own rows
 
 Arrays = dict[str, Any]
 """What is kept of some instances, with a row for each. Their "coefficients" have the intercept last."""
-Effects = dict[str, dict[str, float]]
-"""Of some levels, by their column."""
+Effects = dict[str, dict[str, tuple[float, float]]]
+"""Of some levels, by their column: each one's effect, and the weight of the rows behind it."""
 
 
 class Inputs(NamedTuple):
@@ -90,8 +91,8 @@ class RowLearned(Learned):
     def fit(self, batch: Dataset, rows: str, lean: bool) -> Arrays:
         """On the "training" or the "whole" rows. If `lean`, it may give the coefficients alone."""
 
-    def new_levels(self, data: Shards) -> Effects:
-        """Those that tuning never saw, if it can fit them."""
+    def new_levels(self, data: Shards, seen: Callable[[], pl.DataFrame] | None) -> Effects:
+        """The shared effects that these rows change, if it can fit any. `seen` gives the ids that it learned from."""
         return {}
 
     def with_levels(self, effects: Effects) -> Self:

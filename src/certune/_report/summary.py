@@ -4,11 +4,13 @@ import html
 import math
 from collections.abc import Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import polars as pl
 from rich.console import Group, RenderableType
 
+from certune._data.frames import as_kind
 from certune._report.text import as_plain_text, plain, table
 from certune._store.estimates import Estimates
 from certune._wording import about, counted
@@ -19,7 +21,8 @@ _SINGULAR = 1e-8
 class Summary:
     """What `summary` returns. Its errors and intervals are approximate."""
 
-    def __init__(self, estimates: Estimates) -> None:
+    def __init__(self, estimates: Estimates, kind: str | None = None) -> None:
+        """`kind` names the library of its tables."""
         from scipy.special import stdtr, stdtrit
 
         self._estimates, blocks = estimates, estimates.blocks
@@ -38,17 +41,16 @@ class Summary:
         half, ratio = stdtrit(freedom, 0.975) * error, estimate / np.maximum(error, 1e-300)
         columns = {"estimate": estimate, "error": error, "lower": estimate - half, "upper": estimate + half}
         columns |= {"t": ratio, "df": freedom, "p": 2 * stdtr(freedom, -np.abs(ratio))}
-        self.effects = pl.DataFrame({"feature": [each.feature for each in estimates.effects], **columns})
-        """The population effects, with 95% intervals."""
+        effects = pl.DataFrame({"feature": [each.feature for each in estimates.effects], **columns})
         spreads = [(each, np.sqrt(np.diag(each.covariance))) for each in blocks]
         named = (
             (each.factor, *pair) for each, sds in spreads for pair in zip(each.features, sds, strict=True)
         )
-        self.variances = _frame(
+        variances = _frame(
             [(factor, name, sd, sd**2) for factor, name, sd in named],
             ("factor", "feature"), ("sd", "variance"),
         )  # fmt: skip
-        self.correlations = _frame(
+        correlations = _frame(
             [
                 (each.factor, each.features[i], each.features[j], each.covariance[i][j] / (sds[i] * sds[j] or math.nan))
                 for each, sds in spreads
@@ -56,16 +58,23 @@ class Summary:
             ],
             ("factor", "feature", "other"), ("correlation",),
         )  # fmt: skip
-        count = len(self.effects) + len(self.variances) + len(self.correlations) + (self.noise is not None)
+        self._kind, self._tables = (
+            kind,
+            {"effects": effects, "variances": variances, "correlations": correlations},
+        )
+        self.effects, self.variances, self.correlations = (
+            as_kind(each, kind) for each in self._tables.values()
+        )
+        count = len(effects) + len(variances) + len(correlations) + (self.noise is not None)
         self.aic = None if self.log_likelihood is None else 2 * count - 2 * self.log_likelihood
-        between = self.variances.filter(feature="(intercept)")["variance"].to_numpy().sum()
+        between = variances.filter(feature="(intercept)")["variance"].to_numpy().sum()
         # For classes, the noise is that of the logistic distribution which they may be thought to come from.
         within = {"gaussian": (self.noise or 0) ** 2, "binomial": math.pi**2 / 3}.get(estimates.family)
         self.icc = float(between / (between + within)) if within else None
         """The intraclass correlation: the random intercepts' share of the variance, where the features are 0."""
 
     @property
-    def levels(self) -> pl.DataFrame:
+    def levels(self) -> Any:
         """Each level's own effects, with their errors and 95% intervals."""
         rows = [
             (block.factor, level, *each)
@@ -75,14 +84,11 @@ class Summary:
         ]
         estimate, half = pl.col("estimate"), 1.959964 * pl.col("error")
         found = _frame(rows, ("factor", "level", "feature"), ("estimate", "error"))
-        return found.with_columns(lower=estimate - half, upper=estimate + half)
+        return as_kind(found.with_columns(lower=estimate - half, upper=estimate + half), self._kind)
 
     def to_dict(self) -> dict[str, object]:
         own = {name: each for name, each in vars(self).items() if not name.startswith("_")}
-        return {
-            name: each.fill_nan(None).to_dicts() if isinstance(each, pl.DataFrame) else each
-            for name, each in own.items()
-        }
+        return own | {name: each.fill_nan(None).to_dicts() for name, each in self._tables.items()}
 
     def __repr__(self) -> str:
         return as_plain_text(self.__rich__())
@@ -125,7 +131,7 @@ class Summary:
         if self.noise is not None:
             random.add_row("  noise", "", about(self.noise**2), about(self.noise))
         fixed = table("Population effects", "estimate", "error", "t", "95% interval")
-        for row in self.effects.iter_rows(named=True):
+        for row in self._tables["effects"].iter_rows(named=True):
             numbers = about(row["estimate"]), about(row["error"], 3), f"{row['t']:.2f}"
             fixed.add_row(
                 plain(f"  {row['feature']}"),

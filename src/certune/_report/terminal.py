@@ -99,7 +99,8 @@ def _effects(record: Record) -> Table:
     for curve in (each for each in record.overview.curves if each.name not in straight):
         name = f"  {curve.name}, on a curve from {about(curve.x[0], 3)} to {about(curve.x[-1], 3)}"
         made.add_row(plain(name), about((curve.y[-1] - curve.y[0]) / (curve.x[-1] - curve.x[0] or 1), 3))
-    for each in record.overview.effects[:_MOST_EFFECTS]:
+    curved = {f"{each.name} (log)" for each in record.overview.curves if each.name not in straight}
+    for each in [each for each in record.overview.effects if each.name not in curved][:_MOST_EFFECTS]:
         made.add_row(plain(f"  {each.name}"), about(each.mean, 3), about(each.spread, 2) * bool(each.spread))
     return made
 

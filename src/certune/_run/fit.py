@@ -1,6 +1,7 @@
 """From a table to a certified model of every instance, with the choices made for the user."""
 
 from dataclasses import replace
+from functools import partial
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from certune import _options, _progress
 from certune._arrays import Flags, Floats
 from certune._certify.partition import draw_hashes, is_tuning
-from certune._data import hashing
+from certune._data import frames, hashing
 from certune._data.classes import comparison
 from certune._data.instances import Instances, table_instances
 from certune._data.labels import as_number
@@ -21,8 +22,9 @@ from certune._errors import InputError, listed, unknown_name
 from certune._io import ReadOptions
 from certune._models.mixed.model import Hierarchical
 from certune._notices import option
+from certune._run.codes import codes
 from certune._run.implied import with_implied_roles, with_parent_as_unit
-from certune._run.leaks import leaks
+from certune._run.leaks import leaks, values_of
 from certune._run.result import Result
 from certune._run.tune import tuned
 from certune._store.settings import Keywords, Settings
@@ -64,7 +66,9 @@ def fit(
     """
     options |= {"instance": instance, "target": target, "formula": formula}
     result, instances = before_fitting(data, options, threads, client, checkpoint)
-    return result.fit(instances, threads=threads, client=client)
+    fitted = result.fit(instances, threads=threads, client=client)
+    fitted.kind = frames.kind_of(data)
+    return fitted
 
 
 def before_fitting(
@@ -77,7 +81,6 @@ def before_fitting(
         {name: options[name] for name in names if name in options}
         for names in (_OF_THE_TABLE, _OF_THE_MODEL, _OF_THE_TUNING)
     )
-    model: object
     if (formula := options.get("formula")) is not None:
         from certune._run.formula import of_formula
 
@@ -85,38 +88,51 @@ def before_fitting(
         model, instances, tuning = of_formula(
             data, formula, options.get("reml", True), roles, arguments, tuning
         )
-    elif None in (roles.get("instance"), roles.get("target")) or "reml" in options:
-        raise InputError(
-            f"Give {option('instance')} and {option('target')}, or else {option('formula')}. Only that takes a "
-            "choice of REML."
-        )
-    else:
-        model, instances, tuning = chosen(data, roles, arguments, tuning)
-    return tuned(model, instances, Settings(**tuning, by_fit=True), threads, client, checkpoint), instances
+        return tuned(
+            model, instances, Settings(**tuning, by_fit=True), threads, client, checkpoint
+        ), instances
+    if None in (roles.get("instance"), roles.get("target")):
+        raise InputError(f"Give {option('instance')} and {option('target')}, or else {option('formula')}.")
+    if "reml" in options:
+        raise InputError(f"The choice of REML is for a {option('formula')}. Give one, or leave it out.")
+    source, tuning = described(data, roles, arguments, tuning)
+    choose = partial(chosen, arguments, tuning["holdout"])
+    first, instances = choose(source)
+
+    def again(unit: str) -> tuple[Hierarchical, Instances]:
+        return choose(source.implying("unit", [unit]))
+
+    return tuned(
+        first, instances, Settings(**tuning, by_fit=True), threads, client, checkpoint, again
+    ), instances
 
 
-def chosen(
+def described(
     data: Any, roles: Keywords, arguments: Keywords, tuning: Keywords
-) -> tuple[Hierarchical, Instances, Keywords]:
-    """The model, the instances and the options with which `fit` tunes."""
+) -> tuple[TableSource, Keywords]:
+    """The table with the roles that it implies, and the options with the hold-out. No target is looked at."""
     _progress.stage("Opening the table")
-    described = with_implied_roles(table_instances(data, {"missing": "fill", **roles}))
-    assert isinstance(described, Instances)
-    source = described.source
-    assert isinstance(source, TableSource)
-    source = with_parent_as_unit(source, factors := source.schema().match(arguments.get("factors")))
-    resolved = source.settings().roles
+    instances = with_implied_roles(table_instances(data, {"missing": "fill", **roles}))
+    assert isinstance(instances, Instances)
+    assert isinstance(instances.source, TableSource)
+    source = with_parent_as_unit(instances.source, instances.source.schema().match(arguments.get("factors")))
+    if tuning.get("holdout") is not None:
+        return source, tuning
+    holdout, resolved = Settings().holdout, source.settings().roles
+    draws = len(hashing.first_seen(source.table.stretches(resolved["unit"] or resolved["instance"]).ids)[1])
+    return source, tuning | {
+        "holdout": holdout * (holdout * draws >= _FEWEST_HELD_OUT or bool(tuning.get("baselines")))
+    }
+
+
+def chosen(arguments: Keywords, holdout: float, source: TableSource) -> tuple[Hierarchical, Instances]:
+    """The model and its features. They decide the loss, so only tuning draws are looked at."""
+    resolved, holdout = source.settings().roles, _options.share("holdout", holdout, zero=True)
     ids, _, lengths = source.table.stretches(resolved["unit"] or resolved["instance"])
     draw, first = hashing.first_seen(ids)
-    if tuning.get("holdout") is None:
-        holdout = Settings().holdout
-        tuning = tuning | {
-            "holdout": holdout * (holdout * len(first) >= _FEWEST_HELD_OUT or bool(tuning.get("baselines")))
-        }
-    holdout = _options.share("holdout", tuning["holdout"], zero=True)
-    # What follows decides the loss and the features, so only tuning draws are looked at.
-    tunes = is_tuning(draw_hashes(hashing.keys(ids[first]).fill_null(""), source.roles.seed), holdout)[draw]
-    target = None if resolved["positive"] is not None else _numbers(source, tunes.repeat(lengths))
+    hashes = draw_hashes(hashing.keys(ids[first]).fill_null(""), source.roles.seed)
+    tunes = is_tuning(hashes, holdout)[draw := draw.repeat(lengths)]
+    target = None if resolved["positive"] is not None else _numbers(source, tunes)
     if arguments.get("family") in (None, "auto"):
         is_binary = (
             target is None
@@ -124,24 +140,33 @@ def chosen(
             or set(np.unique(target[~np.isnan(target)])) in ({0, 1}, {-1, 1})
         )
         arguments = arguments | {"family": "binomial" if is_binary else "auto"}
-    if arguments.get("groups") is None:
-        schema = source.schema()
-        kept = source.with_text(factors).schema().usable().features
-        rows = tunes.repeat(lengths), draw.repeat(lengths)
-        as_text = target is None and comparison(resolved["positive"]) is None
-        suspects = [name for name in kept if name not in factors]
-        if found := leaks(source.table, suspects, resolved["target"], as_text, *rows):
-            _progress.warn(
-                f"Left out {listed(found)}: it is the target in another form. If it is known beforehand, name the "
-                f"features with {option('groups')}."
-            )
-        kept = [name for name in kept if name not in found]
-        excluded = [
-            *as_list(source.roles.exclude),
-            *(name for name in schema.features if name not in set(kept)),
-        ]
-        source = source.with_roles(replace(source.roles, exclude=excluded or None))
-    return Hierarchical(**arguments), Instances(source), tuning
+    if arguments.get("groups") is not None:
+        return Hierarchical(**arguments), Instances(source)
+    schema, as_text = source.schema(), target is None and comparison(resolved["positive"]) is None
+    factors = schema.match(arguments.get("factors"))
+    kept = source.with_text(factors).schema().usable().features
+    given = {
+        name
+        for role in ("factors", "traits", "splines", "offset")
+        for name in schema.match(arguments.get(role))
+    }
+    y = values_of(source.table, resolved["target"], as_text, tunes)
+    if left_out := leaks(source.table, [name for name in kept if name not in factors], y, draw):
+        _progress.warn(
+            f"Left out {listed(left_out)}: it is the target in another form. If it is known beforehand, name the "
+            f"features with {option('groups')}."
+        )
+    kept = [name for name in kept if name not in left_out]
+    if found := codes(source.table, [name for name in kept if name not in given], y, resolved["instance"]):
+        _progress.warn(
+            f"The numbers in {listed(found)} act as names, so each gets an effect of its own. To take them as "
+            f"measurements, name the features with {option('groups')}."
+        )
+        arguments = arguments | {"factors": [*factors, *found]}
+    excluded = [*as_list(source.roles.exclude), *(name for name in schema.features if name not in set(kept))]
+    return Hierarchical(**arguments), Instances(
+        source.with_roles(replace(source.roles, exclude=excluded or None))
+    )
 
 
 def _numbers(source: TableSource, tunes: Flags) -> Floats | None:

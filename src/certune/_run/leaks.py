@@ -10,15 +10,20 @@ from certune._io import Table
 
 _FEWEST_ROWS, _MOST_ROWS = 20, 20_000
 _FEW_VALUES = 10
+FIRST_ROWS = 500_000
 
 
-def leaks(
-    table: Table, names: Sequence[str], target: str, as_text: bool, tunes: Flags, draw: Ints
-) -> list[str]:
-    """Only rows that tune are looked at. `draw` numbers each row's."""
-    table = table.runs(_MOST_ROWS)[0] if table.is_lazy else table
+def values_of(table: Table, target: str, as_text: bool, tunes: Flags) -> Floats:
+    """The target as numbers, with NaN in the held-out rows. A large table gives its first rows alone."""
+    table = table.runs(FIRST_ROWS)[0] if table.is_lazy else table
     y = _values(table.load(**{"labels" if as_text else "numbers": [target]}).to_series())
-    rows, found = np.flatnonzero(tunes[: table.height] & ~np.isnan(y))[:_MOST_ROWS], []
+    return np.where(tunes[: table.height], y, np.nan)
+
+
+def leaks(table: Table, names: Sequence[str], y: Floats, draw: Ints) -> list[str]:
+    """`draw` numbers each row's."""
+    table = table.runs(_MOST_ROWS)[0] if table.is_lazy else table
+    rows, found = np.flatnonzero(~np.isnan(y[: table.height]))[:_MOST_ROWS], []
     for column in table.load(features=names):
         x = _values(column.gather(rows))
         known = rows[~np.isnan(x)]

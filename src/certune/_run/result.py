@@ -2,8 +2,11 @@
 
 from typing import Any
 
+import polars as pl
+
 from certune import _options, _progress
 from certune._certify.partition import HELD_OUT_SAMPLE
+from certune._data import frames
 from certune._data.ranges import ranges_of
 from certune._deploy.fitted import Fitted
 from certune._deploy.models import InstanceModels
@@ -33,7 +36,7 @@ class Result(Recorded):
         )
         _progress.stage("Fitting every instance")
         with interruptible():
-            levels = {} if training_only else learned.new_levels(data)
+            levels = {} if training_only else learned.new_levels(data, self._learned_from)
             models = InstanceModels.of(learned := learned.with_levels(levels), data, rows)
         for notice in learned.notices(data.spaced(HELD_OUT_SAMPLE), "training"):
             _progress.warn(notice)
@@ -47,6 +50,15 @@ class Result(Recorded):
             target = self.record.settings.data.roles.get("target")
             summarised = Summarised.of(learned, data, target if isinstance(target, str) else "y")
         return Fitted(self, models, fitted, summarised=summarised)
+
+    def _learned_from(self) -> pl.DataFrame:
+        """The ids. A formula without a hold-out learns from instances that are too small to split too."""
+        roles = [
+            "pilot",
+            "tuning",
+            *["skipped"] * bool(self.record.estimates and not self.record.settings.holdout),
+        ]
+        return frames.select(self.losses.filter(pl.col("role").is_in(roles)), self.record.losses.instance)
 
     def estimator(self) -> Any:
         """An unfitted scikit-learn estimator for one instance, with the tuned alpha and the preprocessing."""

@@ -1,5 +1,6 @@
 """The main job: split the draws, search, compare with baselines, and certify."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -102,17 +103,23 @@ def tuned(
     threads: int | None,
     client: Any,
     checkpoint: str | Path | None,
+    again: Callable[[str], tuple[object, Instances]] | None = None,
 ) -> Result:
+    """`again` gives the model and the data for another unit, if they were chosen on this one's tuning draws."""
     if (settings := checked(settings)).baselines:
         data, given = with_baselines(data, settings.baselines)
         settings = replace(settings, baselines=given)
     models = list(model) if isinstance(model, list | tuple) and model else [model]
     _progress.stage("Reading the data")
-    work = partial(_run, models, settings, thread_count(threads), client)
-    run = work(data, checkpoint, None)
+    work = partial(_run, settings=settings, threads=thread_count(threads), client=client)
+    run = work(models, data, checkpoint, None)
     if unit := run.better_unit():
         _progress.warn(f"Losses cluster by {unit!r}, so each of those now counts as one draw.")
-        run = work(Instances(run.source.implying("unit", [unit])), None, run.other_units)
+        data = Instances(run.source.implying("unit", [unit]))
+        if again:
+            models[0], data = again(unit)
+            data = with_baselines(data, settings.baselines)[0] if settings.baselines else data
+        run = work(models, data, None, run.other_units)
     # From here on alpha is fixed, and held-out draws may be looked at.
     try:
         with interruptible():
@@ -125,12 +132,13 @@ def tuned(
 
 def _run(
     models: list[object],
-    settings: Settings,
-    threads: int,
-    client: Any,
     data: Any,
     checkpoint: str | Path | None,
     units: int | None,
+    *,
+    settings: Settings,
+    threads: int,
+    client: Any,
 ) -> Run:
     """The tuning alone. `units` is how many columns the unit was chosen among, if the losses chose it."""
     with interruptible():
@@ -144,9 +152,8 @@ def _run(
         everything = row_checks.looking_ahead(reader, settings).read(runner_for(client, threads))
     if lags := [each for each in everything.notices if each.code == "lags"]:
         _progress.warn(lags[0])
-        return _run(
-            models, settings, threads, client, Instances(data.source.implying("sequence")), checkpoint, units
-        )
+        data = Instances(data.source.implying("sequence"))
+        return _run(models, data, checkpoint, units, settings=settings, threads=threads, client=client)
     has_pilot = any(each.needs_pilot(settings) for each in learners)
     partition, journal = Partition.of(everything, settings, has_pilot), Journal()
     if checkpoint is not None:

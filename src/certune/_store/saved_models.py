@@ -24,8 +24,8 @@ class FittedRows(msgspec.Struct, frozen=True, kw_only=True):
     data: DataSettings
     ranges: dict[str, tuple[float, float, float, float]]
     latest: str | None = None  # their last period
-    levels: dict[str, dict[str, float]] = {}
-    """The effects of their levels that tuning never saw."""
+    levels: dict[str, dict[str, tuple[float, float]]] = {}
+    """The levels' effects that they have changed, each with the weight of the rows behind it."""
     estimates: Estimates | None = None
     """For the summary of a model that has no formula."""
     deliveries: list[str] = []

@@ -21,12 +21,15 @@ from certune._data.table_source import TableSource
 from certune._design import families
 from certune._design.design import Design
 from certune._design.factor import Factor
+from certune._design.term import Term
+from certune._design.terms.levels import Levels
 from certune._design.terms.product import Product, as_labels
 from certune._models.formula.coding import INTERCEPT, Coded, Grouped
 from certune._models.formula.model import FormulaModel
 from certune._models.formula.notation import parsed
 from certune._models.learned import Saved
 from certune._models.learner import Learner, Tuned
+from certune._models.mixed import levels
 from certune._models.mixed.learned import MixedLearned
 from certune._models.mixed.learner import fold_losses
 from certune._models.mixed.options import Options
@@ -34,7 +37,8 @@ from certune._models.mixed.population import Population
 from certune._models.mixed.structure import Form, Structure, Units
 from certune._models.rows import Arrays, Inputs
 from certune._models.tuning import Tuning
-from certune._solvers.mixed.modes import Prior
+from certune._solvers.mixed.modes import Modes, Prior, Training
+from certune._solvers.mixed.stack import stacks
 from certune._store.estimates import Estimates
 from certune._store.record import Description, Record
 from certune._store.settings import DataSettings
@@ -99,16 +103,16 @@ class FormulaLearned(MixedLearned):
     def inputs(self, features: Features, rows: Ints, fits: Arrays, instance: Ints) -> Inputs:
         """A row with a gap, or with a fixed effect's level that was not fitted, has no prediction."""
         found, read = super().inputs(features, rows, fits, instance), self.design.reader(features, rows)
-        rest, variance = found.rest + np.zeros(len(rows)), np.zeros(len(rows))
+        rest, variance = found.rest + np.zeros(len(rows)), found.variance + np.zeros(len(rows))
         for term in self.design.terms:
-            assert isinstance(term, Product)
-            rest += 0 * evaluated(term.number, read)
+            rest += 0 * evaluated(getattr(term, "number", 0), read)
         for name in {name for term in self._shown.terms for name in getattr(term, "labels", ())}:
             rest[as_labels(read(name)).recoded(self.population.fixed_levels[name]) < 0] = np.nan
         prior = self.population.prior
         for factor in self.structure.factors[3:]:  # a level that was not fitted may have any effect
             term = self.design.terms[factor.traits[0]]
-            assert isinstance(term, Product)
+            if not isinstance(term, Product):
+                continue
             own = prior.variances[self.design.starts[factor.traits[0]] - self.structure.dense.width]
             variance += (
                 (term.places(read) < 0)
@@ -166,8 +170,19 @@ class FormulaLearner(Learner):
             classes=data.classes,
         )
         notes = ["The estimates are from the tuning instances alone."] * bool(tuning.held_out)
+        structure, population = _on_the_core(coded, design)
+        rows = (
+            Training(each, np.ones((1, 1, 1)), structure.damping)
+            for each in stacks(structure.panel(data), structure.varies)
+        )
+        weights = levels.weights_of(
+            [Modes(each, structure.family, population.prior, None, 1e-6) for each in rows]
+        )
         learned = FormulaLearned(
-            *_on_the_core(coded, design), model=model, estimates=coded.estimates(model.formula, notes)
+            structure,
+            replace(population, level_weights=weights),
+            model=model,
+            estimates=coded.estimates(model.formula, notes),
         )
         losses = fold_losses(learned, sample, tuning.threads).ravel()
         tuning.fix_clip(partial(np.asarray, losses))
@@ -206,13 +221,17 @@ def _on_the_core(coded: Coded, design: Design) -> tuple[Structure, Population]:
     ]
     offset = [] if coded.formula.offset is None else [Product(source="(offset)", number=coded.formula.offset)]
     common = [np.array([*effects.values(), *[1.0] * len(offset)])]
-    variances, others = [np.ones(len(common[0]))], []
-    for block, own_root, levels in zip(
+    variances, others, ridges = [np.ones(len(common[0]))], list[Term](), {}
+    for block, own_root, by_level in zip(
         coded.random[count:], found.roots[count:], found.levels[count:], strict=True
     ):
-        others += _by_level(block)
-        common.append(levels.T.ravel())
-        variances.append(np.repeat(np.square(own_root).sum(axis=1) + _LEAST_VARIANCE, len(levels)))
+        if block.terms == [INTERCEPT] and len(block.factor) == 1 and block.factor[0] in design.levels:
+            others.append(Levels(source=block.factor[0], levels=tuple(level for (level,) in block.levels)))
+            ridges[block.factor[0]] = 1 / (own_root.item() ** 2 + _LEAST_VARIANCE)
+        else:
+            others += _by_level(block)
+        common.append(by_level.T.ravel())
+        variances.append(np.repeat(np.square(own_root).sum(axis=1) + _LEAST_VARIANCE, len(by_level)))
     ends = np.cumsum([len(slopes), len(fixed), len(offset)]).tolist()
     factors = (
         Factor(slopes=tuple(range(ends[0])), groups=tuple(slopes)),
@@ -228,7 +247,17 @@ def _on_the_core(coded: Coded, design: Design) -> tuple[Structure, Population]:
     seen = {name: tuple(as_labels(coded.column(name)).seen()) for name in sorted(labels)}
     return (
         Structure(_OPTIONS, Form(coded.family), design, factors, Units(damping=(1.0,) * len(slopes))),
-        Population(prior, found.noise, True, None, pooled, replace(prior), 1.0, fixed_levels=seen),
+        Population(
+            prior,
+            found.noise,
+            True,
+            None,
+            pooled,
+            replace(prior),
+            1.0,
+            level_ridges=ridges,
+            fixed_levels=seen,
+        ),
     )
 
 

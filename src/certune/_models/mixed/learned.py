@@ -1,14 +1,16 @@
 """A tuned mixed model, with its three baselines."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import msgspec
 import numpy as np
+import polars as pl
 
 from certune import theory
 from certune._arrays import Floats, Ints
+from certune._data import hashing
 from certune._data.dataset import PERIOD, Dataset, Features
 from certune._data.shards import Shards
 from certune._design.design import Design
@@ -158,17 +160,21 @@ class MixedLearned(RowLearned):
     def fit(self, batch: Dataset, rows: str, lean: bool) -> Arrays:
         return fitted(self.structure, self.population, batch, rows == "training")
 
-    def new_levels(self, data: Shards) -> Effects:
+    def new_levels(self, data: Shards, seen: Callable[[], pl.DataFrame] | None) -> Effects:
         if not self.population.level_ridges:
             return {}
-        some = data.spaced(
-            max(len(data) * _MOST_CELLS // (int(data.counts.sum()) * (len(self.design.sources) + 1)), 1)
-        )
-        return levels.fitted(self.structure, self.population, some.gather())
+        cells = int(data.counts.sum()) * (len(self.design.sources) + 1)
+        some = data.spaced(max(len(data) * _MOST_CELLS // cells, 1)).gather()
+        is_fresh = np.ones(len(some), dtype=bool)
+        if seen and self.structure.wide.width:
+            is_fresh = ~hashing.keys(some.ids).is_in(hashing.keys(seen()).implode()).to_numpy()
+        return levels.fitted(self.structure, self.population, some, is_fresh)
 
     def with_levels(self, effects: Effects) -> Self:
+        if not effects:
+            return self
         structure, population = levels.extended(self.structure, self.population, effects)
-        return replace(self, structure=structure, population=population) if effects else self
+        return replace(self, structure=structure, population=population)
 
     def shapes(self, example: Arrays) -> dict[str, tuple[int, ...]]:
         (size, traits), wide = self.population.prior.centre.shape, self.structure.wide.width
@@ -215,7 +221,9 @@ class MixedLearned(RowLearned):
             )
         if not known.all():
             rest = np.where(known, rest, own.pooled_scores(panel))
-            variance = ~known * own.noise * (panel.wide.power(2) @ own.prior.variances)
+            variance = (
+                ~known * own.noise * (panel.wide.power(2) @ (own.prior.variances * self.structure.varies))
+            )
         for name, ridge in own.level_ridges.items():
             seen = self.design.levels[name]
             variance += (features.text[name][rows].spelt_as(seen).recoded(seen) < 0) * own.noise / ridge

@@ -46,6 +46,8 @@ class Population:
     """What `pooled` misses. The other trees learn how rows differ within instances, and these between them too."""
     early: Prior | None = None
     """With an order: the prior, with a centre that has not seen the periods that validate."""
+    level_weights: Floats | None = None
+    """For each wide feature, the weight of the rows that its shared coefficient was learned from."""
     fixed_levels: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """In a formula's model, the only levels of these columns that can be predicted."""
 
@@ -80,7 +82,7 @@ class Population:
                 or prior.dispersion < 0
             ):
                 raise ValueError("a variance is not positive")
-        sizes = (dense, own.reach), (traits, own.steady)
+        sizes = (dense, own.reach), (traits, own.steady), (wide, own.level_weights)
         if any(each is not None and each.shape != (size,) for size, each in sizes):
             raise ValueError("some learned values are not of the shape that the features give")
         if own.pooled.shape != (width + 2 * traits + 1,) or len(structure.damping) != dense:

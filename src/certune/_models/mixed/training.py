@@ -11,7 +11,7 @@ from certune._data.dataset import Dataset
 from certune._data.instance_set import draw_shares
 from certune._design.choices import is_constant_within
 from certune._design.family import SmoothFamily
-from certune._models.mixed import pooled, trees
+from certune._models.mixed import levels, pooled, trees
 from certune._models.mixed.fitting import require_solved
 from certune._models.mixed.population import HEADROOM, Population
 from certune._models.mixed.scoring import Scoring, alone
@@ -88,16 +88,21 @@ class Trainer:
             self._doubt(chosen),
             between,
             self._early(chosen, chosen is not linear),
+            levels.weights_of(self._fits(chosen)) if panel.wide.shape[1] else np.empty(0),
         )
         return population, chosen.refined.trail
+
+    def _fits(self, chosen: _Candidate) -> list[Modes]:
+        prior = chosen.refined.prior
+        return in_parallel(
+            lambda rows: Modes(rows, self.family, prior, None, 1e-6), chosen.rows, self.threads
+        )
 
     def _lift_and_ceiling(self, chosen: _Candidate) -> tuple[float, float | None]:
         """A fit that discounts large counts, as it should to tell instances apart, falls short of their total."""
         if not self.family.log_link:
             return 0.0, None
-        fits = in_parallel(
-            lambda rows: Modes(rows, self.family, chosen.refined.prior, None, 1e-6), chosen.rows, self.threads
-        )
+        fits = self._fits(chosen)
         actual = sum(np.vdot(each.weight, each.rows.stack.target) for each in fits)
         predicted = sum(np.vdot(each.weight, self.family.mean(each.scores)) for each in fits)
         lift = float(np.log(actual / predicted)) if actual else 0.0

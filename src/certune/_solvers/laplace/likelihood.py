@@ -91,6 +91,7 @@ class Likelihood:
         own = sum(each.columns.shape[1] for each in blocks if not each.is_other)
         self._pattern = Pattern.of(blocks[0].level, own, np.hstack(others), rest)
         self._u, self._beta = np.zeros(self._pattern.first + rest), np.zeros(rows.x.shape[1])
+        self._last: tuple[Floats, _Point] | None = None
         self._beta += np.linalg.lstsq(rows.x, np.full(len(rows.x), family.constant(*rows[1:])))[0]
 
     def maximised(self) -> Solution:
@@ -103,10 +104,10 @@ class Likelihood:
         size, root = int(self._free.sum()), np.eye(len(self._free))[self._free]
         # The criterion is even in T's columns, so a variance of 0 needs no bound. These scales even its curvature.
         scale = np.diag(self._counts[np.nonzero(self._free)[0]] ** -0.5)
-        start = self._at(root / 2, None)
         if self._family.quadratic:
             point = self._descended(root / 2, scale)
         else:  # log det H depends on β, so β is searched too
+            start = self._at(root / 2, None)
             of_beta = np.linalg.inv(np.linalg.cholesky(start.information / start.noise).T)
             point = self._descended(
                 np.append(root / 2, start.beta), scale := linalg.block_diag(scale, of_beta)
@@ -125,7 +126,9 @@ class Likelihood:
 
     def _of(self, point: Floats) -> _Point:
         size = int(self._free.sum())
-        return self._at(point[:size], None if self._family.quadratic else point[size:])
+        if self._last is None or not np.array_equal(self._last[0], point):
+            self._last = point, self._at(point[:size], None if self._family.quadratic else point[size:])
+        return self._last[1]
 
     def _descended(self, start: Floats, scale: Floats) -> Floats:
         def criterion(move: Floats) -> tuple[float, Floats]:
@@ -135,7 +138,7 @@ class Likelihood:
             return np.inf, np.zeros(len(move))
 
         found = optimize.minimize(
-            criterion, np.zeros(len(start)), jac=True, method="BFGS", options={"gtol": 1e-4}
+            criterion, np.zeros(len(start)), jac=True, method="BFGS", options={"gtol": 1e-3}
         )
         if not np.isfinite(found.fun) or found.jac @ found.hess_inv @ found.jac > 100 * _NEGLIGIBLE:
             raise ConvergenceError(_NO_MAXIMUM)

@@ -8,7 +8,11 @@ from scipy import linalg, sparse
 
 from certune._arrays import Floats, Ints
 from certune._compile import kernel
+from certune._errors import InputError
 from certune._memory import check_memory
+from certune._notices import option
+
+_MOST_EFFECTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,11 @@ class Pattern:
     @classmethod
     def of(cls, level: Ints, width: int, others: Ints, rest: int) -> "Pattern":
         """`others` are places among the rest."""
+        if rest > _MOST_EFFECTS:
+            raise InputError(
+                f"Besides its largest factor, the formula has {rest:,} random effects, and the limit is "
+                f"{_MOST_EFFECTS:,}. Fit without a formula, and name the further groupings as {option('factors')}."
+            )
         check_memory(
             24 * rest**2, f"{rest:,} random effects besides the largest factor's", "Use fewer factors."
         )
