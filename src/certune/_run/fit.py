@@ -131,14 +131,10 @@ def chosen(arguments: Keywords, holdout: float, source: TableSource) -> tuple[Hi
     ids, _, lengths = source.table.stretches(resolved["unit"] or resolved["instance"])
     draw, first = hashing.first_seen(ids)
     hashes = draw_hashes(hashing.keys(ids[first]).fill_null(""), source.roles.seed)
-    tunes = is_tuning(hashes, holdout)[draw := draw.repeat(lengths)]
+    tunes = is_tuning(hashes, holdout)[draw].repeat(lengths)
     target = None if resolved["positive"] is not None else _numbers(source, tunes)
     if arguments.get("family") in (None, "auto"):
-        is_binary = (
-            target is None
-            or resolved["trials"]
-            or set(np.unique(target[~np.isnan(target)])) in ({0, 1}, {-1, 1})
-        )
+        is_binary = target is None or resolved["trials"] or _is_binary(target)
         arguments = arguments | {"family": "binomial" if is_binary else "auto"}
     if arguments.get("groups") is not None:
         return Hierarchical(**arguments), Instances(source)
@@ -151,7 +147,8 @@ def chosen(arguments: Keywords, holdout: float, source: TableSource) -> tuple[Hi
         for name in schema.match(arguments.get(role))
     }
     y = values_of(source.table, resolved["target"], as_text, tunes)
-    if left_out := leaks(source.table, [name for name in kept if name not in factors], y, draw):
+    of_rows = draw[: len(y)].repeat(np.diff(np.minimum(np.cumsum(lengths[: len(y)]), len(y)), prepend=0))
+    if left_out := leaks(source.table, [name for name in kept if name not in factors], y, of_rows):
         _progress.warn(
             f"Left out {listed(left_out)}: it is the target in another form. If it is known beforehand, name the "
             f"features with {option('groups')}."
@@ -167,6 +164,11 @@ def chosen(arguments: Keywords, holdout: float, source: TableSource) -> tuple[Hi
     return Hierarchical(**arguments), Instances(
         source.with_roles(replace(source.roles, exclude=excluded or None))
     )
+
+
+def _is_binary(target: Floats) -> bool:
+    least, is_one = np.fmin.reduce(target), target == 1
+    return bool(least in (0, -1) and is_one.any() and ((target == least) | is_one | np.isnan(target)).all())
 
 
 def _numbers(source: TableSource, tunes: Flags) -> Floats | None:
