@@ -93,8 +93,9 @@ def test_a_gap_or_an_unknown_fixed_level_gets_no_prediction(fitted, caplog):
     assert "No prediction for 2 rows" in caplog.text
 
 
-def test_intervals_allow_for_new_levels(fitted):
-    new = pupils(600, seed=1)
+@pytest.mark.parametrize("school", ["(1 | school)", "(x | school)"])
+def test_intervals_allow_for_new_levels(school):
+    fitted, new = ct.fit(pupils(), formula=FORMULA.replace("(1 | school)", school)), pupils(600, seed=1)
     low, high = fitted.predict_interval(new.assign(pupil=new.pupil + 999, school=new.school + 999)).T
     assert 0.86 < new.y.between(low, high).mean() < 0.95
 

@@ -22,6 +22,8 @@ class Factor(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """For each of those, the name of its variance. Terms of one name share it."""
     traits: tuple[int, ...] = ()
     """The terms that are constant within an instance. A further factor that has one is the instances' parent."""
+    variance: float = 0.0
+    """Of a further factor's shared effects, where a formula has estimated it."""
 
 
 def factors_of(

@@ -108,18 +108,11 @@ class FormulaLearned(MixedLearned):
             rest += 0 * evaluated(getattr(term, "number", 0), read)
         for name in {name for term in self._shown.terms for name in getattr(term, "labels", ())}:
             rest[as_labels(read(name)).recoded(self.population.fixed_levels[name]) < 0] = np.nan
-        prior = self.population.prior
         for factor in self.structure.factors[3:]:  # a level that was not fitted may have any effect
-            term = self.design.terms[factor.traits[0]]
-            if not isinstance(term, Product):
-                continue
-            own = prior.variances[self.design.starts[factor.traits[0]] - self.structure.dense.width]
-            variance += (
-                (term.places(read) < 0)
-                * np.square(evaluated(term.number, read))
-                * own
-                * self.population.noise
-            )
+            if isinstance(term := self.design.terms[factor.traits[0]], Product):
+                variance += (
+                    (term.places(read) < 0) * np.square(evaluated(term.number, read)) * factor.variance
+                )
         return found._replace(rest=rest, variance=np.nan_to_num(variance))
 
 
@@ -221,7 +214,7 @@ def _on_the_core(coded: Coded, design: Design) -> tuple[Structure, Population]:
     ]
     offset = [] if coded.formula.offset is None else [Product(source="(offset)", number=coded.formula.offset)]
     common = [np.array([*effects.values(), *[1.0] * len(offset)])]
-    variances, others, ridges = [np.ones(len(common[0]))], list[Term](), {}
+    variances, others, ridges = list[float](), list[Term](), {}
     for block, own_root, by_level in zip(
         coded.random[count:], found.roots[count:], found.levels[count:], strict=True
     ):
@@ -231,17 +224,17 @@ def _on_the_core(coded: Coded, design: Design) -> tuple[Structure, Population]:
         else:
             others += _by_level(block)
         common.append(by_level.T.ravel())
-        variances.append(np.repeat(np.square(own_root).sum(axis=1) + _LEAST_VARIANCE, len(by_level)))
+        variances += (found.noise * np.square(own_root).sum(axis=1)).tolist()
     ends = np.cumsum([len(slopes), len(fixed), len(offset)]).tolist()
     factors = (
         Factor(slopes=tuple(range(ends[0])), groups=tuple(slopes)),
         *(Factor(traits=tuple(range(*each))) for each in (ends[:2], ends[1:])),
-        *(Factor(traits=(ends[2] + at,)) for at in range(len(others))),
+        *(Factor(traits=(ends[2] + at,), variance=each) for at, each in enumerate(variances)),
     )
     design = structs.replace(design, terms=(*slopes.values(), *fixed, *offset, *others))
     wide = (0, design.width - len(slopes))
     design = structs.replace(design, shift=np.pad(shift, wide), scale=np.pad(scale, wide, constant_values=1))
-    prior = Prior(centre, covariance, np.concatenate(common), np.concatenate(variances))
+    prior = Prior(centre, covariance, np.concatenate(common), np.full(wide[1], _LEAST_VARIANCE**2))
     pooled: Floats = np.eye(len(dense) + 1)[-1]
     labels = {name for term in (*slopes.values(), *fixed) for name in term.labels}
     seen = {name: tuple(as_labels(coded.column(name)).seen()) for name in sorted(labels)}

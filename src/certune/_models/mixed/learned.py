@@ -221,9 +221,7 @@ class MixedLearned(RowLearned):
             )
         if not known.all():
             rest = np.where(known, rest, own.pooled_scores(panel))
-            variance = (
-                ~known * own.noise * (panel.wide.power(2) @ (own.prior.variances * self.structure.varies))
-            )
+            variance = ~known * own.noise * (panel.wide.power(2) @ own.prior.variances)
         for name, ridge in own.level_ridges.items():
             seen = self.design.levels[name]
             variance += (features.text[name][rows].spelt_as(seen).recoded(seen) < 0) * own.noise / ridge
