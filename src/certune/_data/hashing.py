@@ -1,5 +1,6 @@
 """Hashes of ids that are the same on every machine and in every release."""
 
+from collections.abc import Sequence
 from hashlib import blake2b
 
 import numpy as np
@@ -7,6 +8,7 @@ import polars as pl
 
 from certune._arrays import Hashes, Ints
 from certune._data import frames
+from certune._io import Table
 
 _SEPARATOR = "\x1f"
 _AT_A_TIME = 2**16
@@ -54,3 +56,9 @@ def first_seen(ids: pl.DataFrame) -> tuple[Ints, Ints]:
     first = table.with_row_index("row").select(pl.col("row").min().over(table.columns)).to_series().to_numpy()
     is_first = first == np.arange(len(first))
     return (np.cumsum(is_first) - 1)[first], np.flatnonzero(is_first)
+
+
+def row_levels(table: Table, names: Sequence[str]) -> Ints:
+    """Each row's level of the factor that the columns `names` make, numbered as they first appear."""
+    stretches = table.stretches(names)
+    return np.asarray(first_seen(stretches.ids)[0].repeat(stretches.lengths), dtype=np.int64)

@@ -21,8 +21,7 @@ def codes(table: Table, names: Sequence[str], target: Floats, ids: Sequence[str]
     rows = np.flatnonzero(~np.isnan(target[: table.height]))[:FIRST_ROWS]
     if not (names := table.labelling(names)):
         return []
-    stretches = table.stretches(ids)
-    instance = hashing.first_seen(stretches.ids)[0].repeat(stretches.lengths)
+    instance = hashing.row_levels(table, ids)
     for column in table.load(features=names):
         if not column.dtype.is_float():
             continue

@@ -12,7 +12,7 @@ from certune._data.expressions import columns_of
 from certune._data.instances import Instances, opened, read_options
 from certune._data.table_source import Roles, TableSource
 from certune._errors import InputError, listed
-from certune._io import ReadOptions, Table
+from certune._io import ReadOptions
 from certune._models.formula.model import FormulaModel
 from certune._models.formula.notation import parsed
 from certune._notices import option
@@ -37,7 +37,7 @@ def of_formula(
     family = _options.choice("With a formula, the family", family, ("gaussian", "binomial", "poisson"))
     if failures is not None and family != "binomial":
         raise InputError(f"cbind() gives successes and failures, which need {option('family', 'binomial')}.")
-    levels = {each.factor: _levels(table, each.factor) for each in formula.random}
+    levels = {each.factor: hashing.row_levels(table, each.factor) for each in formula.random}
     # The instances' rows are split in two, so a factor with a level for each row will not do.
     instance = max(
         levels,
@@ -59,11 +59,6 @@ def of_formula(
     }
     source = TableSource(table, Roles(**roles | named), reading)
     return FormulaModel(text, family, _options.flag("reml", reml)), Instances(source), tuning
-
-
-def _levels(table: Table, factor: tuple[str, ...]) -> Ints:
-    stretches = table.stretches(factor)
-    return np.asarray(hashing.first_seen(stretches.ids)[0].repeat(stretches.lengths), dtype=np.int64)
 
 
 def _is_within(inner: Ints, outer: Ints) -> bool:

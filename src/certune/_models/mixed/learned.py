@@ -248,8 +248,9 @@ class MixedLearned(RowLearned):
         named = [*zip(names, (x * own[:, 1:]).T, strict=True)]
         named += zip(structure.traits.layout.sources, of_traits.T, strict=True)
         wide = panel.wide.multiply(prior.common) + panel.wide.multiply(fits["wide"][instance]).multiply(known)
+        by_column = wide.tocsc()
         for term, start in zip(structure.wide.terms, structure.wide.starts, strict=False):
-            named.append((term.label, scale * wide.tocsc()[:, start : start + len(term.names)].sum(axis=1)))
+            named.append((term.label, scale * by_column[:, start : start + len(term.names)].sum(axis=1)))
         fitted = np.where(
             known[:, 0], fits["traits"][instance, :given] @ prior.centre[0, :given] * scale, usual[:, 0]
         )
