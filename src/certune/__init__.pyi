@@ -19,6 +19,7 @@ from ._models.penalised.own import Model as Model
 from ._models.penalised.penalty import Penalty as Penalty
 from ._models.penalised.ridge import Ridge as Ridge
 from ._models.penalised.svm import CostSensitiveSVM as CostSensitiveSVM
+from ._models.series.model import Forecaster as Forecaster
 from ._run.backtest import backtest as backtest
 from ._run.fit import fit as fit
 from ._run.loading import load as load

@@ -2,6 +2,8 @@
 
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 
+NO_CERTIFICATE = "This is no certificate: it shows how past periods went, and later ones may differ."
+
 
 def _rounded(value: float, digits: int, rounding: str) -> str:
     exact = Decimal(repr(float(value)))

@@ -11,6 +11,7 @@ from certune._data import hashing
 from certune._data.duplicates import distinct_instances
 from certune._data.instance_set import InstanceSet
 from certune._data.shards import Shards
+from certune._data.splits import LastPeriods
 from certune._errors import InputError
 from certune._store.record import Counts
 from certune._store.settings import Settings
@@ -52,7 +53,9 @@ class Partition:
     @classmethod
     def of(cls, everything: Shards, settings: Settings, has_pilot: bool = True) -> "Partition":
         holdout, seed = settings.holdout, settings.seed
-        if len(everything) == 1:
+        if len(everything) == 1 and not isinstance(
+            everything.split, LastPeriods
+        ):  # one series has many origins
             raise InputError(
                 "The data has one instance only, and tuning is across many. Give more, or check the instance columns."
             )

@@ -17,7 +17,19 @@ from certune._version import __version__
 
 _INTERRUPTED = 130
 _COMMANDS = (
-    *("fit", "summary", "predict", "update", "backtest", "monitor", "tune", "certify", "report", "configure"),
+    *(
+        "fit",
+        "summary",
+        "predict",
+        "forecast",
+        "update",
+        "backtest",
+        "monitor",
+        "tune",
+        "certify",
+        "report",
+        "configure",
+    ),
     *("plan", "bounds", "shatter", "exact"),
 )
 

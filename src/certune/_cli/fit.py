@@ -32,7 +32,7 @@ def fit(
     quiet: Annotated[bool, table.QUIET],
     reading: Annotated[Keywords, table.READING],
 ) -> None:
-    """Learn a hierarchical model, certify it, fit every instance and save it. Start here."""
+    """Learn a hierarchical model or a forecaster, certify it, fit every instance and save it. Start here."""
     from certune._run.fit import before_fitting
 
     with (
@@ -46,7 +46,7 @@ def fit(
     deliver(fitted or result, shown, out, force, quiet, checkpoint)
     if not quiet:
         note(
-            f"To use it: certune predict {out} --on DATA"
+            f"To use it: certune {f'forecast {out}' if 'horizon' in arguments else f'predict {out} --on DATA'}"
             if out
             else "Nothing was saved: --out keeps the model."
         )

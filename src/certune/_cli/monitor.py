@@ -60,8 +60,12 @@ def monitor(
         fitted = load_fitted(result, saved)
         with storage.locked(state):
             watch = Watch.start(saved.record, by, delta, None if restart else Watch.read(state))
-            new = fitted.observed(rows, split=True) if fitted else observations.read(saved, rows, None, None)
-            (watch := watched(saved, new, watch)).write(state)
+            watch = (
+                fitted.watched(rows, watch)
+                if fitted
+                else watched(saved, observations.read(saved, rows, None, None), watch)
+            )
+            watch.write(state)
     found = Monitoring(watch)
     typer.echo(storage.to_json(found.to_dict()) if as_json else plain(str(found)).plain)
     if found.alarm:

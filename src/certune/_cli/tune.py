@@ -48,5 +48,5 @@ def tune(
         instances = Instances.from_files(data, **roles, **reading)
         result = run(models, instances, **tuning, threads=threads, client=client, checkpoint=checkpoint)
     deliver(result, shown, out, force, quiet, checkpoint)
-    if not (context.params["model"] or context.params["compare"] or quiet):
+    if not (context.params["model"] or context.params["compare"] or context.params["horizon"] or quiet):
         note("This was ridge. certune fit learns a hierarchical model, which usually predicts better.")

@@ -40,4 +40,12 @@ def kind_of(data: object) -> str | None:
 def as_kind(table: pl.DataFrame, kind: str | None) -> Any:
     if kind in (None, "polars"):
         return table
-    return nw.from_dict(table.to_dict(as_series=False), backend=nw.Implementation(kind)).to_native()  # type: ignore[arg-type]
+    is_plain = [
+        each.dtype.is_numeric() or (each.dtype == pl.Datetime and not getattr(each.dtype, "time_zone", None))
+        for each in table
+    ]
+    columns = {
+        each.name: each.to_numpy() if plain and not each.null_count() else each.to_list()
+        for each, plain in zip(table, is_plain, strict=True)
+    }
+    return nw.from_dict(columns, backend=nw.Implementation(kind)).to_native()  # type: ignore[arg-type]

@@ -38,6 +38,8 @@ class Request:
     """With `levels`, what it has seen. New rows that are unlike these get a warning."""
     distinct_rows: bool = False
     """Whether a row that is a copy of another in its instance is left out."""
+    blank_targets: bool = False
+    """Whether a row without a target is kept, with NaN. It never validates."""
     period: str | None = None
     """The result's order column, which gives the rows their `times` if the table has it."""
 

@@ -115,6 +115,22 @@ class LastRows(Splitter):
 
 
 @dataclass(frozen=True, kw_only=True)
+class LastPeriods(Splitter):
+    """The last values validate: a horizon of them, or half of a shorter series."""
+
+    horizon: int
+
+    is_given: ClassVar[bool] = False
+
+    @property
+    def rule(self) -> str:
+        return "at least 2 values"
+
+    def blocks(self, rank: Ints, counts: Ints) -> Blocks:
+        return from_flags(rank >= np.repeat(counts - np.minimum(counts // 2, self.horizon), counts))
+
+
+@dataclass(frozen=True, kw_only=True)
 class KFold(Splitter):
     is_given: ClassVar[bool] = False
 

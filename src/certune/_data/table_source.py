@@ -264,6 +264,11 @@ class TableSource:
         source._split = self._split if "sequence" in self.implied else source._split
         return source
 
+    def split_by(self, split: splits.Splitter) -> "TableSource":
+        source = copy.copy(self)
+        source._split = split
+        return source
+
     def within(self, window: Window) -> "TableSource":
         source = copy.copy(self)
         source.window = window
@@ -276,6 +281,9 @@ class TableSource:
         """Values of the order, as the table writes them."""
         every, names = self.times().to_numpy(), self.table.load(labels=[str(self._order)]).to_series()
         return [names[int(np.argmax(every == each))] for each in times]
+
+    def types(self) -> dict[str, str]:
+        return {name: own for name in self.table.columns if (own := self.table.stored_type(name))}
 
     def stretches(self) -> Stretches:
         return self.table.stretches(self._instance)
@@ -334,8 +342,9 @@ class TableSource:
         trials = (
             self._computed("trials") if "trials" in self._derived else self._column("numbers", self._trials)
         )
+        needed = None if request.blank_targets else target
         complete, dropped = self._complete(
-            [*ids_with_gaps, target, *(() if fill else feature_frame), weight, trials, cost, given, order]
+            [*ids_with_gaps, needed, *(() if fill else feature_frame), weight, trials, cost, given, order]
         )
         del feature_frame
         weights = None if weight is None else _checked_weights(weight, table)
@@ -362,6 +371,9 @@ class TableSource:
             block = splits.from_labels(given[rows])
         elif order is not None and self.window.origin is not None:
             block = splits.from_flags(frames.gather(order, rows).ge(self.window.origin).to_numpy())
+        elif request.blank_targets and target.null_count():
+            block, has_value = splits.from_flags(rows < 0), ~np.isnan(target.to_numpy()[rows])
+            block[has_value] = self._split.assign(np.bincount(instance[rows[has_value]]), None)
         elif self._split.is_ordered:
             block = self._split.assign(counts, None)
         else:
@@ -471,11 +483,9 @@ class TableSource:
 
     def _complete(self, columns: Sequence[pl.Series | None]) -> tuple[Flags, dict[str, int]]:
         """The rows with nothing missing, and how many rows each column loses."""
-        present = [column for column in columns if column is not None]
-        complete = np.ones(len(present[0]), dtype=bool)
-        dropped = {}
-        for column in present:
-            if not column.null_count():
+        complete, dropped = np.ones(self.table.height, dtype=bool), {}
+        for column in columns:
+            if column is None or not column.null_count():
                 continue
             missing = frames.unnamed(column).is_null().to_numpy()
             if self.roles.missing == "error":

@@ -3,6 +3,7 @@
 import hashlib
 import threading
 import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -13,11 +14,13 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from certune import _options, _progress
-from certune._arrays import Floats
+from certune._arrays import Floats, Ints
 from certune._data import frames, hashing
 from certune._data.dataset import Dataset
 from certune._data.duplicates import are_telling
+from certune._data.instances import opened, read_options
 from certune._data.matching import Ids, places_among
+from certune._data.schema import Columns
 from certune._data.shards import held
 from certune._deploy import intervals, observations
 from certune._deploy.models import InstanceModels
@@ -29,6 +32,7 @@ from certune._deploy.summary import Summarised
 from certune._deploy.watch import Monitoring, Watch
 from certune._errors import CertuneError, InputError
 from certune._io import frame_table
+from certune._notices import option
 from certune._search.runners import Threads
 from certune._store import saved_models, storage
 from certune._store.saved_models import FittedRows
@@ -37,6 +41,7 @@ from certune._threads import interruptible, thread_count
 from certune._wording import counted
 
 if TYPE_CHECKING:
+    from certune._deploy.series import Series
     from certune._report.summary import Summary
 
 _UPDATING = threading.Lock()
@@ -49,7 +54,7 @@ class Fitted:
     def __init__(
         self,
         result: Recorded,
-        models: InstanceModels,
+        models: "InstanceModels | Series",
         rows: FittedRows,
         watch: Watch | None = None,
         origins: dict[Path, Any] | None = None,
@@ -59,7 +64,7 @@ class Fitted:
         """The `Result`: what was tuned, with its certificate."""
         self.kind: str | None = None
         """For certune's own use: the library of the frame that was fitted, in which tables come back."""
-        self._models, self._rows, self._watch = models, rows, watch
+        self._kept, self._rows, self._watch = models, rows, watch
         self._origins = origins or {}  # each file's revision when it was last read or written
         self._restarted, self._summarised = False, summarised
 
@@ -83,7 +88,7 @@ class Fitted:
         return sorted({*super().__dir__(), *dir(self.result)})
 
     def __repr__(self) -> str:
-        count = counted(len(self._models.ids), "instance")
+        count = counted(len(self._kept.ids), "instance")
         return f"<Fitted: a {self.result.record.model} model for each of {count}>"
 
     def __str__(self) -> str:
@@ -93,6 +98,12 @@ class Fitted:
         from certune._report.html import notebook_view
 
         return notebook_view(*self.result.stored)
+
+    @property
+    def _models(self) -> InstanceModels:
+        self.result.of_rows()
+        assert isinstance(self._kept, InstanceModels)
+        return self._kept
 
     @property
     def predictor(self) -> Predictor:
@@ -109,6 +120,35 @@ class Fitted:
     def certificate(self) -> Any:
         return self.result.certificate
 
+    def forecast(
+        self,
+        future: Any = None,
+        quantiles: Iterable[float] = (0.1, 0.5, 0.9),
+        totals: Columns | bool | None = None,
+        *,
+        threads: int | None = None,
+        **reading: Any,
+    ) -> Any:
+        """A table of the next periods, sorted by series and time: the ids, the order, `mean`, and `q0.1` and so on.
+
+        Args:
+            future: A table or files with a row for each series and period to forecast, and the columns that are
+                known ahead. Without it, the horizon after the last period is forecast.
+            quantiles: Their levels.
+            totals: The traits to add the series up by, or True for the sum of all.
+            reading: Options that settle how the text of `future` is read.
+        """
+        if isinstance(self._kept, InstanceModels):
+            raise InputError(f"This model predicts rows. To forecast, fit again with {option('horizon')}.")
+        from certune._deploy.forecasting import checked_levels, forecast_table
+
+        table = None if future is None else opened(future, read_options(reading))
+        with interruptible():
+            found = forecast_table(
+                self._kept, self._rows, table, checked_levels(quantiles), totals, thread_count(threads)
+            )
+        return frames.as_kind(found, frames.kind_of(future) or self.kind)
+
     def predict(self, frame: Any) -> NDArray[Any]:
         """A prediction for each row, in order: a number, the SVM's class, or the positive class's probability.
 
@@ -116,6 +156,8 @@ class Fitted:
         for each instance, or one for all. A row with a missing feature, or whose instance was not fitted,
         gets NaN (None for a class in text) and a warning, unless the model is `Hierarchical`.
         """
+        if not isinstance(self._kept, InstanceModels):
+            return self._forecast_rows(self._kept, frame, [])[:, 0]
         scores, learned = self.predictor.scores(self._wanted(frame)), self._models.learned
         classes = learned.design.classes if learned.family.gives_classes else None
         return as_classes(scores, classes) if classes else learned.family.mean(scores)
@@ -126,6 +168,9 @@ class Fitted:
 
     def predict_interval(self, frame: Any, level: float = 0.9) -> Floats:
         """Each row's lower and upper limit, as (rows, 2). A warning says where they are only approximate."""
+        if not isinstance(self._kept, InstanceModels):
+            tail = (1 - _options.share("level", level)) / 2
+            return self._forecast_rows(self._kept, frame, [tail, 1 - tail])[:, 1:]
         limits = self.predictor.limits(wanted := self._wanted(frame), level)
         for note in intervals.labels(self.result.record.intervals, level, int((wanted.instance < 0).sum())):
             warnings.warn(note, stacklevel=2)
@@ -182,12 +227,19 @@ class Fitted:
 
     def score(self, rows: Any) -> View:
         """The `loss`, `clipped_loss` and the 90% intervals' `coverage` on later rows, averaged by instance."""
-        return View(observations.scored(self.result.record, self.observed(rows, split=False)))
+        if not isinstance(self._kept, InstanceModels):
+            from certune._deploy.later_periods import scored
+
+            return View(scored(self.result.record, self._kept, *self._later(rows)))
+        return View(observations.scored(self.result.record, self._observed(rows, split=False)))
 
     def update(self, rows: Any) -> Self:
         """Take in new rows, of known instances or new ones, without the old rows. Nothing is tuned again."""
         with _UPDATING, interruptible():
-            new = self.observed(rows, split=False)
+            if not isinstance(self._kept, InstanceModels):
+                self._kept = self._kept.updated(*self._later(rows))
+                return self
+            new = self._observed(rows, split=False)
             if (delivery := _delivery(new.data)) in self._rows.deliveries:
                 _progress.warn("These rows were taken in before, so nothing has changed.")
                 return self
@@ -198,7 +250,7 @@ class Fitted:
                 name: self._rows.levels.get(name, {}) | effects.get(name, {})
                 for name in self._rows.levels | effects
             }
-            self._models, self._rows = models, replace(self._rows, levels=levels)
+            self._kept, self._rows = models, replace(self._rows, levels=levels)
             latest = new.latest if new.latest and is_later else self._rows.latest
             self._rows = replace(
                 self._rows, latest=latest, deliveries=[*self._rows.deliveries, *filter(None, [delivery])]
@@ -217,7 +269,7 @@ class Fitted:
         """
         record = self.result.record
         watch = Watch.start(record, by, delta, None if _options.flag("restart", restart) else self._watch)
-        self._watch = watched(self.result, self.observed(rows, split=True), watch)
+        self._watch = self.watched(rows, watch)
         self._restarted |= restart
         return Monitoring(self._watch)
 
@@ -225,7 +277,7 @@ class Fitted:
         """Write the models beside their result, in the folder `path`. `certune.load` opens them."""
         storage.require_writable(path, _options.flag("overwrite", overwrite))
         self._keep_estimates()
-        models, file = self._models, storage.models_file(path, self.result.record)
+        (ids, arrays), file = self._kept.saved(), storage.models_file(path, self.result.record)
         with storage.locked(file):
             if (
                 self._origins.get(file.resolve(), now := saved_models.revision(file)) != now
@@ -237,7 +289,7 @@ class Fitted:
                 )
             storage.require_writable(path, overwrite)
             # The record comes last: until it changes, an earlier one still finds its own models.
-            saved_models.write(file, models.ids.to_dict(as_series=False), self._rows, models.arrays())
+            saved_models.write(file, ids.to_dict(as_series=False), self._rows, arrays)
             self._origins[file.resolve()] = saved_models.revision(file)
             self.result.save(path, overwrite=True)
             if self._watch:
@@ -246,7 +298,27 @@ class Fitted:
                 self._watch.write(state)
                 self._restarted = False
 
-    def observed(self, rows: Any, *, split: bool) -> observations.Observations:
+    def watched(self, rows: Any, watch: Watch) -> Watch:
+        """For certune's own use."""
+        if isinstance(self._kept, InstanceModels):
+            return watched(self.result, self._observed(rows, split=True), watch)
+        from certune._deploy import later_periods
+
+        return later_periods.watched(self.result.record, self._kept, *self._later(rows), watch)
+
+    def _later(self, rows: Any) -> tuple[Dataset, Ints]:
+        reader, every = self.result.read(self.result.described(rows, split=False), "later")
+        return (data := every.gather()), observations.places(
+            data, reader.settings, self._kept.ids, self._rows.data
+        )
+
+    def _forecast_rows(self, series: "Series", frame: Any, levels: list[float]) -> Floats:
+        from certune._deploy.forecasting import in_row_order
+
+        with interruptible():
+            return in_row_order(series, self._rows, frame_table(frame), np.array(levels), thread_count(None))
+
+    def _observed(self, rows: Any, *, split: bool) -> observations.Observations:
         described = self.result.described(rows, split=split)
         return observations.read(self.result, described, self._models, self._rows)
 

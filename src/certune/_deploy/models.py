@@ -45,7 +45,7 @@ class InstanceModels:
 
     @classmethod
     def restored(cls, learned: RowLearned, ids: pl.DataFrame, arrays: Mapping[str, Any]) -> Self:
-        """The inverse of `arrays`. What does not fit raises a ValueError or LookupError."""
+        """The inverse of `saved`. What does not fit raises a ValueError or LookupError."""
         fits = {"latest": arrays["latest"].astype(np.float64).reshape(len(ids))}
         for name, shape in learned.shapes(dict(arrays)).items():
             if name in arrays:
@@ -76,13 +76,13 @@ class InstanceModels:
             )
         return self
 
-    def arrays(self) -> dict[str, Any]:
-        """All that is kept, as NumPy arrays of numbers."""
+    def saved(self) -> tuple[pl.DataFrame, dict[str, Any]]:
+        """All that is kept: the ids, and NumPy arrays of numbers."""
         arrays: dict[str, Any] = {}
         for name, each in self.completed().fits.items():
             parts = _CSR if sparse.issparse(each) else ()
             arrays |= {f"{name}.{part}": getattr(each, part) for part in parts} or {name: each}
-        return arrays
+        return self.ids, arrays
 
     def with_levels(self, effects: Effects) -> Self:
         """A new level has no instance's own part yet."""

@@ -1,10 +1,14 @@
 """Adding later periods to a watch."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
 from certune import _progress
+from certune._arrays import Ints
 from certune._certify.scores import score
 from certune._data import frames, hashing
 from certune._data.shards import held
@@ -38,14 +42,19 @@ def watched(result: Recorded, later: Observations, watch: Watch) -> Watch:
             f"Skipped the periods up to {names[int(fitted[-1])]!r}, on which the models were fitted."
         )
         table = table.filter(~pl.col("period").is_in(fitted.tolist()))
-    periods, seen, clip = [], {each.name for each in watch.periods}, result.record.certificate.clip
+    return with_periods(watch, table, names, later.data.names, result.record.certificate.clip)
+
+
+def with_periods(
+    watch: Watch, table: pl.DataFrame, names: Any, named: Callable[[Ints], list[str]], clip: float
+) -> Watch:
+    """`table` has a row for each instance in each period. The periods have `names`, and the instances are `named`."""
+    periods, seen = [], {each.name for each in watch.periods}
     for own in table.sort("period").partition_by("period"):
         losses, known = own["loss"].to_numpy(), own.drop_nulls()
         totals = (float(known[name].sum()) if len(known) else None for name in ("predicted", "actual"))
         bias = float(known["error"].sum()) / (np.sqrt(float(known["square"].sum()) * len(known)) or 1)
-        worst = later.data.names(
-            own.top_k(_BLAMED, by="loss").sort("loss", descending=True)["instance"].to_numpy()
-        )
+        worst = named(own.top_k(_BLAMED, by="loss").sort("loss", descending=True)["instance"].to_numpy())
         means = float(np.minimum(losses, clip).mean()), float(losses.mean())
         periods.append(
             Period(names[own["period"][0]], len(own), *means, next(totals), next(totals), float(bias), worst)

@@ -22,6 +22,7 @@ from certune._models.rows import RowLearned
 from certune._notices import option
 from certune._store.record import Record
 from certune._store.saved_models import FittedRows
+from certune._store.settings import DataSettings
 from certune._wording import counted
 
 
@@ -77,18 +78,24 @@ def read(
         _progress.warn(notice)
     if models is None or fitted is None:
         return Observations(learned, reader.source, data, None, np.full(len(data), -1), None, every.latest)
-    if data.ids.width != models.ids.width or (not fitted.data.has_ids and len(data) != len(models.ids)):
+    instance = places(data, settings, models.ids, fitted.data)
+    return Observations(learned, reader.source, data, models, instance, fitted.latest, every.latest)
+
+
+def places(data: Dataset, settings: DataSettings, fitted: pl.DataFrame, before: DataSettings) -> Ints:
+    """Of the data's instances among the `fitted` ones, or −1."""
+    if data.ids.width != fitted.width or (not before.has_ids and len(data) != len(fitted)):
         raise InputError(
             "The new rows must name their instances as the fitted ones did: by the same columns, or ids."
         )
-    known, new = Ids(models.ids, fitted.data.id_zones()), Ids(data.ids, settings.id_zones())
+    known, new = Ids(fitted, before.id_zones()), Ids(data.ids, settings.id_zones())
     instance = places_among(known, new)
     if (pair := doubtful_pair(known, new, instance)) and not settings.keeps_apart():
         raise InputError(
             f"The new rows have the instance {pair[1]!r}, and the fitted ones have {pair[0]!r}, which may be the same. "
             f"Spell them alike, or name their column under {option('categorical')} to keep them apart."
         )
-    return Observations(learned, reader.source, data, models, instance, fitted.latest, every.latest)
+    return instance
 
 
 def scored(record: Record, later: Observations) -> dict[str, float | None]:

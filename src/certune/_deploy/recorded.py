@@ -115,7 +115,9 @@ class Recorded:
     def of_rows(self) -> RowLearned:
         if not isinstance(learned := self.restored(), RowLearned):
             raise InputError(
-                f"{self.record.model} has no model to fit to rows. Its tuned values are in `alpha`."
+                "A forecaster has no coefficients or scores. Fit it to series, and use forecast."
+                if learned.uses_order
+                else f"{self.record.model} has no model to fit to rows. Its tuned values are in `alpha`."
             )
         return learned
 
@@ -132,7 +134,7 @@ class Recorded:
                 "This result was tuned on arrays, so give it Instances that are made from arrays."
             )
         roles = {name: value for name, value in settings.roles.items() if name in Roles.__dataclass_fields__}
-        unused = () if split else set(_SPLITTING) - ({"order"} if self.of_rows().uses_order else set())
+        unused = () if split else set(_SPLITTING) - ({"order"} if self.restored().uses_order else set())
         return {**roles, **dict.fromkeys(unused)}
 
     def described(self, data: Any, *, split: bool) -> Instances:
@@ -143,8 +145,9 @@ class Recorded:
         self, instances: Instances, rows: str, threads: int | None = None, client: Any = None
     ) -> tuple[RowReader, Shards]:
         """Those that have "training" rows, or any of the "whole" or the "later" ones."""
-        learned, whose = self.of_rows(), "later" if rows == "later" else "training"
+        learned, whose = self.restored(), "later" if rows == "later" else "training"
         reader = learned.reader(instances, self.record.settings.data)
+        assert isinstance(reader, RowReader)
         with interruptible():
             data = reader.read(runner_for(client, thread_count(threads)), whole=rows == "later")
         data = data.take((data.sizes()[0] if rows == "training" else data.counts) > 0)

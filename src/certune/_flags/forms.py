@@ -85,17 +85,24 @@ class Columns(Form):
         return [",".join(cells)] if cells else []
 
 
-class Pair(Form):
-    """Two numbers with a comma between them."""
+class Numbers(Form):
+    """Numbers between commas."""
 
     def read(self, written: str) -> list[float]:
-        first, second = numbers = [float(part) for part in written.split(",")]
-        if self.kind is int and not (first.is_integer() and second.is_integer()):
-            raise ValueError
-        return list(map(self.kind, numbers))
+        return [float(part) for part in written.split(",")]
 
     def write(self, value: Any, folder: Path) -> str:
         return ",".join(Form.write(self, each, folder) for each in _as_list(value))
+
+
+class Pair(Numbers):
+    """Two numbers with a comma between them."""
+
+    def read(self, written: str) -> list[float]:
+        first, second = numbers = super().read(written)
+        if self.kind is int and not (first.is_integer() and second.is_integer()):
+            raise ValueError
+        return list(map(self.kind, numbers))
 
 
 class NamedTwiceError(ValueError):

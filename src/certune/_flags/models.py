@@ -9,7 +9,7 @@ from certune import _options
 from certune._design import families
 from certune._errors import InputError
 from certune._flags.flag import Flag, Flags, Keywords, Section, Written
-from certune._flags.forms import Columns, Form, Named, Switch
+from certune._flags.forms import Columns, Form, Named, Numbers, Switch, Words
 from certune._flags.table import COLUMNS
 
 NAMED_COLUMNS = Named("NAME=COL,COL*", each=COLUMNS)
@@ -87,6 +87,24 @@ SVM = (
     Flag("lam", Form("NUMBER", float), "SVM: the fixed ridge penalty.", 1.0),
     *COMMON,
 )
+TRAITS = Flag("traits", COLUMNS, "Hierarchical or forecast: columns that describe an instance.")
+FORECASTER = (
+    Flag("horizon", Form("N", int), "Forecast so many periods of each series."),
+    Flag(
+        "season",
+        Numbers("N[,N]"),
+        "Forecast: the periods in each season, or 1 for none.",
+        usual="from the dates",
+    ),
+    Flag("step", Form("LENGTH"), "Forecast: one period, such as '1 week' or 5.", usual="the usual one"),
+    Flag("absent", Form("auto|unknown|zero"), "Forecast: what a period without a row means.", "auto"),
+    Flag(
+        "known",
+        Words("COL[,COL]"),
+        "Forecast: the columns that are known ahead; '' for none.",
+        usual="all that change",
+    ),
+)
 HIERARCHICAL = (
     GROUP,
     Flag(
@@ -95,7 +113,7 @@ HIERARCHICAL = (
         "Hierarchical: the kind of target, such as numbers, two classes or counts.",
         "gaussian",
     ),
-    Flag("traits", COLUMNS, "Hierarchical: columns that describe an instance."),
+    TRAITS,
     Flag("factor", COLUMNS, "Hierarchical: a further grouping of the rows.", fills="factors"),
     Flag("splines", COLUMNS, "Hierarchical: columns whose effect may be a smooth curve."),
     Flag("offset", Form("COL"), "Hierarchical: a column that is added to the score, such as a log exposure."),
@@ -115,6 +133,7 @@ HIERARCHICAL = (
 )
 FITTED_MODEL = Flags(
     *(replace(flag, default=None, usual="auto") if flag.name == "family" else flag for flag in HIERARCHICAL),
+    *FORECASTER,
     Flag("formula", Form("FORMULA"), "The very model, in lme4's notation, such as 'y ~ x + (x | group)'."),
     Flag("reml", Switch(), "With a Gaussian formula, use REML and not maximum likelihood.", True),
 )
@@ -134,6 +153,7 @@ MODELS = {
     "elastic-net": ModelRow("ElasticNet", Flags(*REGRESSION)),
     "svm": ModelRow("CostSensitiveSVM", Flags(*SVM)),
     "hierarchical": ModelRow("Hierarchical", Flags(*HIERARCHICAL)),
+    "forecaster": ModelRow("Forecaster", Flags(*FORECASTER, TRAITS)),
 }
 
 Described = tuple[str, Keywords]
@@ -161,7 +181,9 @@ class ModelChoice(Section):
             yield from row.flags
 
     def read(self, written: Written) -> list[Described]:
-        names = [_options.choice("--model", self._model.read(written), list(self._rows))]
+        names = [_options.choice("--model", self._name(written), list(self._rows))]
+        if names[0] == "forecaster" and "horizon" not in written:
+            raise InputError("A forecaster needs --horizon: the number of periods to forecast.")
         if not self._compare.read(written):
             return [(names[0], self._arguments(names[0], written))]
         # What is named stays as it is, and the rest is compared.
@@ -174,8 +196,15 @@ class ModelChoice(Section):
             (name, self._arguments(name, {**written, "shrink-to": to})) for name in names for to in centres
         ]
 
+    def _name(self, written: Written) -> str:
+        return (
+            "forecaster"
+            if "horizon" in written and "model" not in written
+            else str(self._model.read(written))
+        )
+
     def notes(self, written: Written) -> list[str]:
-        return [*self._compare.notes(written), *self._rows[self._model.read(written)].flags.notes(written)]
+        return [*self._compare.notes(written), *self._rows[self._name(written)].flags.notes(written)]
 
     def write(self, name: str, arguments: Keywords, compared: Sequence[tuple[str, str]]) -> dict[str, Any]:
         """The flags for a model that was chosen from `compared`: each one's name, and what it shrinks to."""

@@ -12,6 +12,7 @@ _FLAGS = {
     "baselines": "baseline",
     "groups": "group",
     "factors": "factor",
+    "future": "on",
 }
 
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from certune._arrays import Ints
 from certune._errors import InputError, listed, unknown_name
 from certune._io.cells import Cells, text_series, tidy_name
-from certune._io.column import Column
+from certune._io.column import Column, is_categorical
 from certune._io.features import as_feature, holds_dates, why_no_feature
 from certune._io.limits import TEXT_CELL_BYTES
 from certune._io.numbers import DecimalEvidence
@@ -83,6 +83,13 @@ class Table:
     def holds_integers(self, name: str) -> bool:
         """In every file, so that each value has one spelling."""
         return all(dtype.is_integer() for dtype in self._types[name])
+
+    def stored_type(self, name: str) -> str | None:
+        """Such as "Int32" or "Datetime:ns". None where a file of text or a category leaves it open."""
+        dtype, *others = self._types[name]
+        if others or self._parts[0].separator or is_categorical(dtype):
+            return None
+        return f"{dtype.base_type()}:{getattr(dtype, 'time_unit', '')}".removesuffix(":")
 
     def resolve(self, name: str) -> str:
         """The column of this name, or else the only one that differs from it just in case and spaces."""

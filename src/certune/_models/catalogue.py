@@ -10,6 +10,7 @@ from certune._models.learner import Learner
 from certune._models.mixed.model import Hierarchical
 from certune._models.penalised.model import Penalised
 from certune._models.penalised.own import Model
+from certune._models.series.model import Forecaster
 from certune._store.settings import Keywords
 
 # A saved result can name only these, so loading one imports nothing else.
@@ -20,6 +21,7 @@ _BUILT_IN = {
     "svm": "penalised.svm:CostSensitiveSVM",
     "hierarchical": "mixed.model:Hierarchical",
     "formula": "formula.model:FormulaModel",
+    "forecaster": "series.model:Forecaster",
 }
 
 
@@ -36,6 +38,10 @@ def learner_class(model: object) -> type[Learner]:
         from certune._models.custom.learner import CustomLearner
 
         return CustomLearner
+    if isinstance(model, Forecaster):
+        from certune._models.series.learner import SeriesLearner
+
+        return SeriesLearner
     if isinstance(model, FormulaModel):
         from certune._models.formula.learner import FormulaLearner
 

@@ -42,6 +42,11 @@ class Learned(ABC):
     """With its baselines. It is frozen, and pickles."""
 
     @property
+    def uses_order(self) -> bool:
+        """Whether a fit depends on the order column, and not only the split."""
+        return False
+
+    @property
     @abstractmethod
     def name(self) -> str:
         """The model's."""

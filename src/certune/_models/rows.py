@@ -69,11 +69,6 @@ class RowLearned(Learned):
         """The coefficients that every instance has, besides its intercept."""
 
     @property
-    def uses_order(self) -> bool:
-        """Whether a fit depends on the order column, and not only the split."""
-        return False
-
-    @property
     def dispersion(self) -> float:
         return 0.0
 

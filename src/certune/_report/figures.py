@@ -66,6 +66,25 @@ def caterpillar(effects: Sequence[Sequence[float]], errors: Sequence[Sequence[fl
     return _image(draw, 1.9)
 
 
+def fan(values: Sequence[float | None], deciles: Sequence[Sequence[float]]) -> str:
+    """The last of the values are those that were forecast."""
+    line, steps = np.array(values, dtype=float), np.arange(1, len(deciles[0]) + 1)
+    periods = np.arange(len(line)) - (len(line) - len(steps) - 1)
+    edges = np.repeat(steps, 2) + np.tile([-0.5, 0.5], len(steps))
+
+    def draw(axes: Axes) -> None:
+        for low, high in ((0, 8), (2, 6)):
+            band = np.repeat([deciles[low], deciles[high]], 2, axis=1)
+            axes.fill_between(edges, *band, color=_BLUE, alpha=0.2, linewidth=0)
+        axes.plot(edges, np.repeat(deciles[4], 2), color=_BLUE, linewidth=1.2)
+        for own, colour in ((periods <= 0, _GREY), (periods > 0, _ORANGE)):
+            axes.plot(periods[own], line[own], color=colour, linewidth=0.9, marker=".", markersize=2.5)
+        axes.set(xlabel="periods after the origin")
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+
+    return _image(draw, 2.1)
+
+
 def histogram(gains: Floats) -> str:
     # A few extreme instances would squeeze all others into one bar, so they join the outermost bars.
     low, high = np.percentile(gains, [1, 99])

@@ -11,7 +11,7 @@ from certune import _wording as wording
 from certune._atomic import atomic_path
 from certune._flags.wording import as_flag
 from certune._notices import Spelling, as_argument, worded
-from certune._report import figures, outlook, panels, predictions, recipe, sentences
+from certune._report import figures, forecasts, outlook, panels, predictions, recipe, sentences
 from certune._report.summary import Summary
 from certune._report.text import plain
 from certune._store import storage
@@ -55,6 +55,7 @@ def _rendered(template: str, record: Record, losses: Losses, spell: Spelling) ->
             recipe=recipe,
             predictions=predictions,
             figures=figures,
+            forecasts=forecasts,
         )
     )
 

@@ -2,12 +2,20 @@
 
 from typing import Any
 
+import numpy as np
+
 from certune._store.certificate import Certificate, Gain, Statement
 from certune._store.record import Record
 from certune._wording import about, at_least, at_most, confidence, counted, is_rounding
 
 
 def value(of_hyperparameter: Any) -> str:
+    if (
+        isinstance(of_hyperparameter, list)
+        and of_hyperparameter
+        and isinstance(of_hyperparameter[0], float | list)
+    ):
+        return counted(np.size(of_hyperparameter), "number")
     return about(of_hyperparameter, 3) if isinstance(of_hyperparameter, float) else str(of_hyperparameter)
 
 

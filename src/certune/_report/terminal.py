@@ -8,11 +8,12 @@ from rich.padding import Padding
 from rich.table import Table
 
 from certune._notices import Notice, Spelling, as_argument, worded
-from certune._report import predictions, sentences
+from certune._report import forecasts, predictions, sentences
 from certune._report.summary import Summary
 from certune._report.text import as_plain_text, plain, table
+from certune._store.forecasts import StepErrors
 from certune._store.record import Record
-from certune._wording import about, counted
+from certune._wording import NO_CERTIFICATE, about, counted
 
 _MOST_HYPERPARAMETERS, _MOST_EFFECTS = 24, 8
 
@@ -27,10 +28,12 @@ def screen(record: Record, spell: Spelling, details: bool) -> RenderableType:
         claims.add_row("-", plain(claim))
     assumed = (sentences.assumptions if details else sentences.scope)(record)
     is_certified = sentences.has_claims(record) if details else record.certificate.risk.status != "not_made"
+    ahead = forecasts.of(record)
     blocks: list[list[RenderableType]] = [
         [plain(sentences.headline(record), "bold"), *map(plain, sentences.data_notes(record))],
         [Summary(record.estimates)] if record.estimates else [],
         [_errors(record), plain(" ".join(predictions.checks(record)))] if record.overview else [],
+        [_steps(ahead.errors, record.methods, 0.8, False), plain(forecasts.source(record))] if ahead else [],
         [_effects(record)]
         if record.overview and (record.overview.effects or record.overview.curves) and not record.estimates
         else [],
@@ -55,7 +58,7 @@ def as_text(record: Record, spell: Spelling = as_argument, details: bool = False
     return as_plain_text(screen(record, spell, details))
 
 
-def backtest_text(record: Record, periods: pl.DataFrame, level: float, caveat: str) -> str:
+def backtest_text(record: Record, periods: pl.DataFrame, level: float) -> str:
     """A column for each period."""
     names = [" to ".join(dict.fromkeys(ends)) for ends in zip(periods["from"], periods["to"], strict=True)]
     made, losses = (
@@ -76,7 +79,26 @@ def backtest_text(record: Record, periods: pl.DataFrame, level: float, caveat: s
         left_out
     )
     title = "Each period was forecast by a model that was tuned and fitted on the rows before it."
-    return as_plain_text(Group(title, "", made, "", *notes, caveat))
+    return as_plain_text(Group(title, "", made, "", *notes, NO_CERTIFICATE))
+
+
+def forecast_backtest_text(record: Record, origins: int, errors: list[StepErrors], level: float) -> str:
+    labels = {each.method: record.methods.get(each.method, f"your {each.method}") for each in errors}
+    title = (
+        f"From each of {counted(origins, 'origin')}, a forecaster was tuned on earlier rows and looked ahead."
+    )
+    tables = (_steps(errors, labels, level, by_step) for by_step in (False, True))
+    return as_plain_text(
+        Group(title, "", next(tables), "", next(tables), "", forecasts.MEANINGS, NO_CERTIFICATE)
+    )
+
+
+def _steps(errors: list[StepErrors], labels: dict[str, str], level: float, by_step: bool) -> Table:
+    headings, *rows = forecasts.rows(errors, labels, level, by_step)
+    made = table(*headings)
+    for row in rows:
+        made.add_row(*map(plain, row))
+    return made
 
 
 def _noticed(notice: Notice, spell: Spelling) -> str:

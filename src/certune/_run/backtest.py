@@ -1,7 +1,7 @@
 """Tuning and fitting again at several moments of the past, to see how the following period went."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -17,14 +17,20 @@ from certune._data.table_source import TableSource, Window
 from certune._deploy import intervals
 from certune._deploy.forecasts import Forecasts
 from certune._errors import InputError
+from certune._models.series.model import Forecaster
 from certune._notices import option
+from certune._run.implied import with_implied_roles
 from certune._run.result import Result
 from certune._run.tune import tune
 from certune._search.runners import Threads
 from certune._threads import interruptible, thread_count
-from certune._wording import counted
+from certune._wording import NO_CERTIFICATE, counted
 
-NO_CERTIFICATE = "This is no certificate: it shows how past periods went, and later ones may differ."
+if TYPE_CHECKING:
+    from certune._run.forecast_backtest import ForecastBacktest
+
+
+_SHARE = 0.3
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,7 +47,7 @@ class Backtest:
     def __repr__(self) -> str:
         from certune._report.terminal import backtest_text
 
-        return backtest_text(self.results[-1].record, self.periods, self.level, NO_CERTIFICATE)
+        return backtest_text(self.results[-1].record, self.periods, self.level)
 
 
 def backtest(
@@ -49,22 +55,23 @@ def backtest(
     data: Instances,
     *,
     origins: int = 4,
-    share: float = 0.3,
+    share: float = _SHARE,
     level: float = 0.9,
     baselines: Columns | None = None,
     threads: int | None = None,
     **options: Any,
-) -> Backtest:
+) -> "Backtest | ForecastBacktest":
     """Tune and fit on the rows before each origin, and score those up to the next. It certifies nothing.
 
     Args:
+        model: A `Forecaster` forecasts a horizon from each origin. Any other predicts each row from its features.
         data: A table's instances, with an `order`. An origin is the same moment for all of them.
         origins: How many periods to score.
-        share: About what share of the rows, the latest, these periods hold together.
+        share: About what share of the rows, the latest, these periods hold together. A forecaster has none.
         level: Of the prediction intervals.
         options: As for `tune`.
     """
-    source = require_instances(data).source
+    source = require_instances(with_implied_roles(data) if isinstance(model, Forecaster) else data).source
     if not isinstance(source, TableSource) or source.roles.order is None:
         raise InputError(
             f"A backtest needs the rows' order in time. Name a column of dates or numbers as {option('order')}."
@@ -74,6 +81,14 @@ def backtest(
     scored = source.with_baselines([str(each) for each in as_list(baselines)])
     excluded = [*as_list(source.roles.exclude), *scored.baselines]
     source = source.with_roles(replace(source.roles, exclude=excluded or None))
+    if isinstance(model, Forecaster):
+        from certune._run.forecast_backtest import forecast_backtest
+
+        if share != _SHARE:
+            raise InputError(f"Each origin of a forecast scores one horizon. Leave out {option('share')}.")
+        return forecast_backtest(model, source, scored, origins, level, threads, options)
+    if "horizon" in options:
+        raise InputError("For a horizon, give the model as certune.Forecaster(horizon).")
     cuts, results, rows = _cuts(source, origins, share), [], []
     for start, end in zip(cuts, [*cuts[1:], None], strict=True):
         name = source.period_names([start])[0]

@@ -21,6 +21,7 @@ from certune._deploy.fitted import Fitted
 from certune._errors import InputError, listed, unknown_name
 from certune._io import ReadOptions
 from certune._models.mixed.model import Hierarchical
+from certune._models.series.model import Forecaster
 from certune._notices import option
 from certune._run.codes import codes
 from certune._run.implied import with_implied_roles, with_parent_as_unit
@@ -35,6 +36,7 @@ _OF_THE_TABLE = [
     if name not in ("cost_group", "derived")
 ]
 _OF_THE_MODEL = list(signature(Hierarchical).parameters)
+_OF_A_FORECAST = list(signature(Forecaster).parameters)
 _OF_THE_TUNING = ["baselines", "clip", "holdout", "delta", "pilot", "seed"]
 _FEWEST_HELD_OUT = 40  # draws, below which a bound is too loose to be worth them
 
@@ -52,8 +54,9 @@ def fit(
 ) -> Fitted:
     """Learn a hierarchical model, certify it and fit every instance, exactly as `certune fit` does.
 
-    It chooses the family, fills gaps, and leaves out ids, dates, free text and copies of the target. With too few
-    instances for a useful certificate it learns from all of them, unless `holdout` is given.
+    With a `horizon`, the model is a `Forecaster` instead. It chooses the family, fills gaps, and leaves out ids,
+    dates, free text and copies of the target. With too few instances for a useful certificate it learns from all
+    of them, unless `holdout` is given.
 
     Args:
         data: A pandas, Polars or Arrow table, or the paths of files or folders of one table.
@@ -61,8 +64,8 @@ def fit(
         target: The column to predict.
         formula: In place of those two, the very model in lme4's notation. It takes `family`, and `reml=False`.
         threads, client, checkpoint: As for `tune`.
-        options: Those of `Instances.from_frame` and of `Hierarchical`, and `baselines`, `clip`, `holdout`, `delta`,
-            `pilot` and `seed` of `tune`.
+        options: Those of `Instances.from_frame` and of `Hierarchical` or `Forecaster`, and `baselines`, `clip`,
+            `holdout`, `delta`, `pilot` and `seed` of `tune`.
     """
     options |= {"instance": instance, "target": target, "formula": formula}
     result, instances = before_fitting(data, options, threads, client, checkpoint)
@@ -74,13 +77,15 @@ def fit(
 def before_fitting(
     data: Any, options: Keywords, threads: int | None, client: Any, checkpoint: str | Path | None
 ) -> tuple[Result, Instances]:
-    known = ["formula", "reml", *_OF_THE_TABLE, *_OF_THE_MODEL, *_OF_THE_TUNING]
+    known = ["formula", "reml", *_OF_THE_TABLE, *_OF_THE_MODEL, *_OF_A_FORECAST, *_OF_THE_TUNING]
     for name in options.keys() - known:
         raise unknown_name("option", name, known)
     roles, arguments, tuning = (
         {name: options[name] for name in names if name in options}
-        for names in (_OF_THE_TABLE, _OF_THE_MODEL, _OF_THE_TUNING)
+        for names in (_OF_THE_TABLE, [*_OF_THE_MODEL, *_OF_A_FORECAST], _OF_THE_TUNING)
     )
+    _require_one_kind({name for name, value in options.items() if value is not None})
+    arguments = {name: value for name, value in arguments.items() if value is not None}
     if (formula := options.get("formula")) is not None:
         from certune._run.formula import of_formula
 
@@ -99,12 +104,23 @@ def before_fitting(
     choose = partial(chosen, arguments, tuning["holdout"])
     first, instances = choose(source)
 
-    def again(unit: str) -> tuple[Hierarchical, Instances]:
+    def again(unit: str) -> tuple[object, Instances]:
         return choose(source.implying("unit", [unit]))
 
     return tuned(
         first, instances, Settings(**tuning, by_fit=True), threads, client, checkpoint, again
     ), instances
+
+
+def _require_one_kind(given: set[str]) -> None:
+    if "horizon" in given:
+        for name in sorted(given & {"formula", "reml", *_OF_THE_MODEL} - {*_OF_A_FORECAST}):
+            raise InputError(
+                f"A forecast has no use for {option(name)}. Leave out that or {option('horizon')}."
+            )
+        return
+    for name in sorted(given & {*_OF_A_FORECAST} - {*_OF_THE_MODEL}):
+        raise InputError(f"{option(name)} is for a forecast. Give {option('horizon')} too, or leave it out.")
 
 
 def described(
@@ -125,20 +141,27 @@ def described(
     }
 
 
-def chosen(arguments: Keywords, holdout: float, source: TableSource) -> tuple[Hierarchical, Instances]:
+def chosen(
+    arguments: Keywords, holdout: float, source: TableSource
+) -> tuple[Hierarchical | Forecaster, Instances]:
     """The model and its features. They decide the loss, so only tuning draws are looked at."""
     resolved, holdout = source.settings().roles, _options.share("holdout", holdout, zero=True)
     ids, _, lengths = source.table.stretches(resolved["unit"] or resolved["instance"])
     draw, first = hashing.first_seen(ids)
     hashes = draw_hashes(hashing.keys(ids[first]).fill_null(""), source.roles.seed)
     tunes = is_tuning(hashes, holdout)[draw].repeat(lengths)
-    target = None if resolved["positive"] is not None else _numbers(source, tunes)
-    if arguments.get("family") in (None, "auto"):
+    is_forecast = "horizon" in arguments
+    target = None if is_forecast or resolved["positive"] is not None else _numbers(source, tunes)
+    if not is_forecast and arguments.get("family") in (None, "auto"):
         is_binary = target is None or resolved["trials"] or _is_binary(target)
         arguments = arguments | {"family": "binomial" if is_binary else "auto"}
-    if arguments.get("groups") is not None:
-        return Hierarchical(**arguments), Instances(source)
-    schema, as_text = source.schema(), target is None and comparison(resolved["positive"]) is None
+    kind, naming = (Forecaster, "known") if is_forecast else (Hierarchical, "groups")
+    if arguments.get(naming) is not None:
+        return kind(**arguments), Instances(source)
+    schema, as_text = (
+        source.schema(),
+        not is_forecast and target is None and comparison(resolved["positive"]) is None,
+    )
     factors = schema.match(arguments.get("factors"))
     kept = source.with_text(factors).schema().usable().features
     given = {
@@ -151,19 +174,19 @@ def chosen(arguments: Keywords, holdout: float, source: TableSource) -> tuple[Hi
     if left_out := leaks(source.table, [name for name in kept if name not in factors], y, of_rows):
         _progress.warn(
             f"Left out {listed(left_out)}: it is the target in another form. If it is known beforehand, name the "
-            f"features with {option('groups')}."
+            f"features with {option(naming)}."
         )
-    kept = [name for name in kept if name not in left_out]
-    if found := codes(source.table, [name for name in kept if name not in given], y, resolved["instance"]):
+    kept = [name for name in kept if name not in left_out] + [name for name in given if is_forecast]
+    if not is_forecast and (
+        found := codes(source.table, [name for name in kept if name not in given], y, resolved["instance"])
+    ):
         _progress.warn(
             f"The numbers in {listed(found)} act as names, so each gets an effect of its own. To take them as "
             f"measurements, name the features with {option('groups')}."
         )
         arguments = arguments | {"factors": [*factors, *found]}
     excluded = [*as_list(source.roles.exclude), *(name for name in schema.features if name not in set(kept))]
-    return Hierarchical(**arguments), Instances(
-        source.with_roles(replace(source.roles, exclude=excluded or None))
-    )
+    return kind(**arguments), Instances(source.with_roles(replace(source.roles, exclude=excluded or None)))
 
 
 def _is_binary(target: Floats) -> bool:

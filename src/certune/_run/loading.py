@@ -1,7 +1,7 @@
 """Opening what was saved: a result, and the fitted models if they lie beside it."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
@@ -11,6 +11,7 @@ from certune._deploy.models import InstanceModels
 from certune._deploy.watch import Watch
 from certune._models import catalogue
 from certune._models.rows import RowLearned
+from certune._models.series.model import NAME as FORECASTER
 from certune._run.result import Result
 from certune._store import saved_models, storage
 
@@ -46,11 +47,18 @@ def load_fitted(path: str | Path, result: Result, watch: Path | None = None) -> 
     if not (file := storage.models_file(path, result.record)).exists():
         return None
     origin = {file.resolve(): saved_models.revision(file)}
-    learned, (ids, rows, arrays) = result.of_rows(), saved_models.read(file, result.record)
+    ids, rows, arrays = saved_models.read(file, result.record)
+    models: Any
     try:
-        models = InstanceModels.restored(
-            learned.with_levels(rows.levels), pl.DataFrame(ids, dict.fromkeys(ids, pl.String)), arrays
-        )
+        named = pl.DataFrame(ids, dict.fromkeys(ids, pl.String))
+        if result.record.model == FORECASTER:
+            from certune._deploy.series import Series
+
+            models = Series.restored(
+                cast(Any, result.restored()), named, len(rows.data.roles["instance"]), arrays
+            )
+        else:
+            models = InstanceModels.restored(result.of_rows().with_levels(rows.levels), named, arrays)
     except (*storage.MISFITS, pl.exceptions.ShapeError) as error:
         raise storage.misfit(file, error) from None
     return Fitted(result, models, rows, Watch.read(watch) if watch else None, origin)

@@ -1,6 +1,6 @@
 """What `tune` returns, and all that can be done with it later."""
 
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
@@ -8,12 +8,14 @@ from certune import _options, _progress
 from certune._certify.partition import HELD_OUT_SAMPLE
 from certune._data import frames
 from certune._data.ranges import ranges_of
+from certune._data.table_source import TableSource
 from certune._deploy.fitted import Fitted
 from certune._deploy.models import InstanceModels
 from certune._deploy.recorded import Recorded
 from certune._deploy.summary import Summarised
+from certune._errors import InputError
 from certune._models.mixed.learned import MixedLearned
-from certune._models.rows import RowLearned
+from certune._models.series.model import NAME as FORECASTER
 from certune._run.recertify import recertified
 from certune._store.saved_models import FittedRows
 from certune._threads import interruptible, thread_count
@@ -30,6 +32,8 @@ class Result(Recorded):
         `new_data` is `Instances`, or a frame or files with the columns that were used for tuning. All its rows are
         fitted, unless `training_only` leaves out those that validate.
         """
+        if self.record.model == FORECASTER:
+            return self._with_series(new_data, training_only, threads, client)
         learned, rows = self.of_rows(), "training" if training_only else "whole"
         reader, data = self.read(
             instances := self.described(new_data, split=training_only), rows, threads, client
@@ -50,6 +54,18 @@ class Result(Recorded):
             target = self.record.settings.data.roles.get("target")
             summarised = Summarised.of(learned, data, target if isinstance(target, str) else "y")
         return Fitted(self, models, fitted, summarised=summarised)
+
+    def _with_series(self, new_data: Any, training_only: bool, threads: int | None, client: Any) -> Fitted:
+        from certune._deploy.series import Series
+
+        if training_only:
+            raise InputError("A forecaster keeps all the values that it is given. To check it, use backtest.")
+        reader, data = self.read(self.described(new_data, split=False), "whole", threads, client)
+        _progress.stage("Keeping each series' last periods")
+        with interruptible():
+            series = Series.of(cast(Any, self.restored()), data)
+        types = cast(TableSource, reader.source).types()
+        return Fitted(self, series, FittedRows(columns=[], data=reader.settings, ranges={}, types=types))
 
     def _learned_from(self) -> pl.DataFrame:
         """The ids. A formula without a hold-out learns from instances that are too small to split too."""
@@ -75,5 +91,6 @@ class Result(Recorded):
         """
         learned = self.restored()
         delta = self.record.certificate.risk.delta if delta is None else _options.share("delta", delta)
-        fresh = self.described(fresh_data, split=True) if isinstance(learned, RowLearned) else fresh_data
+        has_rows = self.record.settings.data.kind != "objects"
+        fresh = self.described(fresh_data, split=True) if has_rows else fresh_data
         return Result(recertified(self.stored, learned, fresh, delta, thread_count(threads), client), learned)

@@ -7,6 +7,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from certune._notices import Notice
 from certune._store.certificate import Certificate
 from certune._store.estimates import Estimates
+from certune._store.forecasts import Forecasts
 from certune._store.overview import Overview
 from certune._store.settings import DataSettings, Pair, SavedSettings
 
@@ -99,6 +100,7 @@ class Diagnostics(Struct, frozen=True, omit_defaults=True):
     selected: dict[str, float] | None = None
     errors: list[Errors] | None = None
     fitted: int | None = None  # the held-out instances behind the last two
+    forecasts: Forecasts | None = None
 
 
 class Intervals(Struct, frozen=True):

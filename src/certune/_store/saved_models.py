@@ -30,11 +30,13 @@ class FittedRows(msgspec.Struct, frozen=True, kw_only=True):
     """For the summary of a model that has no formula."""
     deliveries: list[str] = []
     """A fingerprint of each set of rows that `update` took."""
+    types: dict[str, str] = {}
+    """Of the columns, so that a forecast's can be joined with them."""
 
 
 class _Ids(msgspec.Struct):
     format: int
-    ids: dict[str, list[str]]
+    ids: dict[str, list[str | None]]
 
 
 def write(file: Path, ids: dict[str, list[str]], rows: FittedRows, arrays: Mapping[str, Any]) -> None:
@@ -52,17 +54,14 @@ def revision(file: Path) -> list[int] | None:
         return None
 
 
-def read(file: Path, record: Record) -> tuple[dict[str, list[str]], FittedRows, dict[str, Any]]:
+def read(file: Path, record: Record) -> tuple[dict[str, list[str | None]], FittedRows, dict[str, Any]]:
     try:
         with np.load(file, allow_pickle=False) as archive:
             arrays = dict(archive)
         header = arrays.pop("header").tobytes()
         if (own := msgspec.json.decode(header, type=_Ids)).format <= FORMAT:
-            return (
-                own.ids,
-                msgspec.json.decode(header, type=FittedRows),
-                upgrade.arrays(arrays, record.learned),
-            )
+            arrays = arrays if own.format == FORMAT else upgrade.arrays(arrays, record.learned)
+            return own.ids, msgspec.json.decode(header, type=FittedRows), arrays
     except (OSError, EOFError, *storage.MISFITS, zipfile.BadZipFile, msgspec.MsgspecError) as error:
         raise storage.damaged(file, f"it cannot be read ({error})") from None
     raise InputError(f"{file} has format {own.format}, which is newer than this certune. Upgrade certune.")

@@ -1,0 +1,1 @@
+"""The forecaster: a bank of structural models that all series share, tuned on the loss of their forecasts."""

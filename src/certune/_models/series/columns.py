@@ -1,0 +1,139 @@
+"""Which columns describe a series, which are known ahead, and which would not be."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from certune._arrays import Floats, Ints
+from certune._data.calendar import Calendar
+from certune._data.dataset import Dataset
+from certune._data.labels import Labels
+from certune._design import choices, scales
+from certune._design.design import Design
+from certune._design.term import Term
+from certune._design.terms import proposed
+from certune._design.terms.levels import Levels
+from certune._models.series.panel import periods_of
+
+_ROWS, _FURTHEST = 50_000, 53
+_STANDARD_ERRORS, _FEWEST_CHANGES = 6, 20
+
+
+class Sorted(NamedTuple):
+    traits: list[str]
+    known: list[str]
+    of_the_date: list[str]
+    """They only repeat the order, as a column of months does."""
+    lagged: list[str]
+    """They are made of the target's other values."""
+
+
+def sorted_columns(data: Dataset, calendar: Calendar, horizon: int) -> Sorted:
+    found, (rows, series, _) = Sorted([], [], [], []), data.whole()
+    some = data.first(_ROWS)
+    count, period = int(some.counts.sum()), periods_of(some, calendar)
+    target = data.target[rows[:count]]
+    for name in data.features.names:
+        values = data.features.column(name, rows)
+        values = values.codes.astype(np.float64) if isinstance(values, Labels) else values
+        present = values == values
+        changed = series[present][1:][(np.diff(values[present]) != 0) & (np.diff(series[present]) == 0)]
+        # A few series may have moved to another category.
+        moves = np.bincount(changed, minlength=len(data))
+        if not moves.any() or (name in data.features.text and moves.max() == 1 and moves.mean() < 0.1):
+            found.traits.append(name)
+        elif _is_of_the_date(values[:count], period, calendar):
+            found.of_the_date.append(name)
+        elif name not in data.features.text and _is_lagged(
+            values[:count], target, series[:count], period, horizon
+        ):
+            found.lagged.append(name)
+        else:
+            found.known.append(name)
+    return found
+
+
+def _is_of_the_date(values: Floats, period: Ints, calendar: Calendar) -> bool:
+    table = (
+        pl.DataFrame({"period": period, "value": pl.Series(values, nan_to_null=True)}).drop_nulls().unique()
+    )
+    if len(table) > table["period"].n_unique() or len(table) < 3:
+        return False
+    if abs(table.select(pl.corr("period", "value")).item()) > 0.9999:
+        return True
+    # A flag for one month is a function of the month too, and a holiday is none of any of these.
+    return any(
+        field.n_unique() == table.with_columns(field=field).n_unique(["field", "value"])
+        and (
+            field.n_unique() == table["value"].n_unique() or (repeats and 3 * field.n_unique() <= len(table))
+        )
+        for field, repeats in _fields(calendar.times(table["period"].to_numpy()))
+    )
+
+
+def _fields(times: pl.Series) -> Iterator[tuple[pl.Series, bool]]:
+    """Each with whether a season covers it."""
+    if times.dtype.is_float():
+        yield from ((times.floor(), False), ((times % 1).round(6), True))
+    elif times.dtype.is_temporal():
+        parts = times.cast(pl.Datetime).dt if times.dtype == pl.Date else times.dt
+        yield from ((each, False) for each in (parts.year(), parts.iso_year(), parts.week(), parts.day()))
+        yield from ((each, False) for each in (parts.quarter(), parts.month()))
+        yield from ((each, True) for each in (parts.weekday(), parts.hour()))
+
+
+def _is_lagged(values: Floats, target: Floats, series: Ints, period: Ints, horizon: int) -> bool:
+    """Whether it copies the target of a nearby row, or moves after the target far more than before it."""
+    changes = []
+    for each in (values, target):
+        signs, at = np.sign(np.nan_to_num(np.diff(each))) * (np.diff(series) == 0), period[1:] - period.min()
+        # What all series do in a period, such as a season, tells nothing of who follows whom.
+        changes.append(
+            signs - (np.bincount(at, signs) / np.maximum(np.bincount(at), 1))[at] * (series[-1] > 3)
+        )
+    x, y = changes
+    for lag in range(1, min(max(horizon, _FURTHEST), len(values) - 2) + 1):
+        later, earlier = slice(lag, None), slice(-lag)
+        differs = (series[later] == series[earlier]) & (np.abs(target[later] - target[earlier]) > 0)
+        for own, other in ((later, earlier), (earlier, later)):
+            telling = differs & (values[own] == values[own]) & (target[other] != 0)
+            if telling.sum() >= _FEWEST_CHANGES and (values[own] == target[other])[telling].mean() > 0.9:
+                return True
+        lead = x[later] @ y[earlier] - abs(x[earlier] @ y[later])
+        least = max(_STANDARD_ERRORS * np.sqrt(2 * len(x)), 0.1 * len(x)) * x.std() * y.std()
+        if lag < horizon and lead > least:
+            return True
+    return False
+
+
+def designed(columns: Mapping[str, Floats | Labels], most_levels: int) -> Design:
+    """Of the columns that vary. Levels that come once, or are not among the commonest, get no feature."""
+    terms: list[Term] = []
+    levels, limits, shifts, spreads = {}, {}, [], []
+    each_at_most = most_levels // max(sum(isinstance(each, Labels) for each in columns.values()), 1)
+    for name, values in columns.items():
+        own: list[Term] = []
+        if isinstance(values, Labels):
+            counts = np.bincount(values.codes[values.codes >= 0], minlength=len(values.levels))
+            common = np.sort(np.argsort(-counts, kind="stable")[: min(each_at_most, (counts > 1).sum())])
+            if len(common) and np.count_nonzero(counts) > 1:
+                levels[name] = tuple(values.levels[at] for at in common)
+                own = [Levels(source=name, levels=levels[name])]
+        elif (column := choices.sample(name, values := values[values == values])).varies:
+            own = proposed(choices.sample(name, values, logarithm=column.is_skewed_size))
+            limits[name] = float(values.min() - np.ptp(values) / 2), float(values.max() + np.ptp(values) / 2)
+        for term in own:
+            shift, spread = scales.overall(term, values, is_sparse=term.is_indicator)
+            shifts.append(shift)
+            spreads.append(np.full(len(shift), spread))
+        terms += own
+    return Design(
+        sources=tuple(dict.fromkeys(term.source for term in terms)),
+        terms=tuple(terms),
+        levels=levels,
+        shift=np.concatenate([[], *shifts]),
+        scale=np.concatenate([[], *spreads]),
+        limits=limits,
+    )

@@ -1,0 +1,121 @@
+"""Tuning the bank on forecasts from many origins of the tuning series."""
+
+from dataclasses import replace
+
+import numpy as np
+from autograd import make_vjp
+from autograd.misc import flatten
+from msgspec import structs
+from scipy.special import ndtri
+
+from certune import _progress
+from certune._arrays import Floats
+from certune._models.series import bank
+from certune._models.series.effects import Slopes
+from certune._models.series.inputs import LEAST_SPREADS, Inputs
+from certune._models.series.learned import SeriesLearned
+from certune._models.series.panel import Panel, Windows
+from certune._models.series.transforms import Transformed
+from certune._search.stochastic import adam
+
+_MOST_WINDOWS, _MOST_CELLS, _BATCH = 4000, 4_000_000, 96
+_RATE, _LONGEST, _PULL = 0.07, 0.3, 0.12
+_LEVEL_WEIGHTS = np.array([0.3, *[1] * (len(bank.KNOTS) - 2), 0.3])[:, None, None]
+_WILD = 20  # times the usual loss, from which a window's share of the gradient grows no more
+
+
+def reach(horizon: int, lag: int) -> int:
+    """How far back the origins go. A few horizons alone would teach the shocks of one year as laws."""
+    return max(6 * horizon, 2 * lag, 12)
+
+
+def pool(learned: SeriesLearned, panel: Panel, random: np.random.Generator) -> Windows:
+    """The same number from each series, as nearly as can be, at origins in the last two thirds of its history."""
+    setup, spans = learned.setup, learned.ends(panel)[1]
+    furthest = np.minimum(
+        spans - np.maximum((spans + 2) // 3, min(setup.seasons.lag + 2, 14)),
+        reach(setup.horizon, setup.seasons.lag),
+    )
+    furthest = np.maximum(furthest, np.clip(spans // 2, 1, setup.horizon))
+    cells = (panel.values.shape[1] + setup.horizon) * (2 + learned.design.width)
+    count = int(min(_MOST_WINDOWS, max(_MOST_CELLS // cells, 2 * _BATCH), 2 * furthest.sum()))
+    places = (np.arange(count) + random.random(count)) * len(panel) / count
+    series = places.astype(np.int64)
+    windows = learned.cut(panel.take(series), 1 + (places % 1 * furthest[series]).astype(np.int64))
+    is_scored = (windows.values == windows.values).any(axis=1) & (windows.truth == windows.truth).any(axis=1)
+    return windows.take(np.flatnonzero(is_scored))
+
+
+def with_slopes(learned: SeriesLearned, windows: Windows) -> SeriesLearned:
+    """From one window of each series. The shared season counts in full, unless they show otherwise."""
+    if not learned.design.width and learned.borrowing.season is None:
+        return learned
+    expected = np.append(np.zeros(learned.design.width), 1)
+    slopes = Slopes(np.tile(expected, (2, 1)), np.full((2, len(expected)), 0.25))
+    if (regressors := learned.regressors(windows)) is not None:
+        slopes = Slopes.learned(learned.evidence(Transformed.of(windows.values), regressors), expected)
+    return replace(learned, setup=structs.replace(learned.setup, slopes=slopes))
+
+
+class Criterion:
+    """The scaled quantile loss of some windows, with its exact gradient."""
+
+    def __init__(self, learned: SeriesLearned, windows: Windows, history: Transformed, given: Inputs) -> None:
+        self._setup, self._given, size = learned.setup, learned.standardised(given), history.size[:, None]
+        self._weights = (windows.truth == windows.truth) * size / learned.scales(windows)[:, None]
+        self._truth = np.nan_to_num(windows.truth) / np.where(size > 0, size, 1)
+
+    def __call__(
+        self, alpha: bank.Parameters, some: np.ndarray, wild: float = np.inf
+    ) -> tuple[Floats, Floats]:
+        """Each window's loss, and the gradient of their mean, where those above `wild` count by their logarithms."""
+        setup, given, scores = self._setup, self._given.take(some), ndtri(bank.KNOTS)
+        back, found = make_vjp(bank.quantiles)(alpha, given, setup.seasons, setup.horizon, scores, False)
+        misses = self._truth[some] - found
+        slopes = ((misses < 0) - bank.KNOTS[:, None, None]) * _LEVEL_WEIGHTS * self._weights[some]
+        slopes *= 2 / _LEVEL_WEIGHTS.sum() / setup.horizon
+        losses = -np.einsum("pbj,pbj->b", slopes, misses)
+        return losses, flatten(back(slopes / (len(some) * np.maximum(losses / wild, 1))[:, None]))[0]
+
+
+def trained(
+    learned: SeriesLearned, windows: Windows, series: int, random: np.random.Generator
+) -> tuple[SeriesLearned, list[float]]:
+    """With each step's loss. The fewer the `series`, the more the start holds."""
+    history, given = learned.inputs(windows)
+    described = np.array(
+        [given.descriptions.mean(axis=0), np.maximum(given.descriptions.std(axis=0), LEAST_SPREADS)]
+    )
+    learned = replace(learned, setup=structs.replace(learned.setup, described=described))
+    criterion, count = Criterion(learned, windows, history, given), len(given.lengths)
+    start, unflatten = flatten(learned.parameters)
+
+    def batch() -> np.ndarray:
+        return ((np.arange(_BATCH) + random.random(_BATCH)) * count / _BATCH).astype(np.int64)
+
+    first = np.concatenate([criterion(learned.parameters, batch())[0] for _ in range(2)])
+    usual = float(np.minimum(first, np.quantile(first, 0.98)).mean()) or 1.0
+
+    def sampled(point: Floats) -> tuple[float, Floats]:
+        losses, gradient = criterion(unflatten(point), batch(), _WILD * usual)
+        _progress.passing(f"Tuning the forecaster: loss {losses.mean():.4g}")
+        return float(losses.mean()), gradient / usual + 2 * _PULL / series * (point - start)
+
+    point, trail = adam(sampled, start, min(50 + series // 30, 200), _RATE, _LONGEST)
+    return _unbiased(replace(learned, parameters=unflatten(point)), windows), trail
+
+
+def _unbiased(learned: SeriesLearned, windows: Windows) -> SeriesLearned:
+    """The quantiles' loss hardly sees the tails, which the mean does."""
+    some = windows.take(np.arange(0, len(windows.values), 2))
+    forecast, size = learned.forecast(some, np.empty(0)), Transformed.of(some.values).size[:, None]
+    seen, unit = some.truth == some.truth, np.where(size > 0, size, np.inf)
+    deviation = seen * forecast.deviation / unit
+    errors = (
+        np.nan_to_num((some.truth - forecast.mean) / unit).clip(-10 * deviation, 10 * deviation).sum(axis=1)
+    )
+    zeros = (some.values == 0).sum(axis=1) / (some.values == some.values).sum(axis=1)
+    terms, deviation = np.stack([np.ones(len(zeros)), zeros]), deviation.sum(axis=1)
+    ridge = (0.01 * deviation.sum() + 1e-12) * np.diag([1, 0.1])
+    lift = np.linalg.solve(terms * deviation @ terms.T + ridge, terms @ errors)
+    return replace(learned, setup=structs.replace(learned.setup, lift=lift))

@@ -1,0 +1,1 @@
+"""The Kalman filter of a bank of structural models, with its exact derivatives."""
