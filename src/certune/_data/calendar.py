@@ -64,7 +64,11 @@ class Calendar(msgspec.Struct, frozen=True, kw_only=True):
         found = replace(found, origin=float(moments.max()))
         offsets = np.round((moments - found.origin + found.step / 2) % found.step - found.step / 2, 9)
         found = replace(found, origin=found.origin + _commonest(offsets))
-        return found._without_unused(moments) if are_dates else found
+        if are_dates:
+            return found._without_unused(moments)
+        whole_steps = round(found.origin / found.step) * found.step  # 2020.083 is a rounded twelfth
+        is_rounded = found.step < 1 and abs(whole_steps - found.origin) < 0.1 * found.step
+        return replace(found, origin=whole_steps) if is_rounded else found
 
     def _with_step(self, step: str | float) -> "Calendar":
         text = str(step).strip().lower()

@@ -40,12 +40,11 @@ def kind_of(data: object) -> str | None:
 def as_kind(table: pl.DataFrame, kind: str | None) -> Any:
     if kind in (None, "polars"):
         return table
-    is_plain = [
-        each.dtype.is_numeric() or (each.dtype == pl.Datetime and not getattr(each.dtype, "time_zone", None))
-        for each in table
-    ]
-    columns = {
-        each.name: each.to_numpy() if plain and not each.null_count() else each.to_list()
-        for each, plain in zip(table, is_plain, strict=True)
-    }
+
+    def values(column: pl.Series) -> Any:
+        is_time = column.dtype == pl.Datetime and not getattr(column.dtype, "time_zone", None)
+        is_plain = column.dtype.is_numeric() or is_time or column.dtype == pl.Date
+        return column.to_numpy() if is_plain and not column.null_count() else column.to_list()
+
+    columns = {each.name: values(each) for each in table}
     return nw.from_dict(columns, backend=nw.Implementation(kind)).to_native()  # type: ignore[arg-type]

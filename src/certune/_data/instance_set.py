@@ -94,6 +94,8 @@ class InstanceSet(ABC):
                 cause = "Check that the instance columns name groups of rows."
             elif self.split.folds > 1:
                 cause = f"The largest has {most:,}, so use fewer folds."
+            elif not self.split.is_given:
+                cause = "Check that the target has values."
             else:
                 cause = "Check that the split labels rows within each instance, not whole instances."
             raise InputError(

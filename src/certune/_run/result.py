@@ -65,7 +65,9 @@ class Result(Recorded):
         with interruptible():
             series = Series.of(cast(Any, self.restored()), data)
         types = cast(TableSource, reader.source).types()
-        return Fitted(self, series, FittedRows(columns=[], data=reader.settings, ranges={}, types=types))
+        fitted = Fitted(self, series, FittedRows(columns=[], data=reader.settings, ranges={}, types=types))
+        fitted.kind = frames.kind_of(new_data)
+        return fitted
 
     def _learned_from(self) -> pl.DataFrame:
         """The ids. A formula without a hold-out learns from instances that are too small to split too."""

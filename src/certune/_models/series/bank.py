@@ -49,10 +49,16 @@ _SEASONS = numpy.array(
 def start(seasons: Seasons) -> Parameters:
     """The same for all data. Most of what a history's description changes is 0."""
     kinds, described = numpy.tile(_KINDS, 2), len(LEAST_SPREADS) + 1
-    kinds[3:5] -= 0.7 * numpy.log(seasons.lag)  # shorter periods have less drift
+    # Shorter periods have less drift. One model on each scale keeps it, for a series that does trend.
+    kinds[3:5, numpy.arange(MODELS) % WIDTH > 0] -= 0.7 * numpy.log(seasons.lag)
     seasonal = numpy.hstack([_SEASONS, numpy.roll(_SEASONS, 1, axis=1)])
     shapes = {"drift": (described, MODELS), "weight": (described, MODELS), "weight by step": (MODELS,)}
-    shapes |= {"temperature": (described, 3), "memory": (described, 3), "threshold": (described, 1)}
+    shapes |= {
+        "temperature": (described, 3),
+        "memory": (described, 3),
+        "threshold": (described, 1),
+        "zeros": (described,),
+    }
     shapes |= dict.fromkeys(("own threshold", "own spread", "first spread"), (MODELS,))
     shapes |= dict.fromkeys(("shift", "spread", "skew and tails"), (described, 2))
     shapes |= {"own shift": (2, MODELS), "disagreement": (1,), "shape": (2, len(KNOTS) - 1)}
@@ -81,19 +87,18 @@ def _system(alpha: Parameters, seasons: Seasons) -> Any:
     )
 
 
-def quantiles(
+def _quantiles(
     alpha: Parameters, given: Inputs, seasons: Seasons, horizon: int, scores: Floats, exact: bool
 ) -> Any:
-    """(scores, windows, steps) at these normal scores, in units of each series' size. They rise with the score.
-
-    The `given` descriptions have been standardised, and start with a constant.
-    """
     described, steps = given.descriptions, given.base.shape[2]
     system, prior = _system(alpha, seasons), np.exp(alpha["first spread"] - 0.5)
     settings = np.stack(
         [
             np.dot(described, alpha["drift"]) * (0.3 / seasons.lag**0.7),
-            _THRESHOLD**2 * np.exp(np.dot(described, alpha["threshold"]) + alpha["own threshold"]),
+            _THRESHOLD**2
+            * np.exp(
+                np.dot(described, alpha["threshold"]) + alpha["own threshold"] + 6 * given.zeros[:, None]
+            ),
             prior * numpy.ones((len(described), 1)),
         ],
         axis=1,
@@ -152,6 +157,31 @@ def quantiles(
     return np.maximum(
         straight + shares[1] / (shares[0] + shares[1]) * (curved - straight), given.floor[:, None]
     )
+
+
+def share_of_zeros(alpha: Parameters, given: Inputs) -> Any:
+    """Of the model of zeros in each window's forecast."""
+    logits = given.intermittent.suitability.clip(-50) + 3 * np.dot(given.descriptions, alpha["zeros"])
+    return ((given.intermittent.suitability > -numpy.inf) / (1 + np.exp(-logits)))[:, None]
+
+
+def quantiles(
+    alpha: Parameters,
+    given: Inputs,
+    seasons: Seasons,
+    horizon: int,
+    scores: Floats,
+    of_zeros: Floats,
+    exact: bool,
+) -> Any:
+    """(scores, windows, steps) at these normal scores, in units of each series' size. They rise with the score.
+
+    The `given` descriptions have been standardised, and start with a constant.
+    """
+    found = _quantiles(alpha, given, seasons, horizon, scores, exact)
+    if (given.intermittent.suitability == -numpy.inf).all():
+        return found
+    return found + share_of_zeros(alpha, given) * (of_zeros - found)
 
 
 def _by_scale(values: Any) -> Any:

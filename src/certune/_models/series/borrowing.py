@@ -14,6 +14,7 @@ from certune._data import frames
 from certune._data.labels import Labels
 from certune._design.design import Design
 from certune._models.series.columns import designed
+from certune._models.series.inputs import SHORT
 from certune._models.series.panel import Windows, decoded
 from certune._models.series.seasons import Seasons
 from certune._models.series.transforms import Transformed
@@ -23,8 +24,8 @@ from certune._store.view import restored
 _LEVELS = np.arange(1, 40) / 40
 _PENALTIES = 0.1 * 3.0 ** np.arange(10)
 _RECENT, _MOST_FEATURES, _MOST_CELLS = 12, 600, 2_000_000
-SHORT = 12  # values, from which a series' size is its own
-FEW_CYCLES = 4  # from which its season is
+_CLEAR = 8  # times its noise, which chance gives one of 26 harmonics about once in a hundred
+_CYCLES = 6  # the last, which show the shared season
 
 
 class _Ridge(NamedTuple):
@@ -155,7 +156,7 @@ def _shared_season(values: Floats, origin: Ints, features: Floats, seasons: Seas
     if not seasons.lengths:
         return None
     longest = seasons.lengths[-1]
-    values = values[:, -int(FEW_CYCLES * longest) :]
+    values = values[:, -int(_CYCLES * longest) :]
     periods, now = values.shape[1], int(np.quantile(origin, 0.5, method="lower"))
     usable = np.flatnonzero((origin == now) & ((values == values).sum(axis=1) > 1.1 * longest + 1))
     usable = usable[: _MOST_CELLS // periods]
@@ -176,4 +177,4 @@ def _shared_season(values: Floats, origin: Ints, features: Floats, seasons: Seas
     noise = np.sum(shocks**2) / len(values) / max(periods - basis.shape[1], 1) * 2 / periods
     signal = ((features @ fit.weights) ** 2).mean(axis=0).reshape(-1, 2).mean(axis=1).repeat(2)
     kept = np.maximum(1 - 2 * noise / (signal + 1e-300), 0)
-    return fit.weights * kept if kept.any() else None
+    return fit.weights * kept if signal.max() > _CLEAR * noise else None

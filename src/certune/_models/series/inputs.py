@@ -1,16 +1,17 @@
 """Histories as the bank takes them: without their known effects, in units of their own roughness, and described."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from certune._arrays import Floats, Ints
+from certune._models.series.intermittent import Intermittent
 from certune._models.series.seasons import Seasons
 from certune._models.series.transforms import Transformed
 
 # For each description of a history: a spread that it is never taken to have less of.
 LEAST_SPREADS = np.array([0.4, 0.5, 0.1, 0.3, 0.3, 0.15, 0.3, 0.15, 0.1, 0.2])
-ZEROS = 2  # the place of the share of zeros among them
+SHORT = 12  # values, from which a series borrows neither its size nor its roughness
 _FEWEST_CHANGES = 4
 
 
@@ -27,6 +28,9 @@ class Inputs(NamedTuple):
     highest: Floats
     floor: Floats
     descriptions: Floats
+    zeros: Floats  # their share
+    average: Floats  # (windows, steps): the history's, leaning to its last seasons, with the effects ahead
+    intermittent: Intermittent
 
     @classmethod
     def of(
@@ -50,11 +54,12 @@ class Inputs(NamedTuple):
         if 1 < lag < periods:
             found, enough = _roughness(values[..., lag:] - values[..., :-lag])
             seasonal = np.where(enough >= _FEWEST_CHANGES, found, plain)
-        roughness = 1.2 * np.minimum(plain, seasonal) + usual * 0.5 ** (observed - 1) + 1e-9
+        borrowed = 2 / (observed + 1) * np.maximum(SHORT - observed, 0) / (SHORT - 1)
+        roughness = (1 - borrowed) * 1.2 * np.minimum(plain, seasonal) + borrowed * usual + 1e-9
         start = values[:, every, first][..., None]
 
         weights = discounts(seasons) ** np.arange(periods)[::-1, None]
-        recent = np.where(seen, relative, 0) @ weights[:, -1] / (seen @ weights[:, -1] + 1e-300)
+        whole, average, recent = (np.where(seen, values[0], 0) @ weights / (seen @ weights + 1e-300)).T
         seen[every, first] = False
         counts = seen @ weights
         jacobian = -counts[..., None] * np.log(roughness).T[:, None]
@@ -65,7 +70,7 @@ class Inputs(NamedTuple):
         descriptions = [
             np.log(observed),
             np.log(roughness[0]).clip(-6, 1),
-            (relative == 0).sum(axis=1) / observed,
+            zeros := (relative == 0).sum(axis=1) / observed,
             history.is_signed,
             np.log((seasonal[0] + 1e-9) / (plain[0] + 1e-9)).clip(-2, 2),
             np.einsum("bt,bt->b", moves[:, 1:], moves[:, :-1]) / squares,
@@ -85,10 +90,17 @@ class Inputs(NamedTuple):
             history.highest,
             np.where(history.is_signed, -np.inf, 0),
             np.column_stack(descriptions),
+            zeros,
+            (whole + average)[:, None] / 2 + ahead[0],
+            Intermittent.of(
+                relative, values[0], ahead[0], history.is_whole / np.maximum(history.size, 1e-300), lag
+            ),
         )
 
     def take(self, windows: Ints) -> Self:
-        return type(self)(self.values.take(windows, axis=1), *(each[windows] for each in self[1:]))  # type: ignore[arg-type]
+        own: list[Any] = [each[windows] for each in cast(Any, self[1:-1])]
+        own.append(Intermittent(*(each[windows] for each in self.intermittent)))
+        return type(self)(self.values.take(windows, axis=1), *own)
 
 
 def discounts(seasons: Seasons) -> Floats:

@@ -22,9 +22,9 @@ from certune._design.family import FoldScores
 from certune._errors import InputError, listed
 from certune._models.learned import Learned, Saved
 from certune._models.series import bank, scoring
-from certune._models.series.borrowing import FEW_CYCLES, SHORT, Borrowing
+from certune._models.series.borrowing import Borrowing
 from certune._models.series.effects import Evidence, Slopes, centred
-from certune._models.series.inputs import LEAST_SPREADS, ZEROS, Inputs
+from certune._models.series.inputs import LEAST_SPREADS, SHORT, Inputs
 from certune._models.series.model import NAME
 from certune._models.series.panel import Panel, Windows, decoded
 from certune._models.series.scoring import DECILES, Forecast
@@ -63,8 +63,8 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
     """Of the known columns' features, and then of the shared season."""
     described: Floats = msgspec.field(default_factory=lambda: np.array([0 * LEAST_SPREADS, LEAST_SPREADS]))
     """The descriptions' means and spreads."""
-    lift: Floats = msgspec.field(default_factory=lambda: np.zeros(2))
-    """What the mean gains, in deviations: always, and times the share of zeros."""
+    lift: Floats = msgspec.field(default_factory=lambda: np.zeros(3))
+    """What the mean gains, in deviations, in sizes of the series, and of the way to the history's average."""
     notes: list[str] = []
 
 
@@ -185,21 +185,13 @@ class SeriesLearned(Learned):
         panel = self.panel(data, self.setup.horizon)
         return self.cut(panel, np.clip(self.ends(panel)[1] // 2, 1, self.setup.horizon))
 
-    def regressors(self, windows: Windows) -> Floats | None:
-        """The known columns' features and the shared season, or None if neither acts on these windows."""
-        seasons, seen, (count, periods, _) = (
-            self.setup.seasons,
-            windows.values == windows.values,
-            windows.known.shape,
-        )
-        is_short = seen.sum(axis=1) < FEW_CYCLES * max(seasons.lengths, default=0)
-        if not self.design.width and (self.borrowing.season is None or not is_short.any()):
-            return None
-        found = (self.borrowing.profile(windows, seasons) * is_short[:, None])[..., None]
-        if self.design.width:
-            own = decoded(self.design, windows.known.reshape(count * periods, -1)).reshape(count, periods, -1)
-            found = np.concatenate([centred(own, seen), found], axis=2)
-        return np.asarray(found)
+    def regressors(self, windows: Windows) -> Floats:
+        """(windows, periods + steps, features): those of the known columns, and then the shared season."""
+        found, shape = self.borrowing.profile(windows, self.setup.seasons)[..., None], windows.known.shape
+        if not self.design.width:
+            return found
+        own = decoded(self.design, windows.known.reshape(-1, shape[2])).reshape(*shape[:2], -1)
+        return np.concatenate([centred(own, windows.values == windows.values), found], axis=2)
 
     def evidence(self, history: Transformed, regressors: Floats) -> Evidence:
         past = regressors[:, : history.values.shape[2]]
@@ -208,7 +200,8 @@ class SeriesLearned(Learned):
     def inputs(self, windows: Windows) -> tuple[Transformed, Inputs]:
         """Every window needs a value."""
         setup, history, effects = self.setup, Transformed.of(windows.values), None
-        if setup.slopes and (regressors := self.regressors(windows)) is not None:
+        if setup.slopes:
+            regressors = self.regressors(windows)
             slopes = setup.slopes.own(self.evidence(history, regressors))[0] * (history.size > 0)[:, None]
             effects = np.einsum("btp,gbp->gbt", regressors, slopes)
         return history, Inputs.of(history, effects, windows.truth.shape[1], setup.seasons, setup.roughness)
@@ -219,6 +212,10 @@ class SeriesLearned(Learned):
         return given._replace(descriptions=np.column_stack([np.ones(len(scores)), scores]))
 
     def forecast(self, windows: Windows, levels: Floats = DECILES) -> Forecast:
+        return self.with_lift(windows, levels)[0]
+
+    def with_lift(self, windows: Windows, levels: Floats) -> tuple[Forecast, Floats, Floats]:
+        """And the terms that the mean's lift multiplies, with the bank's share of the forecast."""
         setup, borrowing, scores = self.setup, self.borrowing, np.append(_NODES, ndtri(levels))
         counts, values = (windows.values == windows.values).sum(axis=1), windows.values
         if (
@@ -227,19 +224,27 @@ class SeriesLearned(Learned):
             values = values.copy()
             values[is_new, -1] = (1.0 if borrowing.is_whole else 0.5) * (-1 if borrowing.is_signed else 1)
         history, given = self.inputs(windows._replace(values=values))
-        found = bank.quantiles(
-            self.parameters, self.standardised(given), setup.seasons, setup.horizon, scores, True
+        given, size = self.standardised(given), history.size[:, None]
+        of_zeros, chance, amount = given.intermittent.quantiles(scores), *given.intermittent[:2]
+        # A few nodes miss the step from 0, and that model's mean is known.
+        nodes = of_zeros[: len(_NODES)]
+        nodes *= chance * amount / np.maximum(np.tensordot(_NODE_WEIGHTS, nodes, 1), 1e-300)
+        found = size * bank.quantiles(
+            self.parameters, given, setup.seasons, setup.horizon, scores, of_zeros, True
         )
-        found *= history.size[:, None]
         if len(short := np.flatnonzero(counts < SHORT)):
             blended = borrowing.blended(found[:, short], scores, windows.take(short), setup.seasons)
             found[:, short] = np.maximum(blended, given.floor[short, None])
         nodes, quantiles = found[: len(_NODES)], found[len(_NODES) :]
         mean = np.tensordot(_NODE_WEIGHTS, nodes, 1)
         deviation = np.sqrt(np.tensordot(_NODE_WEIGHTS, (nodes - mean) ** 2, 1))
-        mean += deviation * (setup.lift[0] + setup.lift[1] * given.descriptions[:, ZEROS, None])
+        # A series that has hardly moved has had no peaks.
+        peaks = size * ~is_new[:, None] * (deviation > 1e-6 * size)
+        pull = (given.average * size * ~is_new[:, None] - mean).clip(-deviation / 3, deviation / 3)
+        terms, share = np.stack([deviation, peaks, pull]), 1 - bank.share_of_zeros(self.parameters, given)
+        mean = np.maximum(mean + share * np.tensordot(setup.lift, terms, 1), given.floor[:, None])
         np.rint(quantiles, out=quantiles, where=history.is_whole[:, None])
-        return Forecast(np.maximum(mean, given.floor[:, None]), deviation, quantiles + 0.0)
+        return Forecast(mean, deviation, quantiles + 0.0), terms, share
 
     def kinds(self, windows: Windows) -> Flags:
         """(2, windows): whether each is whole, and whether it may be negative. A new series is as the others are."""

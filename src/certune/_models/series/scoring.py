@@ -31,8 +31,12 @@ def _mean(values: Floats) -> Floats:
 
 
 def scales(history: Floats, lag: int, fallback: float) -> Floats:
-    """The seasonal naive forecast's mean absolute error in each history, or the next thing that is not 0."""
-    found = _mean(np.abs(history[:, lag:] - history[:, :-lag]))
+    """The seasonal naive forecast's mean absolute error in each history, or the next thing that is not 0.
+
+    A few pairs of a long season would give a noisy scale, so they count as none.
+    """
+    errors = np.abs(history[:, lag:] - history[:, :-lag])
+    found = _mean(errors) * (4 * (errors == errors).sum(axis=1) >= lag)
     for instead in (np.diff, np.positive):
         lacking = found == 0
         found[lacking] = _mean(np.abs(instead(history[lacking])))

@@ -24,7 +24,7 @@ class Seasons(msgspec.Struct, frozen=True, dict=True):
 
     @classmethod
     def found_in(cls, values: Floats) -> "Seasons":
-        """The shortest lag at which the changes of all series agree, nearly as well as at the best."""
+        """About the shortest lag at which the changes of all series agree, nearly as well as at the best."""
         changes = np.sign(np.diff(values, axis=1))
         seen = ~np.isnan(changes)
         changes = np.where(seen, changes, 0)
@@ -41,7 +41,13 @@ class Seasons(msgspec.Struct, frozen=True, dict=True):
         rise = np.minimum(agreement, agreement - np.minimum.accumulate(agreement))
         rise *= rise > np.maximum(_LEAST_CORRELATION, _STANDARD_ERRORS / np.sqrt(np.maximum(pairs, 1)))
         peaks = np.flatnonzero((rise > 0.7 * rise.max()) & (rise >= np.append(rise[1:], np.inf)))
-        return cls((float(peaks[0]),) if len(peaks) else ())
+        if not len(peaks):
+            return cls(())
+        # A smooth season has a flat peak, which its multiples sharpen.
+        near = range(max(round(0.8 * peaks[0]), 2), min(round(1.2 * peaks[0]) + 1, most))
+        return cls(
+            (float(max(near, key=lambda lag: products[lag::lag].sum() / (pairs[lag::lag].sum() + 1))),)
+        )
 
     @property
     def lag(self) -> int:
@@ -73,9 +79,7 @@ class Seasons(msgspec.Struct, frozen=True, dict=True):
         Each cycle gets a mean of the others, at each frequency as far as they agree.
         """
         length, periods = round(max(self.lengths, default=1)), values.shape[-1]
-        rates = np.concatenate(
-            [[0], *(each * length / n for each, n in zip(self.harmonics, self.lengths, strict=True))]
-        )
+        rates = np.append(0, self._rates * length)
         is_left = (np.abs(np.arange(length // 2 + 1)[:, None] - rates) > 0.9).all(axis=1)
         if not is_left.any() or periods < 2 * length:
             return None
@@ -98,10 +102,12 @@ class Seasons(msgspec.Struct, frozen=True, dict=True):
 
     def waves(self, periods: Ints) -> Floats:
         """(periods, waves): a cosine and a sine for each harmonic."""
-        rates = np.concatenate(
-            [[], *(each / n for each, n in zip(self.harmonics, self.lengths, strict=True))]
-        )
-        return np.asarray(np.cos(2 * np.pi * (np.outer(periods, rates) - np.arange(len(rates)) % 2 / 4)))
+        turns = np.outer(periods, self._rates) - np.arange(len(self._rates)) % 2 / 4
+        return np.asarray(np.cos(2 * np.pi * turns))
+
+    @property
+    def _rates(self) -> Floats:
+        return np.concatenate([[], *map(np.divide, self.harmonics, self.lengths)])
 
 
 def _cycles(values: Floats, length: int) -> Floats:

@@ -21,6 +21,7 @@ from certune._search.stochastic import adam
 _MOST_WINDOWS, _MOST_CELLS, _BATCH = 4000, 4_000_000, 96
 _RATE, _LONGEST, _PULL = 0.07, 0.3, 0.12
 _LEVEL_WEIGHTS = np.array([0.3, *[1] * (len(bank.KNOTS) - 2), 0.3])[:, None, None]
+_NO_SLIPS = 0.995
 _WILD = 20  # times the usual loss, from which a window's share of the gradient grows no more
 
 
@@ -50,10 +51,8 @@ def with_slopes(learned: SeriesLearned, windows: Windows) -> SeriesLearned:
     """From one window of each series. The shared season counts in full, unless they show otherwise."""
     if not learned.design.width and learned.borrowing.season is None:
         return learned
-    expected = np.append(np.zeros(learned.design.width), 1)
-    slopes = Slopes(np.tile(expected, (2, 1)), np.full((2, len(expected)), 0.25))
-    if (regressors := learned.regressors(windows)) is not None:
-        slopes = Slopes.learned(learned.evidence(Transformed.of(windows.values), regressors), expected)
+    evidence = learned.evidence(Transformed.of(windows.values), learned.regressors(windows))
+    slopes = Slopes.learned(evidence, np.append(np.zeros(learned.design.width), 1))
     return replace(learned, setup=structs.replace(learned.setup, slopes=slopes))
 
 
@@ -70,7 +69,8 @@ class Criterion:
     ) -> tuple[Floats, Floats]:
         """Each window's loss, and the gradient of their mean, where those above `wild` count by their logarithms."""
         setup, given, scores = self._setup, self._given.take(some), ndtri(bank.KNOTS)
-        back, found = make_vjp(bank.quantiles)(alpha, given, setup.seasons, setup.horizon, scores, False)
+        fixed = given, setup.seasons, setup.horizon, scores, given.intermittent.quantiles(scores), False
+        back, found = make_vjp(bank.quantiles)(alpha, *fixed)
         misses = self._truth[some] - found
         slopes = ((misses < 0) - bank.KNOTS[:, None, None]) * _LEVEL_WEIGHTS * self._weights[some]
         slopes *= 2 / _LEVEL_WEIGHTS.sum() / setup.horizon
@@ -106,16 +106,23 @@ def trained(
 
 
 def _unbiased(learned: SeriesLearned, windows: Windows) -> SeriesLearned:
-    """The quantiles' loss hardly sees the tails, which the mean does."""
-    some = windows.take(np.arange(0, len(windows.values), 2))
-    forecast, size = learned.forecast(some, np.empty(0)), Transformed.of(some.values).size[:, None]
-    seen, unit = some.truth == some.truth, np.where(size > 0, size, np.inf)
-    deviation = seen * forecast.deviation / unit
-    errors = (
-        np.nan_to_num((some.truth - forecast.mean) / unit).clip(-10 * deviation, 10 * deviation).sum(axis=1)
-    )
-    zeros = (some.values == 0).sum(axis=1) / (some.values == some.values).sum(axis=1)
-    terms, deviation = np.stack([np.ones(len(zeros)), zeros]), deviation.sum(axis=1)
-    ridge = (0.01 * deviation.sum() + 1e-12) * np.diag([1, 0.1])
-    lift = np.linalg.solve(terms * deviation @ terms.T + ridge, terms @ errors)
+    """The quantiles' loss hardly sees the far tail, which the mean does. Large series count more, as in a total."""
+    forecast, terms, share = learned.with_lift(windows, np.empty(0))
+    size = Transformed.of(windows.values).size[:, None]
+    if not (counts := (windows.truth == windows.truth) & (size > 0)).any():
+        return learned
+    size, share = (np.broadcast_to(each, counts.shape)[counts] for each in (size, share))
+    errors, terms = (windows.truth - forecast.mean)[counts] / size, terms[:, counts] / size
+    # A slip comes once, and a peak that belongs in the mean comes again and again.
+    furthest = np.maximum(np.quantile(np.abs(errors), _NO_SLIPS), 10 * terms[0])
+    weights = np.minimum(size / np.quantile(size, 0.98), 1)
+    # Peaks go with the size. What lies within the intervals goes with the other two terms.
+    inside, spread, pull = errors.clip(-5 * terms[0], 5 * terms[0]), terms[0], terms[2]
+
+    def slope(values: Floats, term: Floats, by: Floats) -> float:
+        return float((by * share) @ values / ((by * (share**2 + 0.02)) @ term + 1e-300))
+
+    peaks = max(slope(errors.clip(-furthest, furthest) - inside, terms[1], weights), 0)
+    pulled = min(max(slope(inside, pull, pull / (spread**2 + 1e-12)), 0), 1)
+    lift = np.array([max(slope(inside - pulled * share * pull, spread, weights), -1), peaks, pulled])
     return replace(learned, setup=structs.replace(learned.setup, lift=lift))
