@@ -1,6 +1,6 @@
 """statsforecast, Chronos-2 and mlforecast on the collections: python benchmarks/forecasting_peers.py [NAME ...].
 
-They need PyTorch and an older pandas, so they have an environment of their own. Each has its default settings and
+They need PyTorch, so they have an environment of their own. Each has its default settings and
 one thread, and is told the season. Their scores are kept in build/forecasting-peers.json.
 """
 

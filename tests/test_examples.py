@@ -20,6 +20,12 @@ def test_the_elastic_net_is_short_and_uses_only_public_names():
     assert not [node.attr for node in nodes if isinstance(node, ast.Attribute) and node.attr.startswith("_")]
 
 
+def test_the_weekly_forecast_beats_seasonal_naive_and_raises_no_alarm():
+    names = runpy.run_path(EXAMPLES / "weekly_sales.py")
+    assert names["fitted"].certificate.gain.seasonal_naive.status == "certified"
+    assert not names["fitted"].monitor(names["later"]).alarm
+
+
 def test_the_elastic_net_is_scikit_learns():
     model = runpy.run_path(EXAMPLES / "elastic_net.py")["ElasticNet"]()
     model.scale, rng = False, np.random.default_rng(0)

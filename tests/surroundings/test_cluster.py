@@ -7,6 +7,7 @@ import warnings
 import dask
 import numpy as np
 import pytest
+import series_samples as series
 from distributed import Client, LocalCluster, SchedulerPlugin
 from samples import described, stores
 
@@ -124,3 +125,12 @@ def test_rows_stay_out_of_the_graph_and_an_evaluation_is_a_task_for_each_worker(
             ct.tune(ct.Ridge(), data, client=client)
     evaluations = [len(keys) for keys in watcher.tasks if "on_each" in keys[0]]
     assert max(evaluations[1:]) <= 2 < max(map(len, watcher.tasks))
+
+
+def test_a_forecast_on_a_cluster_is_the_local_one(tmp_path):
+    series.table(series.steady(150, 20)).to_parquet(file := tmp_path / "series.parquet")
+    with cluster_of(2) as client:
+        fitted = series.fit(file, client=client)
+    local = series.fit(file)
+    assert fitted.certificate.risk.bound == pytest.approx(local.certificate.risk.bound)
+    assert fitted.forecast()["mean"].to_numpy() == pytest.approx(local.forecast()["mean"].to_numpy())

@@ -14,6 +14,7 @@ from certune._threads import in_parallel
 
 _MOST_SERIES, _MOST_IN_A_GROUP, _ORIGINS = 2000, 500, 24
 _UNMEASURED = 0.5  # the correlation that is assumed where there is no past
+_LEAST = 0.002  # since all series share the errors of the hyperparameters
 _FURTHEST = 6  # deviations, beyond which an error is one series' spike
 
 
@@ -89,7 +90,7 @@ def _correlations(
     )
     if possible.sum() < 1e-9:
         return np.full((groups, horizon), _UNMEASURED), 3.0
-    freedom, weights = float(np.clip(furthest / np.sqrt(horizon), 3, 30)), possible.sum(axis=0)
+    freedom, weights = float(np.clip(1.5 * furthest / horizon, 3, 30)), possible.sum(axis=0)
     overall, terms = max(shared.sum() / possible.sum(), 1e-6), np.vander(np.sqrt(np.arange(horizon)), 2)
     line = np.linalg.lstsq(terms.T * weights @ terms, terms.T @ shared.sum(axis=0))[0]
     by_step = (np.maximum(terms @ line, 0) + overall) / 2
@@ -99,4 +100,5 @@ def _correlations(
     trust = (overall / 2) ** 2 / ((overall / 2) ** 2 + noise)
     factors = np.ones(groups)
     factors[belongs[0]] += trust * (np.maximum(shared.sum(axis=1) / own_weight, 0) / overall - 1)
-    return np.outer(factors, by_step).clip(0, 1), freedom
+    # Tuning has seen these shocks, and taken a part of them for a trend.
+    return (np.outer(factors, by_step) * (1 + 1 / freedom) + _LEAST).clip(0, 1), freedom

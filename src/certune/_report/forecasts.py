@@ -41,7 +41,7 @@ def rows(errors: list[StepErrors], labels: Mapping[str, str], level: float, by_s
             "scaled error",
             "WAPE",
             "bias",
-            f"in {100 * level:g}% interval",
+            f"in the {100 * level:g}% band",
         ]
     ]
     for each in sorted((each for each in errors if each.step in shown), key=lambda each: each.step):

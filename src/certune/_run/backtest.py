@@ -71,7 +71,9 @@ def backtest(
         level: Of the prediction intervals.
         options: As for `tune`.
     """
-    source = require_instances(with_implied_roles(data) if isinstance(model, Forecaster) else data).source
+    source = require_instances(
+        with_implied_roles(data, True) if isinstance(model, Forecaster) else data
+    ).source
     if not isinstance(source, TableSource) or source.roles.order is None:
         raise InputError(
             f"A backtest needs the rows' order in time. Name a column of dates or numbers as {option('order')}."

@@ -128,7 +128,9 @@ def described(
 ) -> tuple[TableSource, Keywords]:
     """The table with the roles that it implies, and the options with the hold-out. No target is looked at."""
     _progress.stage("Opening the table")
-    instances = with_implied_roles(table_instances(data, {"missing": "fill", **roles}))
+    instances = with_implied_roles(
+        table_instances(data, {"missing": "fill", **roles}), "horizon" in arguments
+    )
     assert isinstance(instances, Instances)
     assert isinstance(instances.source, TableSource)
     source = with_parent_as_unit(instances.source, instances.source.schema().match(arguments.get("factors")))

@@ -17,7 +17,7 @@ from certune._notices import option
 _MOST_COLUMNS = 200
 
 
-def with_implied_roles(data: object) -> object:
+def with_implied_roles(data: object, is_forecast: bool = False) -> object:
     """Instances of one day share its causes, and a random split would let a model see its future."""
     if not (isinstance(data, Instances) and isinstance(source := data.source, TableSource)):
         return data
@@ -33,10 +33,8 @@ def with_implied_roles(data: object) -> object:
                 f"or leave them out with {option('exclude', dates)} to split the rows at random."
             )
         if dates:
-            _progress.warn(
-                f"The order is {dates[0]!r}, so each instance's last rows validate. {option('exclude', dates[0])} "
-                "splits them at random."
-            )
+            split = f", so each instance's last rows validate. {option('exclude', dates[0])} splits them at random"
+            _progress.warn(f"The order is {dates[0]!r}{split * (not is_forecast)}.")
             source = source.implying("order", dates[0])
     return Instances(source)
 

@@ -240,7 +240,13 @@ class SeriesLearned(Learned):
         deviation = np.sqrt(np.tensordot(_NODE_WEIGHTS, (nodes - mean) ** 2, 1))
         # A series that has hardly moved has had no peaks.
         peaks = size * ~is_new[:, None] * (deviation > 1e-6 * size)
-        pull = (given.average * size * ~is_new[:, None] - mean).clip(-deviation / 3, deviation / 3)
+        # An average that is far from the forecast is of another level, and tells nothing.
+        apart = given.average * size - mean
+        pull = (
+            apart
+            * ~is_new[:, None]
+            / (1 + (2 * apart / (deviation + 1e-9 * size + 1e-300)).clip(-99, 99) ** 4)
+        )
         terms, share = np.stack([deviation, peaks, pull]), 1 - bank.share_of_zeros(self.parameters, given)
         mean = np.maximum(mean + share * np.tensordot(setup.lift, terms, 1), given.floor[:, None])
         np.rint(quantiles, out=quantiles, where=history.is_whole[:, None])

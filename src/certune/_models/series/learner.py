@@ -215,7 +215,7 @@ def _diagnostics(learned: SeriesLearned, tuning: Dataset, given: list[str], held
     setup, windows = learned.setup, learned.validation(data)
     found = learned.forecasts(data, windows, ["tuned", *learned.describe(0).baselines, *given])
     losses = scoring.losses(windows.truth, found["tuned"], scale := learned.scales(windows))
-    shown = max(3 * setup.horizon, 2 * setup.seasons.lag, 12)
+    shown = max(3 * setup.horizon, min(2 * setup.seasons.lag, 4 * setup.horizon), 12)
 
     def fan(at: int) -> Fan:
         values = np.append(windows.values[at, -shown:], windows.truth[at])

@@ -23,9 +23,9 @@ class Seasons(msgspec.Struct, frozen=True, dict=True):
         return cls(tuple(each for each in lengths if each <= LONGEST_SEASON and span >= 1.1 * each + 1))
 
     @classmethod
-    def found_in(cls, values: Floats) -> "Seasons":
+    def found_in(cls, values: Floats, over: int = 1) -> "Seasons":
         """About the shortest lag at which the changes of all series agree, nearly as well as at the best."""
-        changes = np.sign(np.diff(values, axis=1))
+        changes = np.sign(values[:, over:] - values[:, :-over])
         seen = ~np.isnan(changes)
         changes = np.where(seen, changes, 0)
         changes = seen * (changes - (changes.sum(axis=1) / np.maximum(seen.sum(axis=1), 1))[:, None])
@@ -41,8 +41,8 @@ class Seasons(msgspec.Struct, frozen=True, dict=True):
         rise = np.minimum(agreement, agreement - np.minimum.accumulate(agreement))
         rise *= rise > np.maximum(_LEAST_CORRELATION, _STANDARD_ERRORS / np.sqrt(np.maximum(pairs, 1)))
         peaks = np.flatnonzero((rise > 0.7 * rise.max()) & (rise >= np.append(rise[1:], np.inf)))
-        if not len(peaks):
-            return cls(())
+        if not len(peaks):  # a smooth season shows only in changes over longer times
+            return cls.found_in(values, 4 * over) if 16 * over < most else cls(())
         # A smooth season has a flat peak, which its multiples sharpen.
         near = range(max(round(0.8 * peaks[0]), 2), min(round(1.2 * peaks[0]) + 1, most))
         return cls(
