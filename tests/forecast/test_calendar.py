@@ -98,3 +98,9 @@ def test_a_timetable_that_repeats_each_week_is_forecast_by_the_hour():
     week = np.random.default_rng(0).integers(0, 9, (4, 168))
     history, later = parted(table(np.tile(week, 4), "h"), 24)
     assert np.abs(fit(history, 24).forecast()["q0.5"] - later.y.to_numpy()).mean() < 0.2
+
+
+def test_a_trend_is_not_taken_for_a_yearly_pattern():
+    values = 1000 + np.random.default_rng(0).normal(1, 1, (3, 1100)).cumsum(axis=1)
+    found = fit(table(values, "D"), 1).forecast()
+    assert found["mean"].to_numpy() == pytest.approx(values[:, -1] + 1, abs=1)

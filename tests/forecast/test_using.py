@@ -105,11 +105,12 @@ def test_columns_that_would_not_be_known_are_left_out(sold, caplog):
         year_ago=by_series.shift(20),
         lead=by_series.shift(-1),
         moving=by_series.transform(lambda y: y.shift(2).rolling(4).mean()),
+        revenue=history.y * history.price,
         month=history.t.dt.month,
         boxes=history.y / 12,
     )
     pd.testing.assert_frame_equal(fit(more).forecast(later), fitted.forecast(later))
-    assert "'lag', 'year_ago', 'lead', 'moving': later values will not be known" in caplog.text
+    assert "'lag', 'year_ago', 'lead', 'moving', 'revenue': later values will not be known" in caplog.text
     assert len(fit(more, known=[]).forecast()) == len(later)
 
 

@@ -27,7 +27,7 @@ class Sorted(NamedTuple):
     of_the_date: list[str]
     """They only repeat the order, as a column of months does."""
     lagged: list[str]
-    """They are made of the target's other values."""
+    """They are made of the target, and known only with it."""
 
 
 def sorted_columns(data: Dataset, calendar: Calendar, horizon: int) -> Sorted:
@@ -46,8 +46,9 @@ def sorted_columns(data: Dataset, calendar: Calendar, horizon: int) -> Sorted:
             found.traits.append(name)
         elif _is_of_the_date(values[:count], period, calendar):
             found.of_the_date.append(name)
-        elif name not in data.features.text and _is_lagged(
-            values[:count], target, series[:count], period, horizon
+        elif name not in data.features.text and (
+            _is_lagged(values[:count], target, series[:count], period, horizon)
+            or _is_outcome(values[:count], target, series[:count], period)
         ):
             found.lagged.append(name)
         else:
@@ -84,16 +85,28 @@ def _fields(times: pl.Series) -> Iterator[tuple[pl.Series, bool]]:
         yield from ((each, True) for each in (parts.weekday(), parts.hour()))
 
 
+def _own(changes: Floats, series: Ints, period: Ints) -> Floats:
+    """From row to row. What all series do in a period, such as a season, tells nothing of what follows what."""
+    changes, at = np.nan_to_num(changes) * (np.diff(series) == 0), period[1:] - period.min()
+    means = np.bincount(at, changes) / np.maximum(np.bincount(at), 1)
+    return np.asarray(changes - means[at] * (series[-1] > 3))
+
+
+def _is_outcome(values: Floats, target: Floats, series: Ints, period: Ints) -> bool:
+    """Whether it rises and falls in proportion to the target, as revenue or the number of customers does."""
+    is_positive = (values > 0) & (target > 0)
+    if (values < 0).any() or len(np.unique(values[is_positive])) < _FEWEST_CHANGES:
+        return False
+    x, y = (
+        _own(np.diff(np.log(np.where(is_positive, each, np.nan))), series, period)
+        for each in (values, target)
+    )
+    return bool(x @ y > 0.8 * np.sqrt((x @ x) * (y @ y)) and 0.6 < x @ y / (y @ y) < 1.4)
+
+
 def _is_lagged(values: Floats, target: Floats, series: Ints, period: Ints, horizon: int) -> bool:
     """Whether it copies the target of a nearby row, or moves after the target far more than before it."""
-    changes = []
-    for each in (values, target):
-        signs, at = np.sign(np.nan_to_num(np.diff(each))) * (np.diff(series) == 0), period[1:] - period.min()
-        # What all series do in a period, such as a season, tells nothing of who follows whom.
-        changes.append(
-            signs - (np.bincount(at, signs) / np.maximum(np.bincount(at), 1))[at] * (series[-1] > 3)
-        )
-    x, y = changes
+    x, y = (_own(np.sign(np.diff(each)), series, period) for each in (values, target))
     for lag in range(1, min(max(horizon, _FURTHEST), len(values) - 2) + 1):
         later, earlier = slice(lag, None), slice(-lag)
         differs = (series[later] == series[earlier]) & (np.abs(target[later] - target[earlier]) > 0)

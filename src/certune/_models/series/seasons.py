@@ -83,8 +83,9 @@ class Seasons(msgspec.Struct, frozen=True, dict=True):
         is_left = (np.abs(np.arange(length // 2 + 1)[:, None] - rates) > 0.9).all(axis=1)
         if not is_left.any() or periods < 2 * length:
             return None
-        # Without the short season and the level, a gap can stand as 0.
-        rest, count = _cycles(values, self.lag if self.lag < length else 1), -(-periods // length)
+        # Changes have no trend, which would look the same in every cycle. Less the short season, a gap can stand as 0.
+        rest = _cycles(np.diff(values, prepend=np.nan), self.lag if self.lag < length else 1)
+        count = -(-periods // length)
         rest = _cycles((rest - _mean(rest, -2)).reshape(*values.shape[:-1], -1)[..., -periods:], length)
         shares = (rest == rest).mean(axis=-1)
         spectra = np.fft.rfft(np.nan_to_num(rest - _mean(rest, -1))) * is_left
@@ -93,10 +94,11 @@ class Seasons(msgspec.Struct, frozen=True, dict=True):
         others = weights @ spectra / ((weights @ shares[..., None]) + 1e-9)
         agreed = (spectra * others[..., :-1, :].conj()).real.sum(axis=-2)
         size = (np.abs(others[..., :-1, :]) ** 2 * shares[..., None]).sum(axis=-2) + 1e-300
-        unexplained = np.median((np.abs(spectra) ** 2).sum(axis=-2)[..., is_left], axis=-1, keepdims=True)
+        unexplained = (np.abs(spectra - others[..., :-1, :] * shares[..., None]) ** 2).sum(axis=-2)
         overall = agreed.sum(axis=-1, keepdims=True) / size.sum(axis=-1, keepdims=True)
         trust = np.maximum(overall, (agreed - unexplained) / size).clip(0, 1)
-        found = np.fft.irfft(others * trust[..., None, :], length)
+        undone = np.append(1, 1 - np.exp(-2j * np.pi * np.arange(1, len(is_left)) / length))
+        found = np.fft.irfft(others * (trust / undone)[..., None, :], length)
         past = found[..., :-1, :].reshape(*values.shape[:-1], -1)[..., -periods:]
         return np.concatenate([past, found[..., -1, np.arange(steps) % length]], axis=-1)
 

@@ -102,10 +102,10 @@ def trained(
         return float(losses.mean()), gradient / usual + 2 * _PULL / series * (point - start)
 
     point, trail = adam(sampled, start, min(50 + series // 30, 200), _RATE, _LONGEST)
-    return _unbiased(replace(learned, parameters=unflatten(point)), windows), trail
+    return _unbiased(replace(learned, parameters=unflatten(point)), windows, series), trail
 
 
-def _unbiased(learned: SeriesLearned, windows: Windows) -> SeriesLearned:
+def _unbiased(learned: SeriesLearned, windows: Windows, series: int) -> SeriesLearned:
     """The quantiles' loss hardly sees the far tail, which the mean does. Large series count more, as in a total."""
     forecast, terms, share = learned.with_lift(windows, np.empty(0))
     size = Transformed.of(windows.values).size[:, None]
@@ -125,4 +125,4 @@ def _unbiased(learned: SeriesLearned, windows: Windows) -> SeriesLearned:
     peaks = max(slope(errors.clip(-furthest, furthest) - inside, terms[1], weights), 0)
     pulled = min(max(slope(inside, pull, pull / (spread**2 + 1e-12)), 0), 1)
     lift = np.array([max(slope(inside - pulled * share * pull, spread, weights), -1), peaks, pulled])
-    return replace(learned, setup=structs.replace(learned.setup, lift=lift))
+    return replace(learned, setup=structs.replace(learned.setup, lift=lift * series / (series + 2)))
