@@ -8,6 +8,7 @@ The instances are made up. The loss is the share of the fractional optimum that 
 import numpy as np
 
 import certune as ct
+from certune import exact
 
 SPACE = {"rho": ct.Range(0, 3)}
 DEFAULT = {"rho": 1.0}
@@ -25,7 +26,7 @@ def instances(count, seed=0):
 def loss(setting, instance):
     values, weights, capacity = instance
     room, packed = capacity, 0.0
-    for item in np.argsort(-values / weights ** setting["rho"]):
+    for item in np.argsort(-values / weights ** setting["rho"], kind="stable"):
         if weights[item] <= room:
             room, packed = room - weights[item], packed + values[item]
     order = np.argsort(-values / weights)
@@ -33,6 +34,9 @@ def loss(setting, instance):
 
 
 if __name__ == "__main__":
+    [first] = instances(1)
+    found = exact.pieces(lambda rho: loss({"rho": rho}, first), 0, 3)
+    print("The first knapsack's loss changes at rho =", np.round(found.breaks, 4))
     problem = ct.Function(loss, SPACE, default=DEFAULT, loss_range=LOSS_RANGE)
     result = ct.tune(problem, instances(3000), evaluations=20_000)
     print(result)

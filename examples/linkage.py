@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 import certune as ct
+from certune import exact
 
 SPACE = {
     "complete": ct.Range(0, 1),  # 0 is single linkage, and 1 is complete
@@ -33,18 +34,22 @@ def loss(setting, instance):
     points, labels = instance
     points = points * [1, setting["stretch"], setting["third"]]
     near = cdist(points, points, setting["metric"])
-    far, apart = near.copy(), np.where(np.eye(len(points)), np.inf, 0)
+    far, is_open = near.copy(), ~np.tri(len(points), dtype=bool)  # the pairs of clusters that are left
     cluster, share = np.arange(len(points)), setting["complete"]
     for _ in range(len(points) - 3):
-        a, b = divmod(np.argmin(near + share * (far - near) + apart), len(points))
+        closest = np.argmin(near[is_open] + share * (far - near)[is_open])
+        a, b = divmod(np.flatnonzero(is_open)[closest], len(points))
         near[a] = near[:, a] = np.minimum(near[a], near[b])
         far[a] = far[:, a] = np.maximum(far[a], far[b])
-        apart[b] = apart[:, b] = np.inf
+        is_open[b] = is_open[:, b] = False
         cluster[cluster == b] = a
     return np.mean((cluster == cluster[:, None]) != (labels == labels[:, None]))
 
 
 if __name__ == "__main__":
+    [first] = instances(1)
+    found = exact.pieces(lambda share: loss(DEFAULT | {"complete": share}, first), 0, 1)
+    print("With the default distance, the first loss changes at complete =", np.round(found.breaks, 4))
     problem = ct.Function(loss, SPACE, default=DEFAULT, loss_range=LOSS_RANGE)
     result = ct.tune(problem, instances(600), evaluations=6000)
     print(result)

@@ -4,6 +4,7 @@ import math
 from contextlib import suppress
 
 import numpy as np
+from msgspec.structs import replace
 
 from certune._arrays import Floats
 from certune._certify.statements import draw_means
@@ -17,7 +18,7 @@ from certune._proving.relaxation import Relaxation
 from certune._search.criterion import Criterion
 from certune._search.mean_loss import MeanLoss, instance_losses
 from certune._search.space import Box
-from certune._store.certificate import Regret, Status
+from certune._store.certificate import Regret
 from certune._wording import at_most, counted
 
 _LEAST_MEAN = 1e-4  # of Y + H, as a share of H: with it, a product of _RUN factors cannot overflow
@@ -87,28 +88,25 @@ def regret_statement(search: BranchAndBound, goal: LeastBound) -> Regret:
         weakness = (
             f"the search ended after {search.boxes:,} box{'es' * (search.boxes != 1)}, with its gap open"
         )
-    status: Status
-    if bound >= goal.clip:
-        bound, status = goal.clip, "vacuous"
-        reason = f"Vacuous: {counted(draws, 'draw')} and this search cannot show a regret below H."
-    else:
-        status = "certified"
-        reason = (
-            f"No setting in the box has an expected clipped loss more than {at_most(bound)} below this one's."
-        )
-    if weakness:
-        reason += f" The bound is weak: {weakness}."
-    return Regret(
-        bound,
-        status,
-        reason,
-        goal.delta,
-        draws,
-        attainable,
-        search.closed,
-        weakness is not None,
-        search.boxes,
+    made = worded_regret(bound, goal.clip, goal.delta, draws, "box")
+    return replace(
+        made,
+        reason=made.reason + f" The bound is weak: {weakness}." * bool(weakness),
+        attainable=attainable,
+        closed=search.closed,
+        weak=weakness is not None,
+        boxes=search.boxes,
     )
+
+
+def worded_regret(bound: float, width: float, delta: float, draws: int, space: str) -> Regret:
+    if bound >= width:
+        reason = f"Vacuous: {counted(draws, 'draw')} and this search cannot show a regret below H."
+        return Regret(width, "vacuous", reason, delta, draws)
+    reason = (
+        f"No setting in the {space} has an expected clipped loss more than {at_most(bound)} below this one's."
+    )
+    return Regret(bound, "certified", reason, delta, draws)
 
 
 def confidence_bounds(values: Floats, losses: Floats, clip: float, delta: float) -> Floats:

@@ -1,6 +1,7 @@
 """The uniform bound: the paper's guarantee for every alpha at once, on the tuning draws outside the pilot."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Literal
 
@@ -9,6 +10,9 @@ from certune._arrays import Floats
 from certune._certify.statements import not_made
 from certune._store.certificate import Excess, Uniform, UniformRisk
 from certune._wording import at_most
+from certune.theory._bounds import Deviation
+
+Term = Literal["risk", "excess"]
 
 _ROUNDING = 1e-9  # a share of H that covers the solvers' tolerances and the mean's rounding
 
@@ -36,16 +40,37 @@ def uniform_statements(
             "The model states no structure, so its complexity has no bound.", delta, draws
         )
     if not draws:
-        return no_uniform_statements(
-            f"No tuning draws outside the pilot can be counted. {advice}".strip(), delta, draws
-        )
-    each, mean, width = delta / families, float(losses.mean()), clip - floor
-    deviation = theory.deviation(structure, draws, delta=each)
+        return nothing_counted(delta, advice)
+    each = delta / families
+    return worded_uniform(
+        theory.deviation(structure, draws, delta=each),
+        lambda spare, term: theory.instances_needed(structure, spare, delta=each, term=term),
+        losses,
+        (floor, clip),
+        delta,
+        eta,
+        scope,
+        advice,
+    )
 
-    def vacuous(spare: float, term: Literal["risk", "excess"]) -> str:
+
+def worded_uniform(
+    deviation: Deviation,
+    draws_needed: Callable[[float, Term], int],
+    losses: Floats,
+    ends: tuple[float, float],
+    delta: float,
+    eta: float | None,
+    scope: str,
+    advice: str,
+) -> Uniform:
+    """`draws_needed` says how many draws bring a term of the deviation to a share. `ends` are the floor and H."""
+    draws, mean, clip, width = len(losses), float(losses.mean()), ends[1], ends[1] - ends[0]
+
+    def vacuous(spare: float, term: Term) -> str:
         if spare <= 1e-3:
             return "Vacuous: it allows H or more."
-        needed = theory.instances_needed(structure, min(spare, 0.999), delta=each, term=term)
+        needed = draws_needed(min(spare, 0.999), term)
         reason = f"Vacuous with {draws:,} tuning draws outside the pilot: it would take about {needed:,}."
         return f"{reason} {advice}".strip()
 
@@ -67,9 +92,15 @@ def uniform_statements(
         )
         return Uniform(risk, excess(None, "not_made", reason if exact < width else vacuous(1, "excess")))
     if (total := math.nextafter(exact + eta, math.inf)) < width:
-        reason = f"The expected clipped loss is within {at_most(total)} of the best in the box. {scope}"
+        reason = f"The expected clipped loss is within {at_most(total)} of the best setting's. {scope}"
         return Uniform(risk, excess(total, "certified", reason.strip()))
     return Uniform(risk, excess(total, "vacuous", vacuous(1 - eta / width, "excess")))
+
+
+def nothing_counted(delta: float, advice: str) -> Uniform:
+    return no_uniform_statements(
+        f"No tuning draws outside the pilot can be counted. {advice}".strip(), delta, 0
+    )
 
 
 def no_uniform_statements(reason: str, delta: float, draws: int) -> Uniform:

@@ -8,6 +8,7 @@ from certune.exact._branches import Branches
 from certune.exact._cells import nested_profile, nested_projection, sign_cells
 from certune.exact._certificate import Statement
 from certune.exact._formula import Formula, Region, decide
+from certune.exact._pieces import Pieces, pieces
 from certune.exact._piecewise import Piecewise
 from certune.exact._problem import Problem
 from certune.exact._real import Real
@@ -20,6 +21,7 @@ __all__ = [
     "BudgetError",
     "Formula",
     "NoMinimiserError",
+    "Pieces",
     "Piecewise",
     "Problem",
     "Real",
@@ -28,6 +30,7 @@ __all__ = [
     "decide",
     "nested_profile",
     "nested_projection",
+    "pieces",
     "sign_cells",
     "variables",
 ]

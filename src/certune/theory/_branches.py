@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from flint import fmpq_mpoly_ctx
 
 from certune._errors import InputError
+from certune.theory._opaque import Refusal
 from certune.theory._symbols import Symbol
 
 _MOST_COMPARISONS = 100_000
@@ -15,10 +16,6 @@ _NOT_REPEATABLE = "The function did not repeat itself on the same input. Remove 
 
 # One end of an interval: a number, and −1, 0 or 1 for just below it, at it, or just above it.
 _End = tuple[Any, int]
-
-
-class _Refusal(BaseException):
-    """Passes through the traced function's own `except Exception`."""
 
 
 class Explorer:
@@ -80,7 +77,7 @@ class Explorer:
 
     def refuse(self, reason: str) -> NoReturn:
         self._fault = self._fault or reason
-        raise _Refusal
+        raise Refusal
 
     def _reaches(self, form: str, above: _End, below: _End, test: str) -> bool:
         """Whether `form` is at `above` or higher on this branch. Otherwise it is at `below` or lower."""
@@ -110,7 +107,7 @@ class Explorer:
         self._start_run()
         try:
             result = function(*arguments)
-        except _Refusal:
+        except Refusal:
             raise InputError(self._fault) from None
         except Exception as error:
             raise InputError(

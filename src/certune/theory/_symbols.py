@@ -8,6 +8,8 @@ from typing import Any, NoReturn, Protocol
 
 from flint import fmpq, fmpq_mpoly
 
+from certune.theory._opaque import Opaque
+
 _MOST_PRODUCTS = 2_000_000
 
 
@@ -44,14 +46,7 @@ def _comparison(plain: Callable[[float, float], bool], test: Callable[["Symbol"]
     return compare
 
 
-def _outside(action: str) -> Any:
-    def refuse(self: "Symbol", *_: object) -> NoReturn:
-        self.oracle.refuse(f"The function {action}. Use only + − × ÷, whole powers and comparisons.")
-
-    return refuse
-
-
-class Symbol:
+class Symbol(Opaque):
     """numerator / denominator, in lowest terms and with a monic denominator."""
 
     def __init__(self, numerator: fmpq_mpoly, denominator: fmpq_mpoly, oracle: Oracle) -> None:
@@ -119,7 +114,7 @@ class Symbol:
 
     def __pow__(self, exponent: Any) -> "Symbol":
         if not isinstance(exponent, Real) or exponent % 1 != 0:
-            self.oracle.refuse("The function takes a power that is not a whole number. Use whole powers.")
+            self._not_rational("takes a power that is not a whole number")
         base = self._inverse() if exponent < 0 else self
         result = self.lift(1)
         for bit in f"{abs(math.floor(exponent)):b}":
@@ -128,9 +123,22 @@ class Symbol:
                 result = result._times(base)
         return result
 
-    def __repr__(self) -> str:
-        # The text must not reveal the value, or a function could branch on it unseen.
-        return "<a traced number>"
+    def outside(self, action: str) -> NoReturn:
+        self.oracle.refuse(f"The function {action}. Use only + − × ÷, whole powers and comparisons.")
+
+    def _not_rational(self, action: str) -> NoReturn:
+        self.oracle.refuse(
+            f"The function {action}, and Theorem A.1 counts only + − × ÷, whole powers and comparisons. With one "
+            "hyperparameter, exact.pieces(function, low, high) takes powers and exponentials too."
+        )
+
+    def __rpow__(self, base: object) -> NoReturn:
+        self._not_rational("has a variable exponent")
+
+    def exp(self) -> NoReturn:
+        self._not_rational("takes an exponential, a logarithm or a root")
+
+    log = sqrt = exp
 
     __add__, __radd__ = _arithmetic(_plus)
     __sub__, __rsub__ = _arithmetic(lambda left, right: left._plus(-right))
@@ -143,9 +151,4 @@ class Symbol:
     __gt__ = _comparison(operator.gt, lambda gap: not (-gap)._nonnegative())
     __eq__ = _comparison(operator.eq, lambda gap: not gap)
     __ne__ = _comparison(operator.ne, bool)
-
-    __float__ = __complex__ = _outside("needs a float, as math.sqrt, math.exp and float() do")
-    __int__ = __index__ = __round__ = __trunc__ = __floor__ = __ceil__ = _outside("rounds a value")
-    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __divmod__ = __rdivmod__ = _outside("uses // or %")
-    __rpow__ = _outside("has a variable exponent")
-    __hash__ = _outside("uses a value as a key of a set, a dict or a cache")
+    __hash__ = Opaque.__hash__
