@@ -59,7 +59,8 @@ def test_optunas_certificate_holds_on_new_instances(capsys):
 
 
 @pytest.mark.parametrize(
-    "name", ["knapsack", "linkage", "highs", "boxed_ridge", "fused_lasso", "linear_program"]
+    "name",
+    ["knapsack", "independent_set", "linkage", "highs", "boxed_ridge", "fused_lasso", "linear_program"],
 )
 def test_an_objectives_example_beats_its_default(name, monkeypatch):
     tune = ct.tune

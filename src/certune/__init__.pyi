@@ -31,4 +31,6 @@ from ._run.tune import tune as tune
 from ._search.minorant import Minorant as Minorant
 from ._search.parameters import Choice as Choice
 from ._search.parameters import Range as Range
+from ._select.learning import select as select
+from ._select.selection import Selection as Selection
 from ._version import __version__ as __version__

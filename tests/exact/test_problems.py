@@ -198,7 +198,7 @@ def test_guarantees():
         ({"validation": "abs(s - y)"}, False),
     ],
 )
-def test_a_lifted_problem_has_a_bound_only_as_a_plain_group_lasso(change, covered):
+def test_a_lifted_problem_has_the_group_lassos_bound_only_if_it_is_a_plain_one(change, covered):
     plain = {
         "train": "(x*s + t - y)**2 + a*norm(s, t)",
         "validation": "(s - y)**2/2 + t**2",
@@ -206,7 +206,8 @@ def test_a_lifted_problem_has_a_bound_only_as_a_plain_group_lasso(change, covere
         "t": None,
     }
     found = problem(**plain | change, thetas="s t").guarantee
-    assert (found.structure == theory.GroupLasso(1, 2), found.pdim_bound is not None) == (covered, covered)
+    assert (found.structure == theory.GroupLasso(1, 2)) == covered
+    assert (found.pdim_bound > 10 * theory.pdim_bound(theory.GroupLasso(1, 2))) == (not covered)
 
 
 @pytest.mark.parametrize(

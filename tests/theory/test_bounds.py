@@ -168,17 +168,31 @@ def test_instances_needed_is_the_least(term):
     assert at <= 0.3 < before
 
 
+@pytest.mark.parametrize("blocks", [(1, 1), (2, 1), (1, 1, 1, 1), (3, 2, 2)])
 @pytest.mark.parametrize(
-    "structure",
-    [
-        theory.FormulaFamily(2, branches=1, polynomials=3, degree=2, blocks=(2, 2)),
-        theory.Lifted(2, 4, norms=2),
-    ],
+    ("p", "branches", "polynomials", "degree"), [(1, 1, 1, 1), (2, 5, 3, 2), (3, 2, 9, 4)]
 )
-def test_two_blocks_have_no_number(structure):
-    assert not structure.has_bound
+def test_several_blocks_cover_the_cells_of_collinss_projection(blocks, p, branches, polynomials, degree):
+    structure = theory.FormulaFamily(
+        p, branches=branches, polynomials=polynomials, degree=degree, blocks=blocks
+    )
+    s, itemised, D = polynomials, polynomials, max(degree, 2)
+    for _ in range(sum(blocks)):
+        # Leading coefficients, subresultants with a derivative, and subresultants of pairs.
+        itemised = itemised * (D + 1) + itemised * D * (D - 1) + comb(itemised * D, 2) * D
+        s, D = s**2 * D**3, 2 * D**2
+    cells = theory.cell_bound(polynomials=50 * branches * itemised, degree=D, variables=p)
+    found = theory.log_growth(structure, 50, cap=False)
+    assert math.log(cells) <= found == pytest.approx(p * math.log(500 * branches * s * D), rel=1e-12)
+    bound = theory.pdim_bound(structure)
+    assert [(10 * n * branches * s * D) ** p < 2**n for n in (bound, bound + 1)] == [False, True]
+
+
+def test_several_blocks_have_a_number_up_to_512_variables():
+    assert 2**512 < theory.pdim_bound(theory.Lifted(2, 250, norms=6)) < 2**530
+    assert not (structure := theory.Lifted(2, 250, norms=7)).has_bound
     for ask in (theory.pdim_bound, lambda s: theory.deviation(s, 10), lambda s: theory.plan(s, epsilon=0.1)):
-        with pytest.raises(InputError, match="two or more quantifier blocks"):
+        with pytest.raises(InputError, match="514 variables in two or more quantifier blocks"):
             ask(structure)
 
 

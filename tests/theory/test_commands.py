@@ -8,11 +8,15 @@ VALIDATION = TRAINING.replace("training", "validation") + (
     " --validation-boundaries 3 --validation-pieces 9 --validation-degree 2"
 )
 TWO_BLOCKS = "--model formula-family --hyperparameters 2 --branches 1 --polynomials 3 --degree 2 --blocks 2,3"
+HUGE_BLOCKS = TWO_BLOCKS.replace("2,3", "300,300")
 
 
 @pytest.fixture
 def command(run):
     return lambda line: run(*line.split())
+
+
+HUGE_BLOCKS = TWO_BLOCKS.replace("2,3", "300,300")
 
 
 @pytest.fixture
@@ -56,7 +60,7 @@ def test_plan_says_when_it_is_vacuous(command, record):
 
 
 def test_plan_without_a_bound_still_forecasts(record):
-    answer = record(f"plan {TWO_BLOCKS}")
+    answer = record(f"plan {HUGE_BLOCKS}")
     assert (answer["status"], answer["pdim_bound"], answer["instances"]) == ("not_made", None, None)
     assert answer["held_out"] == record(f"plan {RIDGE}")["held_out"]
 
@@ -95,10 +99,12 @@ def test_shatter_a_model(command, model):
 @pytest.mark.parametrize(
     "model", [TWO_BLOCKS, "--model lifted --hyperparameters 2 --features 4 --norms 2 --boxed"]
 )
-def test_bounds_gives_two_blocks_an_order_only(command, model):
+def test_bounds_gives_two_blocks_a_number_beside_both_orders(command, record, model):
     text = command(f"bounds {model}").out
-    assert "none known" in text
-    assert "O(p log 2L + " in text
+    assert f"Pdim ≤ {record(f'plan {model}')['pdim_bound']:,}" in text
+    assert "p A_K log 2M" in text
+    assert "p 2ⁿ log 2M" in text
+    assert "not computed" in command(f"bounds {HUGE_BLOCKS}").out
 
 
 def test_a_sweep_repeats_single_answers(record):
@@ -109,7 +115,7 @@ def test_a_sweep_repeats_single_answers(record):
 
 @pytest.mark.parametrize(
     ("model", "vary"),
-    [(TRAINING, "boundaries=0:9"), (TWO_BLOCKS, "degree=1,50")],
+    [(TRAINING, "boundaries=0:9"), (HUGE_BLOCKS, "degree=1,50")],
     ids=["bounds", "order only"],
 )
 def test_plot(command, tmp_path, model, vary):
@@ -126,6 +132,7 @@ def test_shatter(command, record):
     assert (found["passed"], found["instances"], found["labelings"]) == (True, 8, 256)
     assert found["realised"] == {"boundaries": 6, "pieces": 49, "degree": 2}
     assert "Shattered" in command("shatter --pieces 9").out
+    assert "at least 4." in command("shatter --parameters 2 --degree 9").out
     sampled = command("shatter --hyperparameters 9 --pieces 9 --samples 20").out
     assert "a sample of 20" in sampled
     assert "Shattered" not in sampled
@@ -162,6 +169,8 @@ def test_a_failed_check_has_status_one(command, record):
         ("shatter --model svm", "Give ridge or group-lasso"),
         ("shatter --model ridge --features 500", "at most 126 features"),
         ("shatter --pieces 2", "at least 3"),
+        ("shatter --degree 3", "at least 4"),
+        ("shatter --parameters 5 --degree 8", "too large to minimise"),
         ("shatter --pieces 9 --threshold x", "--threshold is"),
         ("shatter --parameters 40 --boundaries 40", "Ask for fewer"),
     ],

@@ -5,6 +5,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 import pytest
+import z3
 
 from certune import InputError, theory
 from certune.theory._minimum import Grid, Loss, pointwise_minimum
@@ -181,6 +182,39 @@ def test_the_best_construction_is_the_larger_one():
     assert best(4, 80, 2) == ("Lemma 5.3", 6)
     assert best(40, 81, 2) == best(40, 81, 1) == ("Lemma 5.2", 10)
     assert best(0, 1, 3) is None
+    assert best(4, 81, 16) == best(0, 1, 31) == (theory.degree_construction(2, 4, degree=16).source, 24)
+
+
+@pytest.mark.parametrize(
+    ("p", "d", "degree", "size"), [(1, 1, 4, 1), (3, 3, 7, 9), (2, 2, 8, 8), (1, 1, 40, 4)]
+)
+def test_one_polynomial_shatters_by_its_degree(p, d, degree, size):
+    construction = theory.degree_construction(p, d, degree=degree)
+    found = theory.shatter(construction)
+    assert (found.passed, found.exhaustive, found.instances) == (True, True, size)
+    assert (found.realised.boundaries, found.realised.pieces, found.realised.degree <= degree) == (0, 1, True)
+    assert size <= theory.pdim_bound(construction.structure)
+    assert not theory.shatter(replace(construction, threshold=2)).passed
+
+
+def test_z3_finds_the_same_minima_of_the_degree_construction():
+    construction, t = theory.degree_construction(1, 1, degree=8), z3.Real("t")
+    nodes = [Fraction(k, 3) for k in range(9)]
+    for alpha, instance in itertools.product(range(4), range(2)):
+        # Nine values fix a polynomial of degree 8, and a tenth shows that the objective is one.
+        def f(x, alpha=alpha, instance=instance, number=Fraction):
+            return sum(
+                number(construction.objective(instance, [alpha], [node]))
+                * math.prod(
+                    (x - number(other)) * number(1 / (node - other)) for other in nodes if other != node
+                )
+                for node in nodes
+            )
+
+        assert f(Fraction(20, 7)) == construction.objective(instance, [alpha], [Fraction(20, 7)])
+        solver = z3.Solver()
+        solver.add(t >= 0, t <= 3, 4 * f(t, number=z3.RealVal) < 1)
+        assert solver.check() == (z3.unsat if alpha >> instance & 1 else z3.sat)
 
 
 def test_a_threshold_or_point_of_the_wrong_kind_is_refused(run):

@@ -114,10 +114,11 @@ def changing():
     ("function", "message"),
     [
         (lambda a: math.sqrt(a[0]), "needs a float"),
-        (lambda a: np.exp(a[0]), "raised TypeError"),
+        (lambda a: np.exp(a[0]), "exact.pieces"),
+        (lambda a: np.sin(a[0]), "raised TypeError"),
         (lambda a: a[0] ** 0.5, "not a whole number"),
         (lambda a: a[0] ** a[0], "not a whole number"),
-        (lambda a: 2 ** a[0], "variable exponent"),
+        (lambda a: 3 / 2 ** a[0], "variable exponent.*exact.pieces"),
         (lambda a: round(a[0]), "rounds"),
         (lambda a: a[0] % 2, "uses // or %"),
         (lambda a: a[0] in {1, 2}, "as a key"),

@@ -95,13 +95,13 @@ class Sum:
     def __pow__(self, exponent: Exponent) -> "Sum":
         if exponent % 1:
             return self.log().scaled(rational(exponent)).exp()
-        if abs(exponent) > _HIGHEST_POWER:
+        if abs(float(exponent)) > _HIGHEST_POWER:
             raise UndecidedError("a power is too high")
-        if exponent < 0:
+        if (whole := int(exponent)) < 0:
             size = abs(next(iter(self.terms.values())))
-            return self.scaled(1 / size).log().scaled(int(exponent)).exp().scaled(size ** int(exponent))
+            return self.scaled(1 / size).log().scaled(whole).exp().scaled(size**whole)
         result = Sum.of(1)
-        for bit in f"{int(exponent):b}":
+        for bit in f"{whole:b}":
             result = result * result * self if bit == "1" else result * result
         return result
 
@@ -153,10 +153,7 @@ class Sum:
             value: Sum = Sum.of(x) if atom.kind == "x" else atom.base.at(x)
             return (value if is_natural(k) else positive(value)) ** k if value.terms or k < 0 else value
 
-        return total(
-            math.prod((power(*each) for each in m), start=Sum.of(c))  # type: ignore[call-overload]
-            for m, c in self.terms.items()
-        )
+        return total(math.prod((power(*each) for each in m), start=Sum.of(c)) for m, c in self.terms.items())
 
     def cleared(self) -> "Sum":
         """A positive multiple without denominators, and without a positive factor that all terms share."""

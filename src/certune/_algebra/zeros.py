@@ -1,7 +1,9 @@
 """The zeros of a `Sum`, and their exact order. docs/proofs/pieces.md says why each step is valid."""
 
 import math
+import operator
 from fractions import Fraction
+from functools import reduce
 from typing import NamedTuple
 
 from flint import arb, ctx, fmpq, fmpq_poly
@@ -275,7 +277,7 @@ def _without_squares(form: Sum) -> Sum | None:
     factors = atoms.polys[0].factor_squarefree()[1] if atoms.polys else []
     if all(power == 1 for _, power in factors):
         return None
-    return atoms.as_sum(math.prod(factor for factor, _ in factors))
+    return atoms.as_sum(reduce(operator.mul, (factor for factor, _ in factors)))
 
 
 class _Atoms:
@@ -289,7 +291,8 @@ class _Atoms:
             atom: Fraction(math.gcd(*(k.numerator for k in ks)), math.lcm(*(k.denominator for k in ks)))
             for atom, ks in powers.items()
         }
-        ring, self.polys = ring_of(f"v{at}" for at in range(len(powers))), []
+        ring = ring_of(f"v{at}" for at in range(len(powers)))
+        self.polys: list[Poly] = []
         for form in forms:
             rows = [[dict(m).get(atom, 0) // unit for atom, unit in self.units.items()] for m in form.terms]
             # Only positive atoms have negative powers, so this shift changes no zero.

@@ -18,7 +18,7 @@ from certune._version import __version__
 _INTERRUPTED = 130
 _COMMANDS = (
     *("fit", "summary", "predict", "update", "backtest", "monitor", "tune", "certify", "report", "configure"),
-    *("plan", "bounds", "shatter", "exact"),
+    *("select", "plan", "bounds", "shatter", "exact"),
 )
 
 

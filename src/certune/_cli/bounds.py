@@ -86,7 +86,7 @@ def _sweep(text: str) -> tuple[str, list[int]]:
 
 def _summarise(structure: "Structure", instances: int | None) -> Summary:
     from certune import theory
-    from certune.theory._constructions import Construction
+    from certune.theory._ridge_construction import RidgeConstruction
 
     def record(order: "Order") -> Summary:
         return {"text": str(order), **asdict(order), "dominant": order.dominant.expression}
@@ -97,7 +97,7 @@ def _summarise(structure: "Structure", instances: int | None) -> Summary:
         summary["lower_bound"] = {
             "instances": construction.instances,
             "source": construction.source,
-            "note": _WORST_CLASS if isinstance(construction, Construction) else _EQUAL_GROUPS,
+            "note": _EQUAL_GROUPS if isinstance(construction, RidgeConstruction) else _WORST_CLASS,
         }
     if structure.has_bound:
         summary["pdim_bound"] = theory.pdim_bound(structure)
@@ -114,9 +114,9 @@ def _show_one(structure: "Structure", summary: Summary) -> None:
     if lower := summary["lower_bound"]:
         rows.append(["lower bound", f"Pdim ≥ {lower['instances']:,}", "", f"{lower['source']}, constructed"])
     if summary["pdim_bound"] is None:
-        rows.append(["upper bound", "none known", "", "two or more blocks"])
+        rows.append(["upper bound", "not computed", "", "too many quantified variables"])
     else:
-        rows.append(["upper bound", f"Pdim ≤ {summary['pdim_bound']:,}", "", "certune's explicit count"])
+        rows.append(["upper bound", f"Pdim ≤ {count(summary['pdim_bound'])}", "", "certune's explicit count"])
     if growth := summary.get("log_growth"):
         rows.append(
             ["labelings", f"ln Π({growth['instances']:,}) ≤ {rounded_up(growth['bound'], 6)}", "", ""]
@@ -134,7 +134,7 @@ def _show_one(structure: "Structure", summary: Summary) -> None:
 def _show_sweep(title: str, name: str, values: list[int], summaries: list[Summary]) -> None:
     columns = {name: [count(value) for value in values]}
     for heading, series in _bound_series(summaries).items():
-        columns[heading] = ["-" if value is None else f"{value:,}" for value in series]
+        columns[heading] = ["-" if value is None else count(value) for value in series]
     # A term's text can change along a sweep, as when the groups stop matching the hyperparameters.
     for position, term in enumerate(summaries[-1]["order"]["terms"]):
         columns[f"O({term['expression']})"] = [_size(s["order"]["terms"][position]) for s in summaries]
@@ -191,7 +191,7 @@ def _draw(path: Path, title: str, name: str, values: list[int], summaries: list[
         if panel.lines:
             panel.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
         else:
-            panel.text(0.5, 0.5, "No explicit bound is known.", ha="center", transform=panel.transAxes)
+            panel.text(0.5, 0.5, "No explicit bound is computed.", ha="center", transform=panel.transAxes)
     if caveat := summaries[0]["caveat"]:
         title += f"\nThe upper bound {caveat}."
     figure.suptitle(title, fontsize="medium", wrap=True)

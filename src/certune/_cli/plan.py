@@ -103,9 +103,7 @@ def _show(answer: dict[str, Any], structure: "Structure | None", floor: float, b
         )
 
     if answer["status"] == "not_made":
-        why = (
-            "this model states no structure" if structure is None else "two or more blocks have only an order"
-        )
+        why = "this model states no structure" if structure is None else "its formula has too many variables"
         uniform = ["-", "-", f"none: {why}", "-"]
     else:
         standing = "a proved bound"
@@ -129,7 +127,7 @@ def _show(answer: dict[str, Any], structure: "Structure | None", floor: float, b
     if structure is not None:
         typer.echo(describe(structure))
     if answer["pdim_bound"] is not None:
-        typer.echo(f"Pseudo-dimension at most {answer['pdim_bound']:,}.")
+        typer.echo(f"Pseudo-dimension at most {count(answer['pdim_bound'])}.")
     typer.echo(
         f"Losses are clipped at {f'{floor:g} + ' if floor else ''}H{f' = {floor + clip:.4g}' if clip else ''}. "
         f"Each guarantee fails with probability at most {answer['delta']:g}."

@@ -11,8 +11,7 @@ from certune._errors import InputError
 
 if TYPE_CHECKING:
     from certune.theory import Piecewise
-    from certune.theory._constructions import Construction
-    from certune.theory._ridge_construction import RidgeConstruction
+    from certune.theory._constructions import AnyConstruction
     from certune.theory._shattering import Shattering
 
 
@@ -26,6 +25,7 @@ def shatter(
     model: Annotated[str | None, typer.Option(help="ridge or group-lasso: build its instances.")] = None,
     pieces: Annotated[int | None, typer.Option(help="T: build the instances of Lemma 5.2.")] = None,
     boundaries: Annotated[int | None, typer.Option(help="M: build the instances of Lemma 5.3.")] = None,
+    degree: Annotated[int | None, typer.Option(help="Δ: build polynomials without boundaries.")] = None,
     threshold: Annotated[
         str | None, typer.Option(help="Try this threshold in place of the construction's.")
     ] = None,
@@ -40,15 +40,18 @@ def shatter(
     """
     from certune import theory
 
-    construction: Construction | RidgeConstruction
-    if [pieces, boundaries, model].count(None) != 2:
+    construction: AnyConstruction
+    if [pieces, boundaries, degree, model].count(None) != 3:
         raise InputError(
-            "Give either --pieces, for Lemma 5.2, or --boundaries, for Lemma 5.3, or --model ridge or group-lasso."
+            "Give either --pieces, for Lemma 5.2, or --boundaries, for Lemma 5.3, or --degree, or "
+            "--model ridge or group-lasso."
         )
     if pieces is not None:
         construction = theory.pieces_construction(hyperparameters, parameters, pieces=pieces)
     elif boundaries is not None:
         construction = theory.boundaries_construction(hyperparameters, parameters, boundaries=boundaries)
+    elif degree is not None:
+        construction = theory.degree_construction(hyperparameters, parameters, degree=degree)
     elif model in ("ridge", "group-lasso"):
         construction = theory.ridge_construction(hyperparameters, parameters, group_lasso=model != "ridge")
     else:
@@ -73,8 +76,8 @@ def shatter(
         raise typer.Exit(1)
 
 
-def _lines(construction: "Construction | RidgeConstruction", outcome: "Shattering", seed: int) -> list[str]:
-    from certune.theory._constructions import Construction
+def _lines(construction: "AnyConstruction", outcome: "Shattering", seed: int) -> list[str]:
+    from certune.theory._ridge_construction import RidgeConstruction
 
     def complexity(of: "Piecewise") -> str:
         return f"({count(of.boundaries)}, {count(of.pieces)}, {of.degree})"
@@ -83,7 +86,7 @@ def _lines(construction: "Construction | RidgeConstruction", outcome: "Shatterin
     tried = f"all {outcome.labelings:,} labelings"
     if not outcome.exhaustive:
         tried = f"a sample of {outcome.labelings:,} of the 2^{size} labelings (seed {seed})"
-    if isinstance(construction, Construction):
+    if not isinstance(construction, RidgeConstruction):
         assert outcome.realised is not None
         features, stated = construction.structure.parameters, construction.structure.training
         shape = f"Realised (M, T, Δ) = {complexity(outcome.realised)}; stated {complexity(stated)}."

@@ -12,14 +12,17 @@ from certune._deploy.watch import Watch
 from certune._models import catalogue
 from certune._models.rows import RowLearned
 from certune._run.result import Result
+from certune._select import selection
 from certune._store import saved_models, storage
 
 
 def load(path: str | Path, *, model: object = None) -> Any:
-    """Open a saved `Result`, or the `Fitted` models that were saved with one.
+    """Open a saved `Result`, the `Fitted` models that were saved with one, or a `Selection`.
 
     Nothing that it names is imported or run, so a model of your own comes as `model`.
     """
+    if selection.is_saved(path):
+        return selection.Selection.read(path)
     result = load_result(path, model)
     return load_fitted(path, result, storage.beside(path, "monitor.json")) or result
 

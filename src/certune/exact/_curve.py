@@ -75,7 +75,7 @@ class Curve(Steps):
 
     def take(self, instances: Any) -> "Curve":
         """The curve of those instances that a mask marks."""
-        kept = np.flatnonzero(instances)
+        kept = np.flatnonzero(instances).tolist()
         draws = np.unique(self._draws[kept], return_inverse=True)[1]
         return Curve([self._traced[at] for at in kept], self.floor, self.clip, draws)
 

@@ -110,15 +110,19 @@ class Problem:
     def guarantee(self) -> Guarantee:
         structure = self.structure
         if not structure.has_bound:
-            note = (
-                "No explicit bound is known: the formula has two quantifier blocks, and norms or no box of θ."
-            )
+            note = "No explicit bound is computed: the formula has too many quantified variables."
             return Guarantee(structure, theory.order(structure), None, note)
         return Guarantee(structure, theory.order(structure), theory.pdim_bound(structure), self._assumption)
 
     @property
     def _assumption(self) -> str:
-        return _ASSUMPTION if isinstance(self.structure, theory.ValidationLoss) else ""
+        structure = self.structure
+        has_two_blocks = isinstance(structure, theory.FormulaFamily) and len(structure.blocks) > 1
+        return (
+            _ASSUMPTION
+            if has_two_blocks or isinstance(structure, theory.ValidationLoss | theory.Lifted)
+            else ""
+        )
 
     def _instance(self, row: object, projector: Projector, label: str | None = None) -> Instance:
         return self._objectives.instance(self._objectives.read_data(row, label or label_of(row)), projector)

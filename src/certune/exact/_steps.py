@@ -39,7 +39,7 @@ class Steps:
 
     @cached_property
     def _keys(self) -> Ints:
-        return self.owner * self.cells + self.first
+        return np.asarray(self.owner * self.cells + self.first)
 
     @cached_property
     def _padded(self) -> Floats:
@@ -47,7 +47,7 @@ class Steps:
 
     def least(self) -> float:
         """No setting has a lower mean loss."""
-        return self.as_loss(self.means(self.lower).min() - self.rounding)
+        return float(self.as_loss(self.means(self.lower).min() - self.rounding))
 
     def as_loss(self, share: Any) -> Any:
         return self.floor + share * (self.clip - self.floor)

@@ -50,7 +50,7 @@ def structure_of(objectives: Objectives) -> theory.Structure:
         )
     if layout.boxed:
         return theory.ValidationLoss(p, d, f, g)
-    # The explicit bound needs a box of θ. Without one only Theorem 4.2's order is left.
+    # The sharper bound needs a box of θ. Without one, Theorem 6.1's two blocks are counted.
     return theory.FormulaFamily(
         p,
         branches=f.pieces * g.pieces,

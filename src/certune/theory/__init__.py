@@ -6,6 +6,7 @@ the paper; its constant is unknown, so it is not a number and cannot enter a cer
 
 from certune.theory._bounds import cell_bound, deviation, instances_needed, log_growth, pdim_bound
 from certune.theory._constructions import best_construction, boundaries_construction, pieces_construction
+from certune.theory._degree_construction import degree_construction
 from certune.theory._orders import (
     Order,
     Term,
@@ -61,6 +62,7 @@ __all__ = [
     "boundaries_construction",
     "cell_bound",
     "cell_order",
+    "degree_construction",
     "deviation",
     "forecast",
     "instances_needed",

@@ -1,7 +1,7 @@
 """Checks on the numbers that describe a structure or a question about it."""
 
 import operator
-from numbers import Real
+from numbers import Rational, Real
 from typing import Any
 
 from certune._errors import InputError
@@ -35,3 +35,8 @@ def share_of_clip(name: str, value: Any, least: float = 0.0) -> float:
             f"{name} is {value!r}. Give a share of the largest loss H, from {least:g} to 1, such as 0.1."
         )
     return float(value)
+
+
+def exact_threshold(value: object) -> None:
+    if not isinstance(value, Rational):
+        raise InputError(f"The threshold is {value!r}. Give an int or a Fraction, which are exact.")

@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
-from numbers import Rational
 
 from certune._errors import InputError
 from certune.theory._bounds import first_true
-from certune.theory._checks import whole_number
-from certune.theory._piecewise import Exact, OnDemand, Piece, PiecewisePolynomial, Polynomial
+from certune.theory._checks import exact_threshold, whole_number
+from certune.theory._degree_construction import DegreeConstruction, degree_construction
+from certune.theory._piecewise import Exact, OnDemand, Piece, PiecewisePolynomial, Polynomial, spell
 from certune.theory._ridge_construction import RidgeConstruction
 from certune.theory._structures import GroupLasso, Piecewise, Ridge, Structure, TrainingLoss, ValidationLoss
 
@@ -37,10 +37,7 @@ class Construction:
     witness: Callable[[Sequence[int]], Sequence[Exact]]
 
     def __post_init__(self) -> None:
-        if not isinstance(self.threshold, Rational):
-            raise InputError(
-                f"The threshold is {self.threshold!r}. Give an int or a Fraction, which are exact."
-            )
+        exact_threshold(self.threshold)
 
     @property
     def instances(self) -> int:
@@ -71,7 +68,7 @@ def pieces_construction(hyperparameters: int, parameters: int, *, pieces: int) -
         OnDemand(p + d, lambda variable: (0, cuts if variable < p else 1)),
         OnDemand(p * bits, objective),
         _THRESHOLD,
-        _spell(bits),
+        spell(bits),
     )
 
 
@@ -120,11 +117,14 @@ def boundaries_construction(hyperparameters: int, parameters: int, *, boundaries
         ),
         OnDemand(p * bits, objective),
         _THRESHOLD,
-        _spell(bits),
+        spell(bits),
     )
 
 
-def best_construction(structure: Structure) -> Construction | RidgeConstruction | None:
+AnyConstruction = Construction | DegreeConstruction | RidgeConstruction
+
+
+def best_construction(structure: Structure) -> AnyConstruction | None:
     """The construction with the most instances whose complexity is within `structure`'s, if any fits.
 
     For ridge and the group lasso, its size is a lower bound for that model with equal groups. Otherwise it
@@ -144,13 +144,15 @@ def best_construction(structure: Structure) -> Construction | RidgeConstruction 
                 "No lower bound is constructed for this structure. "
                 "Give a Ridge, a GroupLasso, a TrainingLoss or a ValidationLoss."
             )
-    if boundaries < 1 or pieces < 3 or degree < 1:
-        return None
-    fitting = [pieces_construction(p, d, pieces=min(pieces, 2 * boundaries + 1))]
-    if degree >= 2:
+    fitting: list[AnyConstruction] = []
+    if boundaries >= 1 and pieces >= 3 and degree >= 1:
+        fitting.append(pieces_construction(p, d, pieces=min(pieces, 2 * boundaries + 1)))
+    if fitting and degree >= 2:
         most = first_true(lambda m: m > boundaries or _grid_cells(m, d, per_cut=2) > pieces) - 1
         fitting.append(boundaries_construction(p, d, boundaries=most))
-    return max(fitting, key=lambda construction: construction.instances)
+    if degree >= 4:
+        fitting.append(degree_construction(p, d, degree=degree))
+    return max(fitting, key=lambda construction: construction.instances, default=None)
 
 
 def _grid_cells(boundaries: int, axes: int, per_cut: int) -> int:
@@ -172,13 +174,3 @@ def _walls(first: int, cuts: int, interval: int) -> tuple[tuple[int, int], ...]:
     """The signs that pick one open interval on an axis, whose cuts are the boundaries from `first` on."""
     below = ((first + interval - 1, 1),) if interval > 0 else ()
     return below + (((first + interval, -1),) if interval < cuts else ())
-
-
-def _spell(bits: int) -> Callable[[Sequence[int]], Sequence[Exact]]:
-    """α_j is the number whose binary digits are the labels of the instances (j, ·)."""
-
-    def witness(labels: Sequence[int]) -> list[int]:
-        starts = range(0, len(labels), bits)
-        return [sum(label << b for b, label in enumerate(labels[start : start + bits])) for start in starts]
-
-    return witness

@@ -31,7 +31,7 @@ def log_labelings(structure: structures.Structure, instances: int, *, cap: bool)
 def cannot_shatter(structure: structures.Structure, instances: int) -> bool:
     """Whether the bound on Π(N) is certainly below 2^N."""
     with ctx.workprec(_PRECISION):
-        return bool(_rule(structure)(instances) < arb(2) ** instances)
+        return bool(_log_count(structure, instances, cap=False) < instances * arb.const_log2())
 
 
 def deviations(structure: structures.Structure, instances: int, delta: float) -> tuple[float, float]:
@@ -43,7 +43,12 @@ def deviations(structure: structures.Structure, instances: int, delta: float) ->
 
 
 def _log_count(structure: structures.Structure, instances: int, cap: bool) -> arb:
-    logarithm = _rule(structure)(instances).log()
+    if isinstance(structure, structures.Lifted):
+        structure = structure.formulas
+    if isinstance(structure, structures.FormulaFamily) and len(structure.blocks) > 1:
+        logarithm = _log_of_blocks(structure, instances)
+    else:
+        logarithm = _rule(structure)(instances).log()
     return logarithm.min(instances * arb.const_log2()) if cap else logarithm
 
 
@@ -79,11 +84,6 @@ def _rule(structure: structures.Structure) -> Count:
             return partial(_one_block, p, pairs, 2 * d, polynomials, max(f.degree, g.degree))
         case structures.FormulaFamily(p, blocks=(size,)):
             return partial(_one_block, p, structure.branches, size, structure.polynomials, structure.degree)
-        case structures.FormulaFamily() | structures.Lifted():
-            raise InputError(
-                "No explicit bound is known for a formula with two or more quantifier blocks. "
-                "Ask for its order instead."
-            )
     raise structures.not_a_structure(structure)
 
 
@@ -104,6 +104,22 @@ def _one_block(p: int, branches: int | arb, size: int, polynomials: int, degree:
     # The sum over j is geometric, and its ratio is far above 1.
     ratio = instances * branches * critical_sets * base ** (2 * size + 2)
     return 1 + degree * base ** (p - 1) * ratio * (ratio**p - 1) / (ratio - 1)
+
+
+def _log_of_blocks(family: structures.FormulaFamily, instances: int) -> arb:
+    """ln (10·N·L·s·D)^p, for the s polynomials of degree D that Collins's projection leaves.
+
+    The count itself is doubly exponential, and too large even for a ball.
+    """
+    if not family.has_bound:
+        raise InputError(
+            f"With {sum(family.blocks):,} variables in two or more quantifier blocks, the explicit bound is above "
+            f"2^{structures.MOST_QUANTIFIED}, and is not computed. Ask for its order instead."
+        )
+    count, degree = arb(family.polynomials).log(), arb(max(family.degree, 2)).log()
+    for _ in range(sum(family.blocks)):
+        count, degree = 2 * count + 3 * degree, 2 * degree + arb.const_log2()
+    return family.hyperparameters * (arb(10 * instances * family.branches).log() + count + degree)
 
 
 def _svm(p: int, d: int, n: int, m: int, instances: int) -> arb:

@@ -123,8 +123,22 @@ def related_orders(structure: structures.Structure) -> tuple[Order, ...]:
             return (
                 _order("Lemma 5.2, if M_f grows with T_f", {"p log T_f": p * math.log2(f.pieces)}, "Ω"),
                 _order("Lemma 5.3, if T_f grows with M_f", {"p d log(1 + M_f/d)": by_boundaries}, "Ω"),
-                _order(_EARLIER, {"p d log Δ_f": p * d * math.log2(max(f.degree, 1))}, "Ω"),
+                _order(
+                    "Section 5.2, from earlier work",
+                    {"p d log Δ_f": p * d * math.log2(max(f.degree, 1))},
+                    "Ω",
+                ),
             )
+        case structures.Lifted():
+            return related_orders(structure.formulas)
+        case structures.FormulaFamily(p, blocks=blocks) if len(blocks) > 1 and structure.has_bound:
+            n, scale = sum(blocks), p * 2 ** sum(blocks)
+            terms = {
+                "p log 2L": p * _log(2 * structure.branches),
+                "p 2ⁿ log 2M": _times(scale, _log(2 * structure.polynomials)),
+                "p n 2ⁿ log 2Δ": _times(scale * n, _log(2 * structure.degree)),
+            }
+            return (_order(f"{_DERIVED}, for n quantified variables", terms),)
         case structures.Structure():
             return ()
     raise structures.not_a_structure(structure)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 from certune._errors import InputError
 
 Exact = int | Fraction
+Enclosure = tuple[Exact, Exact]
 _Item = TypeVar("_Item")
 
 
@@ -76,6 +77,16 @@ class OnDemand(Sequence[_Item]):
 
     def __iter__(self) -> Iterator[_Item]:
         return map(self._make, self._positions)
+
+
+def spell(bits: int) -> Callable[[Sequence[int]], list[int]]:
+    """α_j is the number whose binary digits are the labels of the instances (j, ·)."""
+
+    def witness(labels: Sequence[int]) -> list[int]:
+        starts = range(0, len(labels), bits)
+        return [sum(label << b for b, label in enumerate(labels[start : start + bits])) for start in starts]
+
+    return witness
 
 
 def _sign(value: Exact) -> int:

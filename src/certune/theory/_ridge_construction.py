@@ -9,17 +9,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
-from numbers import Rational
 from typing import TYPE_CHECKING, ClassVar
 
 from certune._errors import InputError
-from certune.theory._piecewise import Exact
+from certune.theory._checks import exact_threshold
+from certune.theory._piecewise import Enclosure, Exact, spell
 from certune.theory._structures import GroupLasso, Ridge
 
 if TYPE_CHECKING:
     from certune._arrays import Floats
-
-Enclosure = tuple[Exact, Exact]
 
 _MOST_BITS = 6  # the exact numbers have about m² bits, for m = 2^bits − 1
 _ROOT_BITS = 32
@@ -37,10 +35,7 @@ class RidgeConstruction:
     threshold: Exact = Fraction(1, 2)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.threshold, Rational):
-            raise InputError(
-                f"The threshold is {self.threshold!r}. Give an int or a Fraction, which are exact."
-            )
+        exact_threshold(self.threshold)
 
     @property
     def groups(self) -> int:
@@ -59,11 +54,7 @@ class RidgeConstruction:
 
     def witness(self, labels: Sequence[int]) -> list[Exact]:
         """An α that should give these labels, with one entry for each of the `groups`."""
-        bits, rooted = self.bits, isinstance(self.structure, GroupLasso)
-        spelled = (
-            sum(label << i for i, label in enumerate(labels[start : start + bits]))
-            for start in range(0, len(labels), bits)
-        )
+        rooted, spelled = isinstance(self.structure, GroupLasso), spell(self.bits)(labels)
         return [_rounded_norm_penalty(self._width, r) if rooted else 4**r for r in spelled]
 
     def arrays(self) -> "tuple[Floats, Floats, Floats, Floats]":

@@ -9,7 +9,8 @@ from itertools import compress
 
 from certune._errors import InputError
 from certune.theory._checks import whole_number
-from certune.theory._constructions import Construction
+from certune.theory._constructions import AnyConstruction, Construction
+from certune.theory._degree_construction import DegreeConstruction
 from certune.theory._minimum import Grid, Loss
 from certune.theory._piecewise import Exact
 from certune.theory._ridge_construction import RidgeConstruction
@@ -51,17 +52,15 @@ class Shattering:
         return self.misses == 0 and self.within_complexity
 
 
-def shatter(
-    construction: Construction | RidgeConstruction, *, samples: int = 1_000, seed: int = 0
-) -> Shattering:
+def shatter(construction: AnyConstruction, *, samples: int = 1_000, seed: int = 0) -> Shattering:
     """Compute each loss from the minimum over θ, at the witness of each labeling.
 
     Up to 16 instances every labeling is tried. Above that, `samples` distinct ones are drawn with `seed`.
     """
-    if not isinstance(construction, Construction | RidgeConstruction):
+    if not isinstance(construction, AnyConstruction):
         raise InputError(
             f"{construction!r} is not a construction. Make one with theory.ridge_construction, "
-            "theory.pieces_construction or theory.boundaries_construction."
+            "theory.pieces_construction, theory.boundaries_construction or theory.degree_construction."
         )
     samples, seed = whole_number("samples", samples), whole_number("seed", seed, 0)
     size = construction.instances
@@ -72,9 +71,12 @@ def shatter(
         )
     labelings = [tuple(code >> i & 1 for i in range(size)) for code in _labelings(size, samples, seed)]
     if isinstance(construction, RidgeConstruction):
-        misses, realised, within = _ridge_misses(construction, labelings), None, True
+        misses, realised, within = _enclosed_misses(construction, labelings), None, True
     else:
-        misses, realised = _piecewise_misses(construction, labelings)
+        if isinstance(construction, DegreeConstruction):
+            realised, misses = construction._realised(), _enclosed_misses(construction, labelings)
+        else:
+            misses, realised = _piecewise_misses(construction, labelings)
         within = all(map(operator.le, astuple(realised), astuple(construction.structure.training)))
     exhaustive = len(labelings) == 2**size
     return Shattering(
@@ -82,8 +84,10 @@ def shatter(
     )
 
 
-def _ridge_misses(construction: RidgeConstruction, labelings: list[tuple[int, ...]]) -> list[Miss]:
-    """The groups share no row, so each loss depends on one hyperparameter. An undecided label is a miss."""
+def _enclosed_misses(
+    construction: RidgeConstruction | DegreeConstruction, labelings: list[tuple[int, ...]]
+) -> list[Miss]:
+    """Each loss depends on one hyperparameter. An undecided label is a miss."""
     losses, threshold = cache(construction._losses), construction.threshold
 
     @cache

@@ -12,6 +12,8 @@ from certune.theory._checks import dimension, whole_number
 
 # These can be exponential in the other sizes, so they have no upper limit.
 _COUNTS = ("branches", "polynomials", "tests", "predicates", "pieces", "degree")
+# In two or more blocks. The bound is above 2 to this power, and would soon pass the largest float.
+MOST_QUANTIFIED = 512
 
 
 @dataclass(frozen=True)
@@ -187,7 +189,7 @@ class FormulaFamily(Structure):
     """ℓ ≥ τ is a Boolean function of `branches` quantified formulas in α (Theorem 4.2).
 
     Each formula has at most `polynomials` polynomials, and quantifier blocks of the sizes in `blocks`.
-    Only one block has an explicit bound.
+    With two or more blocks, the explicit bound doubles with each quantified variable.
     """
 
     kind: ClassVar[str] = "formula-family"
@@ -203,7 +205,7 @@ class FormulaFamily(Structure):
 
     @property
     def has_bound(self) -> bool:
-        return len(self.blocks) == 1
+        return len(self.blocks) == 1 or sum(self.blocks) <= MOST_QUANTIFIED
 
 
 @dataclass(frozen=True)
@@ -211,7 +213,7 @@ class Lifted(Structure):
     """A validation loss whose objectives are piecewise polynomial in α, θ and `norms` Euclidean norms.
 
     Each norm becomes a variable, as in the proof of Theorem 7.1. `boxed` says that θ is confined to a box.
-    The formula has two blocks, so it has an order and no explicit bound.
+    Each norm is of affine functions, or else `training.degree` is at least twice the degree of its arguments.
     """
 
     kind: ClassVar[str] = "lifted"
@@ -224,7 +226,7 @@ class Lifted(Structure):
 
     @property
     def has_bound(self) -> bool:
-        return False
+        return self.formulas.has_bound
 
     @property
     def formulas(self) -> FormulaFamily:

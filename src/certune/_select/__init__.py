@@ -1,0 +1,1 @@
+"""Choosing an algorithm for each instance, from its features."""
