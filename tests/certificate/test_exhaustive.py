@@ -76,11 +76,17 @@ def test_of_equal_minima_the_widest_is_taken():
 def test_losses_that_vary_are_minimised_in_closed_form(loss, best):
     centres = np.random.default_rng(1).uniform(0.2, 0.8, 15)
     curve = curve_of(loss, centres, floor=-1, clip=2)
-    assert (found := curve.minimiser()) == pytest.approx(best(centres), abs=1e-10)
+    found = curve.minimiser()
+    assert found == pytest.approx(best(centres), abs=1e-10)
     assert 0 <= exact_uniform(curve, found, 0.05).excess.eta < 1e-9
     rows = [curve.losses(x) - curve.losses(found) for x in np.linspace(0, 1, 60)]
     on_a_grid = -min(lower_confidence_bound(row, -3, 0.05) for row in rows)
     assert on_a_grid <= exact_regret(curve, found, 0.05).bound <= on_a_grid + 0.05
+
+
+def test_a_steep_limit_counts_in_the_least_loss():
+    curve = curve_of(lambda _, x: (2 - x * x) ** 0.1 if x * x < 2 else 1, [0], low=1, high=2)
+    assert curve.least() <= 0 < curve.losses(curve.minimiser())[0] < 0.2
 
 
 def test_the_uniform_bound_covers_the_rademacher_complexity_and_is_massarts():

@@ -46,6 +46,7 @@ def assert_on_a_grid(found, function, points=400):
         (lambda x: x**0.37 > 0.5, 0, 3, [0.5 ** (1 / 0.37)], [0, 1], [0, 0, 1]),
         (lambda x: np.sqrt(x) > x, 0, 3, [1], [1, 0], [0, 0, 0]),
         (lambda x: np.sqrt(abs(2 - x * x)) > 0.5, 0, 3, [1.75**0.5, 1.5], [1, 0, 1], [1, 0, 0, 1]),
+        (lambda x: np.sqrt(x) > np.exp(x) - 1 - x, 0, 1, [], [1], [0, 1]),
         (lambda x: 8**x == 2, 0, 1, [1 / 3], [0, 0], [0, 1, 0]),
         (lambda x: 0**x, 0, 1, [], [0], [1, 0]),
         (lambda x: 3**x + 4**x >= 5**x, -300, 300, [2], [1, 0], [1, 1, 0]),
@@ -81,6 +82,11 @@ def test_pieces_that_vary_are_formulas():
     assert (found.values[1](0.75), found(0.75), found(3)) == (0.0625, 0.0625, 0.25)
     with pytest.raises(InputError, match="cover 0 to 3"):
         found(4)
+
+
+def test_pieces_survive_pickling():
+    found = pickle.loads(pickle.dumps(exact.pieces(lambda x: 2**x if 2**x > 3 else x * x > 2, 0, 3)))
+    assert (found.breaks, found(1.5), found(2)) == ((2**0.5, LOG2_3), 1, 4)
 
 
 def by_heap(scores):
@@ -219,7 +225,7 @@ def through_floats(x):
         (lambda x: pickle.loads(pickle.dumps(x)) > 0.5, "pickles"),
         (lambda x: np.sin(x) > 0.5, "raised TypeError"),
         (lambda x: isinstance(x, float) and x > 0.9, "when it is traced"),
-        (lambda x: str(x).startswith("0.5"), "when it is traced"),
+        (lambda x: f"{x:.6f}" == "0.500000", "into text"),
         (lambda x, calls=itertools.count(): next(calls), "must repeat itself"),  # noqa: B008
         (lambda x: 1 / (3 * x - 1) > 0, "divides by zero"),
         (lambda x: abs((x - 0.5) ** 0.5), "root of a negative"),

@@ -178,7 +178,12 @@ def test_guarantees():
     )
     assert (found.order.source, found.pdim_bound) == ("Theorem 6.1", theory.pdim_bound(found.structure))
     assert "Assumption 1" in found.note
-    assert problem("t**2 + a*t", "t", t=None).guarantee.pdim_bound is None
+    unboxed = problem("t**2 + a*t", "t", t=None).guarantee
+    assert unboxed.structure == theory.FormulaFamily(1, branches=1, polynomials=2, degree=2, blocks=(1, 1))
+    assert (unboxed.pdim_bound, "Assumption 1" in unboxed.note) == (
+        theory.pdim_bound(unboxed.structure),
+        True,
+    )
     assert problem("t + a*norm(t, 1)").structure == theory.FormulaFamily(
         1, branches=1, polynomials=5, degree=2, blocks=(2,)
     )
@@ -298,7 +303,7 @@ def test_a_structure_is_counted_with_more_variables_than_can_be_solved(size):
     expected = theory.ValidationLoss(2, size, theory.Piecewise(size, 3**size, 3), theory.Piecewise(0, 1, 2))
     assert lasso_of(size, elastic).structure == expected
     grouped = lasso_of(size, lambda names: " + ".join(f"a*norm({t}, 1)" for t in names))
-    assert (grouped.structure.norms, grouped.guarantee.pdim_bound) == (size, None)
+    assert (grouped.structure.norms, grouped.guarantee.pdim_bound > 2 ** (4 * size)) == (size, True)
     if size > 12:
         with pytest.raises(InputError, match="limit is 12"):
             grouped.loss({"a": 1, "b": 1}, dict.fromkeys(grouped.data, 1))

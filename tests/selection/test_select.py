@@ -73,9 +73,11 @@ def test_rows_are_paired_by_id_or_by_label_in_any_order():
     made = [
         select(costs, features.iloc[::-1]),
         select(named[0].iloc[::-1], pl.DataFrame(named[1].to_dict("list"))),
-        select(costs.rename_axis("name"), named[1].iloc[::-1], instance="name"),
+        select(costs.rename_axis("name"), named[1].iloc[::-1]),
+        select(named[0].assign(row_id=range(150)), named[1].iloc[::-1].set_index("name"), instance="name"),
     ]
-    assert [each.gap_closed for each in made] == pytest.approx([made[0].gap_closed] * 3)
+    assert [each.gap_closed for each in made] == pytest.approx([made[0].gap_closed] * 4)
+    assert made[3].algorithms == NAMES
     assert (made[0].gap_closed > 0.7, made[1].features) == (True, ["size", "noise"])
 
 

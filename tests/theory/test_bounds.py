@@ -190,7 +190,8 @@ def test_several_blocks_cover_the_cells_of_collinss_projection(blocks, p, branch
 
 def test_several_blocks_have_a_number_up_to_512_variables():
     assert 2**512 < theory.pdim_bound(theory.Lifted(2, 250, norms=6)) < 2**530
-    assert not (structure := theory.Lifted(2, 250, norms=7)).has_bound
+    structure = theory.Lifted(2, 250, norms=7)
+    assert not structure.has_bound
     for ask in (theory.pdim_bound, lambda s: theory.deviation(s, 10), lambda s: theory.plan(s, epsilon=0.1)):
         with pytest.raises(InputError, match="514 variables in two or more quantifier blocks"):
             ask(structure)

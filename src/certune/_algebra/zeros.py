@@ -4,9 +4,9 @@ import math
 import operator
 from fractions import Fraction
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from flint import arb, ctx, fmpq, fmpq_poly
+from flint import arb, ctx, fmpq, fmpq_poly, fmpz_poly
 
 from certune._algebra.budget import tick
 from certune._algebra.exponentials import (
@@ -50,6 +50,11 @@ class Zero:
         self.is_float = number.low == number.high == rational(self.nearest)
         self.below, self.above = (math.nextafter(self.nearest, way) for way in (-math.inf, math.inf))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        if isinstance(number := self.number, Crossing):
+            return Zero, (number,)
+        return _of_root, (number.minimal.coeffs(), number.low, number.high)
+
     @staticmethod
     def of(value: float) -> "Zero":
         return Zero(Root.of(rational(value)))
@@ -84,6 +89,11 @@ class Zero:
         for each in (first, second):
             _narrow(each, _TIGHT)
         return (first.high + second.low) / 2
+
+
+def _of_root(coefficients: list[int], low: fmpq, high: fmpq) -> Zero:
+    """FLINT's polynomials cannot be pickled."""
+    return Zero(Root(fmpz_poly(coefficients), low, high))
 
 
 def sign_at(form: Sum, x: fmpq) -> int:
@@ -191,7 +201,7 @@ def _isolated(form: Sum, start: fmpq, end: fmpq) -> list[Root | Crossing]:
 def _is_only_zero(form: Sum, x: fmpq, low: fmpq, high: fmpq) -> bool:
     """By Rolle's theorem, if k derivatives vanish with it at x, and the next one nowhere."""
     for _ in range(_FLATTEST):
-        form = form.slope
+        form = form.slope.cleared()  # which is finite where a root of x begins
         if not form.ball(arb(x)).is_finite():
             return False
         if sign_at(form, x):

@@ -1,5 +1,6 @@
 """Tables of costs and features, matched by instance."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +15,8 @@ from certune._data.labelled import paired, row_labels, unmasked
 from certune._errors import InputError, listed
 from certune._io import ReadOptions, Table, frame_table, open_table
 from certune._notices import option
+
+_ID_NAME = re.compile(r"(?i)(?<![a-z])(id|index|instance|row|no|number)$")
 
 
 @dataclass(frozen=True)
@@ -74,12 +77,14 @@ def from_tables(
     labels = row_labels(costs)
     given = {"features": features} | ({} if feature_costs is None else {"feature_costs": feature_costs})
     table = as_table(costs, "costs", options)
-    others = {
-        name: as_table(each if instance else paired(name, each, labels, "the costs"), name, options)
-        for name, each in given.items()
-    }
+    others = {name: as_table(each, name, options) for name, each in given.items()}
+    ids = _shared_ids(table, others["features"]) if instance is None else [instance]
+    if labels is not None and not ids:
+        others = {
+            name: as_table(paired(name, each, labels, "the costs"), name, options)
+            for name, each in given.items()
+        }
     described = others["features"]
-    ids = _shared_ids(table, described) if instance is None else [instance]
     rows = {name: _matching(table, other, ids, name) for name, other in others.items()}
     unit_table = None if unit is None else described if _has(described, unit) else table
     if unit_table is not None:
@@ -90,18 +95,19 @@ def from_tables(
     else:
         keys = pl.Series([str(label) for label in (range(table.height) if labels is None else labels)])
 
-    def rest(of: Table) -> list[str]:
-        taken = {of.resolve(name) for name in (*ids, unit) if name is not None and _has(of, name)}
-        return [name for name in of.columns if name not in taken]
+    notes = []
 
-    names, notes = rest(table), []
-    for name, reason in (unusable := described.why_no_features(rest(described))).items():
-        if (
-            reason == "numbers the rows"
-        ):  # a size may do so too, and the trees lose little by a useless column
-            unusable = {each: why for each, why in unusable.items() if each != name}
-        else:
-            notes.append(f"Column {name!r} {reason}, so it is no feature.")
+    def rest(of: Table) -> list[str]:
+        """The columns that hold costs or features. A size may count up as row numbers do, so the name decides."""
+        taken = {of.resolve(name) for name in (*ids, unit) if name is not None and _has(of, name)}
+        names = [name for name in of.columns if name not in taken]
+        for name, reason in of.why_no_features(names).items():
+            if _ID_NAME.search(name) if reason == "numbers the rows" else of is described:
+                names.remove(name)
+                notes.append(f"Column {name!r} {reason}, so it is left out.")
+        return names
+
+    names = rest(table)
     values = _complete(
         table, names, "Give a run that failed or timed out a large cost, such as ten times the limit"
     )
@@ -113,7 +119,7 @@ def from_tables(
                 f"{option('feature_costs')} has a negative cost. Give what the features took to compute."
             )
         charged = values + steps.sum(axis=1, keepdims=True)
-    loaded = described.load(features=[name for name in rest(described) if name not in unusable])
+    loaded = described.load(features=rest(described))
     return Scenario(
         list(range(len(names))) if is_array(costs) else names,
         values,
@@ -135,8 +141,9 @@ def _has(table: Table, name: str) -> bool:
 
 def _shared_ids(costs: Table, features: Table) -> list[str]:
     """No algorithm is a feature, so a column of both tables names the instances. Arrays' columns share numbers."""
-    shared = [name for name in costs.columns if not name.isdigit() and _has(features, name)]
-    return costs.labelling([name for name in shared if not name.startswith("column_")])
+    named = (name for name in (*costs.columns, *features.columns) if not re.fullmatch(r"(column_)?\d+", name))
+    shared = {costs.resolve(name): None for name in named if _has(costs, name) and _has(features, name)}
+    return costs.labelling(list(shared))
 
 
 def _keys(table: Table, names: Sequence[str]) -> pl.Series:

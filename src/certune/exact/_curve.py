@@ -4,7 +4,6 @@ import heapq
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -16,7 +15,7 @@ from certune._algebra.exponentials import Sum, UndecidedError, rational, total
 from certune._algebra.zeros import Zero, enclose, zeros
 from certune._arrays import Floats, Ints
 from certune._errors import InputError
-from certune.exact._pieces import ROUNDING, Pieces, UntraceableError, Value, Varying, pieces, value_at
+from certune.exact._pieces import ROUNDING, Pieces, UntraceableError, Value, Varying, pieces
 from certune.exact._steps import Staircase, Steps
 
 Loss = Callable[[Any], Any]
@@ -137,7 +136,7 @@ class Curve(Steps):
         return first, lower, upper
 
     def _lows(self) -> Iterator[tuple[float, list[float]]]:
-        """The mean's local infima in rising order, as shares, each with floats that may reach it.
+        """The mean's local infima and some of its values, as rising shares, each with floats that may reach it.
 
         Of equal ones the widest interval comes first, since its middle is safest from rounding.
         """
@@ -165,19 +164,26 @@ class Curve(Steps):
             value: Value = found.at_edges[at] if 2 * places[at] == cell else found.values[at - 1]
             form = value.form if isinstance(value, Varying) else Sum.of(rational(value))
             parts.append(form.scaled(1 / rational(int(self._sizes[draw]) * self.draws)))
-        mean, start, end = Varying(total(parts)), left.nearest, right.nearest
+        mean, start, end = total(parts), left.nearest, right.nearest
 
-        def share(x: float | Zero) -> float:
-            return (value_at(mean, x) - self.floor) / (self.clip - self.floor)
+        def share(x: Zero) -> float:
+            least = float(enclose(mean, x.number.low, x.number.high).lower())
+            return max(lower, (least - self.floor) / (self.clip - self.floor))  # `lower`, if `least` is NaN
 
-        if left is right or not mean.form.varies:
+        if left is right or not mean.varies:
             return [(share(left), start - end, _inside(start, end))]
-        limits = [(share(left), 1.0, _near(start, end)), (share(right), 1.0, _near(end, start))]
-        with suppress(UndecidedError):
-            flat = [x for x in zeros(mean.form.slope, left.number.low, right.number.high) if left < x < right]
-            if all(math.isfinite(each[0]) for each in limits):
-                return [*limits, *((share(x), 0.0, [x.nearest]) for x in flat)]
-        return [(lower, 2.0, []), *((share(x), 2.0, [x]) for x in _inside(start, end) if start < x < end)]
+        # An end is not in the cell, so its limit counts for the infimum, and floats beside it for the minimiser.
+        floats = [*_near(start, end), *_near(end, start), *_inside(start, end)]
+        lows = [(share(Zero.of(x)), 1.0, [x]) for x in floats if start < x < end]
+        try:
+            flat = [x for x in zeros(mean.slope, left.number.low, right.number.high) if left < x < right]
+        except UndecidedError:
+            return [*lows, (lower, 2.0, [])]
+        return [
+            *lows,
+            (min(share(left), share(right)), 2.0, []),
+            *((share(x), 0.0, [x.nearest]) for x in flat),
+        ]
 
 
 def _clipped(loss: Loss, floor: float, clip: float, x: Any) -> Any:
@@ -222,4 +228,4 @@ def _inside(start: float, end: float) -> list[float]:
 
 
 def _near(start: float, end: float) -> list[float]:
-    return [math.nextafter(start, end), start + (end - start) * 1e-11]
+    return [math.nextafter(start, end), *(start + (end - start) * step for step in (1e-12, 1e-9, 1e-6))]

@@ -151,11 +151,13 @@ def _on_float(function: Callable[[Any], Any], x: float) -> float:
 
 
 def _on_trace(function: Callable[[Any], Any], sweep: Sweep, start: Zero, is_point: bool) -> Value:
-    result, failure = None, None
+    result, failure, sweep.is_running = None, None, True
     try:
         result = _unwrapped(function(sweep.begin(start, is_point)))
     except (Refusal, Exception) as error:
         failure = error
+    finally:
+        sweep.is_running = False
     if failure is None and sweep.fault is None and isinstance(result, Traced):
         return Varying(result.form) if result.form.varies else Varying(result.form)(0.0)
     where = f"{'At' if is_point else 'Just above'} {start.nearest!r}"

@@ -34,6 +34,7 @@ class Sweep:
 
     def __init__(self, low: Zero, high: Zero) -> None:
         self.fault: str | None = None
+        self.is_running = False
         self._high, self._remembered = high, _MOST_REMEMBERED
         self.begin(low, False)
 
@@ -176,6 +177,13 @@ class Traced(Opaque):
         self.sweep.refuse(
             f"The function {action}, which hides from the trace how its result depends on the hyperparameter. "
             "Use arithmetic, **, comparisons, np.exp, np.log and np.sqrt, on numbers or on arrays of dtype=object."
+        )
+
+    def __repr__(self) -> str:
+        return (
+            self.outside("prints a value, or turns it into text")
+            if self.sweep.is_running
+            else super().__repr__()
         )
 
     def _sign(self, guards: bool = False) -> int:
