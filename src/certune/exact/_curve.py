@@ -173,7 +173,12 @@ class Curve(Steps):
         if left is right or not mean.varies:
             return [(share(left), start - end, _inside(start, end))]
         # An end is not in the cell, so its limit counts for the infimum, and floats beside it for the minimiser.
-        floats = [*_near(start, end), *_near(end, start), *_inside(start, end)]
+        limit, near, far = min((share(left), start, end), (share(right), end, start))
+        floats = [
+            math.nextafter(near, far),
+            *(near + (far - near) / 100**k for k in range(1, 7)),
+            *_inside(start, end),
+        ]
         lows = [(share(Zero.of(x)), 1.0, [x]) for x in floats if start < x < end]
         try:
             flat = [x for x in zeros(mean.slope, left.number.low, right.number.high) if left < x < right]
@@ -181,7 +186,7 @@ class Curve(Steps):
             return [*lows, (lower, 2.0, [])]
         return [
             *lows,
-            (min(share(left), share(right)), 2.0, []),
+            (limit, 2.0, []),
             *((share(x), 0.0, [x.nearest]) for x in flat),
         ]
 
@@ -225,7 +230,3 @@ def _inside(start: float, end: float) -> list[float]:
     if start == end:
         return [start]
     return [round(middle, 1 - math.floor(math.log10(end - start))), start + (end - start) / math.e]
-
-
-def _near(start: float, end: float) -> list[float]:
-    return [math.nextafter(start, end), *(start + (end - start) * step for step in (1e-12, 1e-9, 1e-6))]
