@@ -17,20 +17,8 @@ from certune._version import __version__
 
 _INTERRUPTED = 130
 _COMMANDS = (
-    *(
-        "fit",
-        "summary",
-        "predict",
-        "forecast",
-        "update",
-        "backtest",
-        "monitor",
-        "tune",
-        "certify",
-        "report",
-        "configure",
-    ),
-    *("plan", "bounds", "shatter", "exact"),
+    *("fit", "summary", "predict", "forecast", "update", "backtest", "monitor", "tune", "certify", "report"),
+    *("configure", "select", "plan", "bounds", "shatter", "exact"),
 )
 
 

@@ -87,14 +87,12 @@ class Seasons(msgspec.Struct, frozen=True, dict=True):
         rest = _cycles(np.diff(values, prepend=np.nan), self.lag if self.lag < length else 1)
         count = -(-periods // length)
         rest = _cycles((rest - _mean(rest, -2)).reshape(*values.shape[:-1], -1)[..., -periods:], length)
-        shares = (rest == rest).mean(axis=-1)
-        spectra = np.fft.rfft(np.nan_to_num(rest - _mean(rest, -1))) * is_left
-        apart = np.abs(np.arange(count + 1)[:, None] - np.arange(count))
-        weights = _FADE**apart * (apart > 0) * (shares > 0)[..., None, :]
-        others = weights @ spectra / ((weights @ shares[..., None]) + 1e-9)
-        agreed = (spectra * others[..., :-1, :].conj()).real.sum(axis=-2)
-        size = (np.abs(others[..., :-1, :]) ** 2 * shares[..., None]).sum(axis=-2) + 1e-300
-        unexplained = (np.abs(spectra - others[..., :-1, :] * shares[..., None]) ** 2).sum(axis=-2)
+        seen, apart = rest == rest, np.abs(np.arange(count + 1)[:, None] - np.arange(count))
+        weights, rest = _FADE**apart * (apart > 0), np.nan_to_num(rest)
+        means = weights @ rest / (weights @ seen + 1e-9)
+        own, told, others = (np.fft.rfft(each) * is_left for each in (rest, means[..., :-1, :] * seen, means))
+        agreed, size = (own * told.conj()).real.sum(axis=-2), (np.abs(told) ** 2).sum(axis=-2) + 1e-300
+        unexplained = (np.abs(own - told) ** 2).sum(axis=-2)
         overall = agreed.sum(axis=-1, keepdims=True) / size.sum(axis=-1, keepdims=True)
         trust = np.maximum(overall, (agreed - unexplained) / size).clip(0, 1)
         undone = np.append(1, 1 - np.exp(-2j * np.pi * np.arange(1, len(is_left)) / length))
