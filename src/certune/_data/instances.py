@@ -6,6 +6,7 @@ from typing import Any
 
 from certune import _options
 from certune._data import array_source
+from certune._data.records import as_frame
 from certune._data.schema import Columns
 from certune._data.source import Source
 from certune._data.splits import splitter
@@ -179,7 +180,7 @@ def table_instances(data: Any, options: dict[str, Any]) -> Instances:
 
 
 def opened(data: Any, reading: ReadOptions) -> Table:
-    given = data if isinstance(data, list | tuple) and data else [data]
+    given = data if isinstance(data := as_frame(data), list | tuple) and data else [data]
     return (open_table if all(isinstance(each, str | Path) for each in given) else frame_table)(data, reading)
 
 

@@ -2,8 +2,9 @@
 
 import math
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,9 @@ from numpy.typing import NDArray
 from certune._arrays import Ints
 from certune._data import frames
 
+Outcome = TypeVar("Outcome")
+
+_MOST_REMEMBERED = 64
 MISSING = "(missing)"
 """The level that stands for a gap that is filled."""
 
@@ -26,7 +30,7 @@ def as_number(label: str) -> float | None:
 
 def natural_order(labels: Iterable[str]) -> list[str]:
     """Numbers by value, then words."""
-    return sorted(labels, key=lambda label: (as_number(label) is None, as_number(label) or 0.0, label))
+    return sorted(labels, key=lambda label: ((number := as_number(label)) is None, number or 0.0, label))
 
 
 def label_text(value: object) -> str:
@@ -73,17 +77,54 @@ class Labels:
 
     def spelt_as(self, known: Sequence[str]) -> "Labels":
         """A level that differs from just one known level, and only in case, width, spaces or a dot, becomes it."""
-        if (exact := set(known)).issuperset(self.levels):
-            return self
-        by_plain: dict[str, str | None] = {}
-        for level in known:
-            by_plain[_plain(level)] = None if _plain(level) in by_plain else level
-        return Labels(
-            self.codes,
-            tuple(each if each in exact else by_plain.get(_plain(each)) or each for each in self.levels),
-        )
+        return Labels(self.codes, _spelt(self.levels, known))
 
     def recoded(self, levels: Sequence[str]) -> Ints:
         """The place of each row's label among `levels`, or −1."""
-        place = {level: index for index, level in enumerate(levels)}
-        return np.array([*(place.get(level, -1) for level in self.levels), -1])[self.codes]
+        return _recoding(self.levels, levels)[self.codes]
+
+
+def _remembered(work: Callable[..., Outcome]) -> Callable[..., Outcome]:
+    """For the very same tuples. Every batch of rows comes with all the levels, and hashing them is slow."""
+    kept: dict[tuple[int, ...], tuple[Outcome, object]] = {}
+
+    def remembering(*levels: Sequence[str]) -> Outcome:
+        if found := kept.get(key := tuple(map(id, levels))):
+            return found[0]
+        outcome = work(*levels)
+        if all(isinstance(each, tuple) for each in levels):
+            if len(kept) >= _MOST_REMEMBERED:
+                kept.clear()
+            kept[key] = outcome, levels  # which keeps their ids from being used again
+        return outcome
+
+    return remembering
+
+
+@_remembered
+def places_of(levels: Sequence[str]) -> dict[str, int]:
+    return {level: index for index, level in enumerate(levels)}
+
+
+@_remembered
+def _recoding(own: Sequence[str], other: Sequence[str]) -> Ints:
+    place = places_of(other)
+    return np.array([*(place.get(level, -1) for level in own), -1])
+
+
+@_remembered
+def _by_plain(known: Sequence[str]) -> dict[str, str | None]:
+    found: dict[str, str | None] = {}
+    for level in known:
+        plain = _plain(level)
+        found[plain] = None if plain in found else level
+    return found
+
+
+@_remembered
+def _spelt(own: tuple[str, ...], known: Sequence[str]) -> tuple[str, ...]:
+    exact = places_of(known)
+    if all(each in exact for each in own):
+        return own
+    by_plain = _by_plain(known)
+    return tuple(each if each in exact else by_plain.get(_plain(each)) or each for each in own)

@@ -9,7 +9,7 @@ import polars as pl
 
 from certune._arrays import Ints
 from certune._data import frames, hashing
-from certune._io import look_alike, meanings
+from certune._io import is_whole, is_word, look_alike, meanings
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,44 @@ class Ids:
     def keeps_spellings_apart(self) -> bool:
         return self.meant.keys.n_unique() < self.keys.n_unique()
 
+    @cached_property
+    def names(self) -> list[str]:
+        return self.frame.columns
+
+    @cached_property
+    def _rows(self) -> dict[tuple[str, ...], int]:
+        return dict(zip(self.frame.reverse().rows(), range(len(self.frame) - 1, -1, -1), strict=True))
+
+    @cached_property
+    def _spellings(self) -> list[tuple[set[str], set[str], bool]]:
+        """For each column: its values, those of them that are not in lower case, as if they were, and a flag.
+
+        The flag says that no value looks like a whole number without being written as one.
+        """
+        found = []
+        for column in self.frame:
+            own = frames.unnamed(column).drop_nulls().unique()
+            lower = own.str.normalize("NFKC").str.to_lowercase()
+            odd = lower.str.contains(r"^(?:[-+0-9.,' e]*|true|false)$") & ~own.str.contains(
+                "^(?:0|-?[1-9][0-9]*)$"
+            )
+            found.append((set(own.to_list()), set(lower.filter(lower != own).to_list()), not odd.any()))
+        return found
+
+    def place(self, parts: tuple[str, ...]) -> int | None:
+        """Of one id: its row, −1 if it is surely new, or None if its spelling leaves a doubt."""
+        if (row := self._rows.get(parts)) is not None:
+            return row
+        return -1 if self.is_clear(parts) else None
+
+    def is_clear(self, parts: tuple[str, ...]) -> bool:
+        """Whether this id can be no other spelling of one of these."""
+        for part, (values, lowered, has_plain_numbers) in zip(parts, self._spellings, strict=True):
+            is_new = is_word(part) and part.lower() not in values and part.lower() not in lowered
+            if not (part in values or is_new or (has_plain_numbers and is_whole(part))):
+                return False
+        return True
+
     def name(self, row: int) -> str:
         return hashing.readable(hashing.keys(self.frame[row : row + 1])[0])
 
@@ -65,6 +103,9 @@ def doubtful_pair(known: Ids, new: Ids, places: Ints) -> tuple[str, str] | None:
     first = hashing.first_seen(new.frame)[1]
     first = first[frames.complete(new.frame[first])]
     own = Ids(new.frame[first], new.zones)
+    unknown = own.frame.filter(places[first] < 0)
+    if 20 * len(unknown) < len(known.frame) and all(map(known.is_clear, unknown.rows())):
+        return None
     # An id that was found counts under its known spelling.
     old, found = known.meant.frame, places[first]
     both = pl.concat([old, own.meant.frame.filter(found < 0), old[found[found >= 0]]])

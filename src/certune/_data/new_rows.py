@@ -38,8 +38,9 @@ class NewRows:
 class RowsToPredict:
     """`read` takes the `runs` in any order, and `count` in theirs. The `notices` come last."""
 
-    def __init__(self, table: Table, request: Request, fitted: pl.DataFrame, before: DataSettings) -> None:
-        """`fitted` are the ids of the instances that were fitted, and `before` describes their table."""
+    def __init__(self, table: Table, request: Request, known: Ids, before: DataSettings) -> None:
+        """`known` are the instances that were fitted, and `before` describes their table."""
+        fitted = known.frame
         self.table = table = table.following(ReadOptions(**before.lasting_options))
         try:
             self._names = [table.resolve(name) for name in (*fitted.columns, *request.features)][
@@ -49,7 +50,7 @@ class RowsToPredict:
             raise InputError(
                 f"The rows to predict need every column that the models use. {error.message}"
             ) from None
-        self._request, self._known = request, Ids(fitted, before.id_zones())
+        self._request, self._known = request, known
         self._zones = [table.zones.get(name) for name in self._names]
         rows = max(CELLS_IN_A_RUN // (len(table.columns) + 3), 1)
         self.runs = table.runs(rows) if table.is_lazy and table.height > rows else [table]

@@ -20,6 +20,7 @@ TARGET = ""
 
 _COMMON = 0.02  # the share of rows from which a mild difference is worth a warning
 _FAR, _VERY_FAR = 2, 10  # beyond the range, in its own widths
+FEWEST_REMARKED = 4  # gaps in a column
 _MOST_WARNINGS, _SAMPLE = 10, 1024
 
 
@@ -70,6 +71,14 @@ def unlike(
     if target is not None:
         found += _outside(ranges, [TARGET], target[:, None], whose)
     return shortened(found)
+
+
+def is_ordinary(seen: Range, value: float) -> bool:
+    """Whether it is surely near enough for no notice, in under 20 rows."""
+    low, high, small, _ = seen
+    return low - _FAR * (high - low) <= value <= high + _FAR * (high - low) and (
+        low * high <= 0 or 50 * abs(value) >= small
+    )
 
 
 def shortened(found: list[Notice]) -> list[Notice]:
@@ -124,7 +133,7 @@ def _outside(ranges: Ranges, names: Sequence[str], matrix: Floats, whose: str) -
     # A change to larger units leaves the values near 0, which may be inside the range.
     middle, distinct = _sizes(matrix, 0.5)
     is_small = np.where(distinct >= 20, 5 * middle < small, (50 * middle < small) & (low * high > 0))
-    is_empty = gaps > (missing + 0.3) * len(matrix) + 3
+    is_empty = gaps > (missing + 0.3) * len(matrix) + FEWEST_REMARKED - 1
     for at in np.flatnonzero(is_far | is_small | is_empty).tolist():
         column = "the target" if names[at] == TARGET else repr(names[at])
         if is_far[at]:

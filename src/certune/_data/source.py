@@ -33,7 +33,7 @@ class Request:
     classes: Classes | None = None
     fills: bool = False
     """Whether the saved result has values to fill gaps with."""
-    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     ranges: Ranges = field(default_factory=dict)
     """With `levels`, what it has seen. New rows that are unlike these get a warning."""
     distinct_rows: bool = False

@@ -20,6 +20,7 @@ from certune._data.dataset import Dataset
 from certune._data.duplicates import are_telling
 from certune._data.instances import opened, read_options
 from certune._data.matching import Ids, places_among
+from certune._data.records import as_frame
 from certune._data.schema import Columns
 from certune._data.shards import held
 from certune._deploy import intervals, observations
@@ -66,11 +67,12 @@ class Fitted:
         """For certune's own use: the library of the frame that was fitted, in which tables come back."""
         self._kept, self._rows, self._watch = models, rows, watch
         self._origins = origins or {}  # each file's revision when it was last read or written
+        self._predictor: Predictor | None = None
         self._restarted, self._summarised = False, summarised
 
     def __getstate__(self) -> dict[str, Any]:
         self._keep_estimates()
-        return vars(self)
+        return vars(self) | {"_predictor": None}
 
     def _keep_estimates(self) -> None:
         """No rows are kept, so it is now or never. A model that has no summary still predicts."""
@@ -108,8 +110,19 @@ class Fitted:
     @property
     def predictor(self) -> Predictor:
         """For certune's own use."""
-        record = self.result.record
-        return Predictor(self._models, self._rows, record.intervals, record.settings.data.roles.get("order"))
+        record, last = self.result.record, self._predictor
+        # It keeps what it has worked out of the ids.
+        if not (
+            last
+            and last.models is self._kept
+            and last.fitted is self._rows
+            and last.calibration is record.intervals
+        ):
+            last = Predictor(
+                self._models, self._rows, record.intervals, record.settings.data.roles.get("order")
+            )
+            self._predictor = last
+        return last
 
     @property
     def alpha(self) -> dict[str, Any]:
@@ -152,13 +165,13 @@ class Fitted:
     def predict(self, frame: Any) -> NDArray[Any]:
         """A prediction for each row, in order: a number, the SVM's class, or the positive class's probability.
 
-        `frame` is a table with the id and feature columns. For instances made from arrays, give one matrix
-        for each instance, or one for all. A row with a missing feature, or whose instance was not fitted,
-        gets NaN (None for a class in text) and a warning, unless the model is `Hierarchical`.
+        `frame` is a table with the id and feature columns, or one row as a dict, or a list of such. For instances
+        made from arrays, give one matrix for each instance, or one for all. A row with a missing feature, or whose
+        instance was not fitted, gets NaN (None for a class in text) and a warning, unless the model is `Hierarchical`.
         """
         if not isinstance(self._kept, InstanceModels):
             return self._forecast_rows(self._kept, frame, [])[:, 0]
-        scores, learned = self.predictor.scores(self._wanted(frame)), self._models.learned
+        scores, learned = self.predictor.scores(self._wanted(frame)), self._kept.learned
         classes = learned.design.classes if learned.family.gives_classes else None
         return as_classes(scores, classes) if classes else learned.family.mean(scores)
 
@@ -316,7 +329,9 @@ class Fitted:
         from certune._deploy.forecasting import in_row_order
 
         with interruptible():
-            return in_row_order(series, self._rows, frame_table(frame), np.array(levels), thread_count(None))
+            return in_row_order(
+                series, self._rows, frame_table(as_frame(frame)), np.array(levels), thread_count(None)
+            )
 
     def _observed(self, rows: Any, *, split: bool) -> observations.Observations:
         described = self.result.described(rows, split=split)

@@ -13,6 +13,7 @@ from certune._data import frames, hashing
 from certune._data.calendar import Calendar
 from certune._data.feature_columns import read_features
 from certune._data.labels import MISSING
+from certune._data.matching import Ids
 from certune._data.new_rows import RowsToPredict
 from certune._data.schema import Columns, Schema
 from certune._deploy.predicting import beside
@@ -153,7 +154,7 @@ def wanted_in(series: Series, fitted: FittedRows, table: Table) -> tuple[Wanted,
         name.casefold() for name in (order, *request.features)
     }
     if others or len(request.features) > len(learned.design.sources):
-        reader = RowsToPredict(table, request, panel.ids, fitted.data)
+        reader = RowsToPredict(table, request, Ids(panel.ids, fitted.data.id_zones()), fitted.data)
         reader.count(new := reader.read(table))
         for notice in reader.notices(True):
             _progress.warn(notice)

@@ -217,7 +217,8 @@ def _latest(data: Dataset, rows: str) -> Floats:
 
 def _by_instance(instance: Ints, cells_in_a_row: int) -> Iterator[tuple[Ints, Ints, Ints]]:
     """Some rows at a time, sorted by instance: their places, their instances, and each one's number of rows."""
-    order, step = np.argsort(instance, kind="stable"), _CELLS_AT_A_TIME // cells_in_a_row + 1
+    order, step = instance.argsort(kind="stable"), _CELLS_AT_A_TIME // cells_in_a_row + 1
     for start in range(0, len(order), step):
-        part = order[start : start + step]
-        yield part, *np.unique(instance[part], return_counts=True)
+        own = instance[part := order[start : start + step]]
+        edges = np.concatenate([[True], own[1:] != own[:-1], [True]]).nonzero()[0]
+        yield part, own[edges[:-1]], edges[1:] - edges[:-1]

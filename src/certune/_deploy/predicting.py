@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,8 +19,10 @@ from certune._data.dataset import Features
 from certune._data.instances import Instances
 from certune._data.labelled import column_names, common_names
 from certune._data.labels import as_number
+from certune._data.matching import Ids
 from certune._data.new_rows import NewRows, RowsToPredict
 from certune._data.ranges import TO_PREDICT, unlike
+from certune._data.records import as_frame, as_records, plain_rows
 from certune._data.source import Range, Request
 from certune._deploy import intervals
 from certune._deploy.models import InstanceModels
@@ -87,24 +90,32 @@ class Wanted:
         )
 
 
-class Predictor(NamedTuple):
+@dataclass(frozen=True)
+class Predictor:
     models: InstanceModels
     fitted: FittedRows
     calibration: Intervals | None
     order: str | None
 
-    @property
+    @cached_property
+    def known(self) -> Ids:
+        return Ids(self.models.ids, self.fitted.data.id_zones())
+
+    @cached_property
     def _request(self) -> Request:
         ranges = {name: Range(*each) for name, each in self.fitted.ranges.items()}
         return replace(self.models.learned.design.request(), ranges=ranges, period=self.order)
 
     def _rows(self, table: Table) -> RowsToPredict:
-        return RowsToPredict(table, self._request, self.models.ids, self.fitted.data)
+        return RowsToPredict(table, self._request, self.known, self.fitted.data)
 
     def wanted(self, frame: Any) -> Wanted:
         if isinstance(frame, Instances):
             raise InputError("predict takes the table or the arrays of rows to predict, not Instances.")
         ids, is_table = self.models.ids, self.fitted.data.kind == "table"
+        if is_table and (wanted := self._plain(frame)):
+            return wanted
+        frame = as_frame(frame)
         one_design = not is_table and ids.columns[0] not in (column_names(frame) or ())
         if not (one_design or isinstance(frame, np.ndarray | list | tuple) or sparse.issparse(frame)):
             rows, unseen = self._rows(frame_table(frame)), self.models.learned.predicts_unseen
@@ -116,9 +127,26 @@ class Predictor(NamedTuple):
             )
         return Wanted.of_arrays(frame, self._request, self.fitted.columns, len(ids))
 
+    def _plain(self, frame: Any) -> Wanted | None:
+        if (records := as_records(frame)) is None:
+            return None
+        request, codes = self._request, bool(self.fitted.data.reading.get("na_values"))
+        if self.order and not any(
+            str(name).strip().lower() == self.order.lower() for each in records for name in each
+        ):
+            request = self._timeless
+        found = plain_rows(records, request, self.known, codes)
+        if found is None or not (self.models.learned.predicts_unseen or found[1].min() >= 0):
+            return None
+        return Wanted(found[0], np.arange(len(records)), found[1], np.asarray, [])
+
+    @cached_property
+    def _timeless(self) -> Request:
+        return replace(self._request, period=None)
+
     def scores(self, wanted: Wanted) -> Floats:
         scores = self.models.scores(wanted.features, wanted.rows, wanted.instance)
-        if count := int(np.isnan(scores).sum()):
+        if count := int(np.count_nonzero(scores != scores)):
             _progress.warn(
                 f"No prediction for {counted(count, 'row')} in which a term of the formula has no value."
             )

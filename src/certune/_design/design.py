@@ -1,7 +1,7 @@
 """How a table's columns become the features that a model sees. It is frozen once it is learned."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property, reduce
+from functools import cache, cached_property, lru_cache, reduce
 from operator import or_
 from typing import Any
 
@@ -84,7 +84,7 @@ class Design(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     def by_feature(self) -> list[Term]:
         return [self.terms[at] for at in np.repeat(np.arange(len(self.terms)), np.diff(self.starts))]
 
-    @property
+    @cached_property
     def width(self) -> int:
         return int(self.starts[-1])
 
@@ -131,6 +131,8 @@ class Design(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     def expanded(self, features: Features, rows: Ints, *, gaps: bool = False) -> Floats:
         """The features of the given rows, in the data's own units. With `gaps`, any that is not filled stays NaN."""
         remedy = "Use fewer columns or categories, or fewer rows in an instance."
+        if not self.terms:
+            return np.empty((len(rows), 0))
         check_memory(8 * len(rows) * self.width, f"{len(rows):,} rows of {self.width:,} features", remedy)
         numbers = self._numbers(features, rows)
         matrix: Floats = numbers.toarray() if sparse.issparse(numbers) else numbers
@@ -155,22 +157,43 @@ class Design(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     def standardised_sparse(self, features: Features, rows: Ints) -> Any:
         """The same as a CSR matrix."""
-        numbers = sparse.coo_array(self._numbers(features, rows))
-        entries = [(numbers.data, numbers.row, self._copied[1][numbers.col])]
+        if not self.terms:
+            return _no_columns(len(rows))
+        entries = []
+        if len(self._copied[0]):
+            numbers = sparse.coo_array(self._numbers(features, rows))
+            entries.append((numbers.data, numbers.row, self._copied[1][numbers.col]))
         for term, start, values in self._values(features, rows):
             cells, row, place = term.entries(values)
             entries.append((cells, row, start + place))
-        if self.shift is not None and len(moved := np.flatnonzero(self.shift)):
+        if len(moved := self._shifted):
             column = np.tile(moved, len(rows))
-            entries.append((-self.shift[column], np.repeat(np.arange(len(rows)), len(moved)), column))
+            entries.append(
+                (-np.asarray(self.shift)[column], np.repeat(np.arange(len(rows)), len(moved)), column)
+            )
         cells, row, column = map(np.concatenate, zip(*entries, strict=True))
-        matrix = sparse.csr_array(
-            (cells, (row, column)), shape=(len(rows), self.width)
-        )  # sums repeated cells
+        by_row, starts = row.argsort(kind="stable"), starts_of(np.bincount(row, minlength=len(rows)))
+        matrix = sparse.csr_array((cells[by_row], column[by_row], starts), (len(rows), self.width))
+        if len(entries) > 1:
+            matrix.sum_duplicates()
         matrix.data[np.isnan(matrix.data)] = 0
         if self.scale is not None:
             matrix.data /= self.scale[matrix.indices]
         return matrix
+
+    @cached_property
+    def _shifted(self) -> Ints:
+        return np.flatnonzero(0 if self.shift is None else self.shift)
+
+    @cached_property
+    def _ends(self) -> Floats:
+        """(2, the columns that stand as they are)."""
+        own = (term.source for term in self.terms if term.is_identity)
+        return np.transpose([self.limits.get(name, (-np.inf, np.inf)) for name in own])
+
+    @cached_property
+    def _copies_in_order(self) -> bool:
+        return bool((np.diff(self._copied[0]) > 0).all())
 
     def _numbers(self, features: Features, rows: Ints) -> Any:
         """A copy of the columns that stand as they are."""
@@ -180,20 +203,17 @@ class Design(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         if self.fills and features.has_gaps:
             fills = [self.fills.get(name, np.nan) for name in features.numeric]
             np.copyto(numbers, fills, where=np.isnan(numbers))
-        if len(columns) == numbers.shape[1] and (np.diff(columns) > 0).all():
+        if len(columns) == numbers.shape[1] and self._copies_in_order:
             return self._limited(numbers)
         return self._limited(numbers[:, columns] if features.is_sparse else numbers.take(columns, axis=1))
 
     def _limited(self, numbers: Any) -> Any:
         if self.limits:
-            ends = [
-                self.limits.get(term.source, (-np.inf, np.inf)) for term in self.terms if term.is_identity
-            ]
-            low, high = np.transpose(ends)
+            low, high = self._ends
             if sparse.issparse(numbers):
                 numbers.data = numbers.data.clip(low[numbers.indices], high[numbers.indices])
             else:
-                np.clip(numbers, low, high, out=numbers)
+                np.minimum(np.maximum(numbers, low, out=numbers), high, out=numbers)
         return numbers
 
     def reader(self, features: Features, rows: Ints) -> Callable[[str], Any]:
@@ -255,6 +275,11 @@ class Design(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         slopes = slopes if self.scale is None else slopes / self.scale
         intercepts = fitted[:, -1] if self.shift is None else fitted[:, -1] - slopes @ self.shift
         return np.column_stack([slopes, intercepts])
+
+
+@lru_cache(maxsize=4)
+def _no_columns(rows: int) -> Any:
+    return sparse.csr_array((rows, 0))
 
 
 def target_variances(data: Dataset, rows: str) -> Floats:

@@ -2,7 +2,7 @@
 
 from certune._io.opening import frame_table, open_table
 from certune._io.options import ReadOptions
-from certune._io.spellings import look_alike, meanings
+from certune._io.spellings import is_whole, is_word, look_alike, meanings
 from certune._io.table import Stretches, Table
 from certune._io.writing import check_destination, write_table
 
@@ -12,6 +12,8 @@ __all__ = [
     "Table",
     "check_destination",
     "frame_table",
+    "is_whole",
+    "is_word",
     "look_alike",
     "meanings",
     "open_table",

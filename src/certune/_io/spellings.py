@@ -1,17 +1,22 @@
 """One id or label that programs write in several ways."""
 
+import re
+
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
 from certune._io.cells import without_exponents
 from certune._io.dates import is_date, read_dates
+from certune._io.missing import AMONG_NUMBERS
 
 _TRUTHS = {"true": "1", "false": "0"}
 _WHOLE_FLOAT = r"^(-?[1-9][0-9]*|0)[.,](?:00?|0{4,})$"  # 7.000 may be seven thousand
 _FROM_R = r"^-?[1-9](?:\.[0-9]+)?[eE]\+[0-9]{2}$"  # 1E5 may be a code
 _DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _MOST_SHAPES = 50
+_WHOLE, _NUMBER = re.compile("0|-?[1-9][0-9]*"), re.compile("[-+0-9.,' eE]*")
+_WORD = re.compile("[!-~]+(?: [!-~]+)*")
 
 
 def meanings(names: pl.Series, zone: str | None = None) -> pl.Series:
@@ -36,6 +41,22 @@ def meanings(names: pl.Series, zone: str | None = None) -> pl.Series:
         instants = instants.fill_null(midnights.dt.convert_time_zone("UTC"))
     naive = local.str.replace(rf"^({_DAY} [0-9:]{{8}})\.0+$", "${1}").str.strip_suffix(" 00:00:00")
     return instants.dt.to_string("%Y-%m-%d %H:%M:%S%.fZ").fill_null(naive)
+
+
+def is_whole(name: str) -> bool:
+    """Written in the one way that all programs write a whole number."""
+    return _WHOLE.fullmatch(name) is not None
+
+
+def is_word(name: str) -> bool:
+    """Whether only a name with the same letters, in another case or width, could be taken for it."""
+    return (
+        _WORD.fullmatch(name) is not None
+        and not _NUMBER.fullmatch(name)
+        and name.lower() not in AMONG_NUMBERS
+        and name.lower() not in _TRUTHS
+        and not is_date(name)
+    )
 
 
 def are_truths(names: pl.Series) -> bool:

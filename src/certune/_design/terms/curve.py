@@ -4,7 +4,8 @@ Its coefficients are the second divided differences of the B-spline coefficients
 difference penalty of a P-spline, and a straight line costs nothing.
 """
 
-from typing import ClassVar, Self
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from certune._design.term import Sample, Term
 _KNOTS = 8
 
 
-class Curve(Term, frozen=True, kw_only=True, tag="curve"):
+class Curve(Term, frozen=True, kw_only=True, tag="curve", dict=True):
     knots: tuple[float, ...]
     slopes: tuple[float, ...] = ()
     """Each feature's line in the pilot. It is taken off, and left to the column's own coefficient."""
@@ -40,18 +41,24 @@ class Curve(Term, frozen=True, kw_only=True, tag="curve"):
 
     def features(self, values: Floats) -> Floats:
         position = self._position(values)
-        return self._basis(position) - np.outer(position, self.slopes)
+        return self._basis(position) - position[:, None] * self.slopes
 
     def _position(self, values: Floats) -> Floats:
         return (values - self.knots[0]) / (self.knots[-1] - self.knots[0])
 
     def _basis(self, position: Floats) -> Floats:
+        inside = np.minimum(np.maximum(position, 0), 1)
+        found: Floats = self._spline(inside)
+        if len(beyond := (position != inside).nonzero()[0]):
+            found[beyond] += (position - inside)[beyond, None] * self._spline(inside[beyond], 1)
+        return found
+
+    @cached_property
+    def _spline(self) -> Any:
         from scipy.interpolate import BSpline
 
         knots = np.pad(self._position(np.array(self.knots)), 3, mode="edge")
         # A spline whose coefficients are these abscissae is the identity. A hinge in them changes its slope by 1.
         abscissae = np.convolve(knots[1:-1], np.ones(3) / 3, mode="valid")
         hinges = np.maximum(abscissae[:, None] - abscissae[1:-1], 0)
-        spline = BSpline(knots, hinges * np.sqrt(abscissae[2:] - abscissae[:-2]), 3)
-        inside = np.clip(position, 0, 1)
-        return np.asarray(spline(inside) + (position - inside)[:, None] * spline(inside, 1))
+        return BSpline(knots, hinges * np.sqrt(abscissae[2:] - abscissae[:-2]), 3)

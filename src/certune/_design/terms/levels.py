@@ -1,5 +1,6 @@
 """A column of text as a 0 or 1 for each level. Any other level gets none."""
 
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from certune._data.labels import Labels
 from certune._design.term import Sample, Term
 
 
-class Levels(Term, frozen=True, kw_only=True, tag="levels"):
+class Levels(Term, frozen=True, kw_only=True, tag="levels", dict=True):
     levels: tuple[str, ...]
     reference: str | None = None
     """Of two levels, the one that needs no feature. A third is then neither, and counts as a gap."""
@@ -25,7 +26,7 @@ class Levels(Term, frozen=True, kw_only=True, tag="levels"):
             return cls(source=column.name, levels=(levels[1],), reference=levels[0]) if levels[1:] else None
         return cls(source=column.name, levels=tuple(levels)) if levels else None
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [f"{self.source}={level}" for level in self.levels]
 
@@ -36,5 +37,5 @@ class Levels(Term, frozen=True, kw_only=True, tag="levels"):
 
     def entries(self, values: Labels) -> tuple[Floats, Ints, Ints]:
         level = values.recoded(self.levels)
-        known = np.flatnonzero(level >= 0)
+        known = (level >= 0).nonzero()[0]
         return np.ones(len(known)), known, level[known]

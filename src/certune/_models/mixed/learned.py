@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import msgspec
@@ -9,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from certune import theory
-from certune._arrays import Floats, Ints
+from certune._arrays import Flags, Floats, Ints
 from certune._data import hashing
 from certune._data.dataset import PERIOD, Dataset, Features
 from certune._data.shards import Shards
@@ -196,32 +197,34 @@ class MixedLearned(RowLearned):
             rows = np.arange(len(rows))
         panel = self.structure.single_rows(features, rows)
         given, x = panel.traits.shape[1], panel.dense[:, 1:]
-        traits, means = np.split(fits["traits"][instance] * known[:, None], [given], axis=1)
+        fitted = fits["traits"][instance] * known[:, None]
+        traits, means, all_known = fitted[:, :given], fitted[:, given:], bool(known.all())
         np.copyto(x, means * units.own_means, where=np.isnan(x))
         beyond: Floats | float = 0.0
         if own.reach is not None:
-            reach = np.where(known[:, None], own.reach, np.inf)
-            # Further than any instance has moved, only the differences between instances tell what happens.
-            between = own.prior.centre[1 : 1 + x.shape[1], 0] + own.prior.centre[0, given:]
-            between *= self.structure.differs_between
-            beyond = (x - (within := x.clip(means - reach, means + reach))) @ between
-            x[:] = within
-        changes = np.nan_to_num(panel.traits - traits) * (
-            ~known[:, None]
-            | np.append(0, 0 * traits[0, 1:] if own.steady is None else own.steady).astype(bool)
+            within = np.minimum(np.maximum(x, means - own.reach), means + own.reach)
+            moved = (x - within) * known[:, None]
+            beyond = moved @ self._between
+            np.copyto(x, within, where=known[:, None])
+        changes = np.where(panel.traits == panel.traits, panel.traits - traits, 0) * (
+            ~known[:, None] | self._steady
         )
         panel.traits[:] = traits + changes
         panel, variance = own.completed(panel), np.zeros(len(rows))
-        rest = panel.offset + panel.wide @ own.prior.common + own.lift + beyond
-        if np.abs(changes[known]).max(initial=0) > 1e-9:
+        rest = panel.offset + panel.shared(own.prior.common) + (own.lift + beyond)
+        if given > 1 and np.abs(changes[known]).max(initial=0) > 1e-9:
             rest += np.einsum("rq,rq->r", panel.dense @ own.prior.centre[:, :given], changes)
-        if fits["wide"].nnz and (cells := panel.wide.tocoo()).nnz:
-            rest += np.bincount(
-                cells.row, cells.data * fits["wide"][instance[cells.row], cells.col], len(rows)
+        if (wide := panel.wide).shape[1]:
+            row = np.arange(len(rows)).repeat(wide.indptr[1:] - wide.indptr[:-1])
+            if fits["wide"].nnz and len(row):
+                rest += np.bincount(row, wide.data * fits["wide"][instance[row], wide.indices], len(rows))
+            variance = (
+                ~known
+                * own.noise
+                * np.bincount(row, wide.data**2 * own.prior.variances[wide.indices], len(rows))
             )
-        if not known.all():
+        if not all_known:
             rest = np.where(known, rest, own.pooled_scores(panel))
-            variance = ~known * own.noise * (panel.wide.power(2) @ own.prior.variances)
         for name, ridge in own.level_ridges.items():
             seen = self.design.levels[name]
             variance += (features.text[name][rows].spelt_as(seen).recoded(seen) < 0) * own.noise / ridge
@@ -235,6 +238,19 @@ class MixedLearned(RowLearned):
                 + units.shift
             )
         return Inputs(panel.dense[:, 1:], rest * units.scale + units.shift, variance * units.scale**2, most)
+
+    @cached_property
+    def _between(self) -> Floats:
+        """Further than any instance has moved, only the differences between instances tell what happens."""
+        centre, width = self.population.prior.centre, self.structure.dense.width
+        return (
+            centre[1 : 1 + width, 0] + centre[0, centre.shape[1] - width :]
+        ) * self.structure.differs_between
+
+    @cached_property
+    def _steady(self) -> Flags:
+        steady = self.population.steady
+        return np.append(False, np.zeros(self.structure.traits.width, bool) if steady is None else steady > 0)
 
     def parts(self, features: Features, rows: Ints, fits: Arrays, instance: Ints) -> Parts:
         structure, prior, known = self.structure, self.population.prior, (instance >= 0)[:, None]

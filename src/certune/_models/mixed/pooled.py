@@ -20,9 +20,9 @@ def _design(prior: Prior, panel: Panel) -> Floats:
     """The dense features, the traits, the centre's score times each trait, and last that score."""
     traits = panel.traits[panel.owner]
     centre = np.einsum("rq,rq->r", panel.dense @ prior.centre[:, : traits.shape[1]], traits)
-    centre += panel.wide @ prior.common
+    centre += panel.shared(prior.common)
     scaled = traits[:, 1:] * (centre - prior.centre[0, 0])[:, None]
-    return np.column_stack([panel.dense, traits[:, 1:], scaled, centre])
+    return np.concatenate([panel.dense, traits[:, 1:], scaled, centre[:, None]], axis=1)
 
 
 def scores(prior: Prior, coefficients: Floats, panel: Panel) -> Floats:

@@ -155,8 +155,9 @@ class Structure:
 
     def _rows(self, features: Features, rows: Ints) -> tuple[Floats, Any, Floats, Floats]:
         """The dense features, the wide ones, the traits and the offset of each row."""
+        ones = np.ones((len(rows), 1))
         dense, traits = (
-            np.hstack([np.ones((len(rows), 1)), each.standardised(features, rows, gaps=True)])
+            np.concatenate([ones, each.standardised(features, rows, gaps=True)], axis=1)
             for each in (self.dense, self.traits)
         )
         return dense, self.wide.standardised_sparse(features, rows), traits, self.offsets(features, rows)

@@ -33,10 +33,14 @@ class Panel:
 
     @cached_property
     def owner(self) -> Ints:
-        return np.repeat(np.arange(len(self.counts)), self.counts)
+        return np.arange(len(self.counts)).repeat(self.counts)
+
+    def shared(self, coefficients: Floats) -> Floats | float:
+        """What the wide features add to each row's score."""
+        return self.wide @ coefficients if len(coefficients) else 0.0
 
     def with_feature(self, values: Floats) -> "Panel":
-        return replace(self, dense=np.column_stack([self.dense, values]))
+        return replace(self, dense=np.concatenate([self.dense, values[:, None]], axis=1))
 
     def without_feature(self) -> "Panel":
         return replace(self, dense=self.dense[:, :-1])
