@@ -145,7 +145,8 @@ def fit_estimator(size):
 @case(40_000, "rows", "a script with LightGBM")
 def fit_command(size):
     file, out = saved(grouped(size), "table.csv"), Path(folder().name) / "model"
-    training = f"import lightgbm as g; t = pl.read_csv('{file}').to_numpy(); g.train({{'verbose': -1}}, g.Dataset(t[:, 2:], t[:, 1]))"
+    training = f"import lightgbm as g; t = pl.read_csv('{file}').to_numpy(); "
+    training += "g.train({'verbose': -1}, g.Dataset(t[:, 2:], t[:, 1]))"
     return lambda: command("fit", file, *FLAGS, "--out", out, "--force"), lambda: script(training)
 
 

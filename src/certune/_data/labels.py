@@ -21,6 +21,8 @@ MISSING = "(missing)"
 
 
 def as_number(label: str) -> float | None:
+    if label[:1].isalpha():  # which spares an exception for most words
+        return None
     try:
         number = float(label)
     except ValueError:
@@ -73,7 +75,10 @@ class Labels:
         return Labels(self.codes[rows], self.levels)
 
     def seen(self) -> list[str]:
-        return natural_order({self.levels[code] for code in np.unique(self.codes) if code >= 0})
+        codes = np.unique(self.codes[self.codes >= 0])
+        return list(
+            dict.fromkeys(self.levels[at] for at in codes[_ranks(self.levels)[codes].argsort()].tolist())
+        )
 
     def spelt_as(self, known: Sequence[str]) -> "Labels":
         """A level that differs from just one known level, and only in case, width, spaces or a dot, becomes it."""
@@ -104,6 +109,11 @@ def _remembered(work: Callable[..., Outcome]) -> Callable[..., Outcome]:
 @_remembered
 def places_of(levels: Sequence[str]) -> dict[str, int]:
     return {level: index for index, level in enumerate(levels)}
+
+
+@_remembered
+def _ranks(levels: Sequence[str]) -> Ints:
+    return _recoding(levels, natural_order(levels))
 
 
 @_remembered

@@ -197,7 +197,7 @@ class Fitted:
             like: A data frame with the id columns. The answer is then of its kind, with its instances and its
                 types of id. Otherwise it is a Polars frame, with ids as text.
         """
-        names, values = self._models.coefficients()
+        names, values = [*self._models.learned.names, "(intercept)"], self._models.coefficients()
         columns = list(zip(names, values.T, strict=True))
         if _options.flag("errors", errors):
             if (found := self._models.errors()) is None:
@@ -205,18 +205,19 @@ class Fitted:
                     "Standard errors are for Hierarchical, and for Ridge with at most 128 features whose instances "
                     "have rows of their own."
                 )
-            columns += zip((f"{name} (approximate error)" for name in names), found.T, strict=True)
+            own, none = dict(zip(found[0].tolist(), found[1].T, strict=True)), np.full(len(values), np.nan)
+            columns += ((f"{name} (approximate error)", own.get(at, none)) for at, name in enumerate(names))
         table = beside(self._models.ids, columns)
         return table if like is None else self._like(table, like)
 
     def effects(self) -> pl.DataFrame:
         """Each feature's mean coefficient over the instances, and its approximate standard deviation across them."""
-        names, values, _, spread = spreads(self._models)
+        mean, spread, _ = spreads(self._models)
         traits = self._models.learned.trait_effects()
         return pl.DataFrame(
             {
-                "feature": [*names, *traits],
-                "mean": np.append(values.mean(axis=0), list(traits.values())),
+                "feature": [*self._models.learned.names, "(intercept)", *traits],
+                "mean": np.append(mean, list(traits.values())),
                 "spread": np.pad(spread, (0, len(traits))),
             }
         )

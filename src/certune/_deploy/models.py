@@ -17,11 +17,12 @@ from certune._design.design import Design
 from certune._design.predictive import Predictive, Situation
 from certune._errors import InputError
 from certune._memory import check_memory
-from certune._models.rows import Arrays, Effects, Inputs, RowLearned, joined, taken
+from certune._models.rows import Arrays, Effects, Inputs, RowLearned, dense, joined, taken
 from certune._threads import in_parallel
 
 _CELLS_AT_A_TIME = 2**20
 _MOST_COVARIATES = 48
+_ALL = slice(None)
 _CSR = ("data", "indices", "indptr")
 
 
@@ -113,31 +114,45 @@ class InstanceModels:
         added = data.ids.filter(~known).rename(dict(zip(data.ids.columns, self.ids.columns, strict=True)))
         return type(self)(learned, pl.concat([self.ids, added]), taken(joined(parts), order))
 
-    def coefficients(self) -> tuple[list[str], Floats]:
-        """Their names, and a row for each instance, in the data's own units."""
-        return [*self.learned.names, "(intercept)"], self.learned.in_data_units(self.fits)
+    def coefficients(self, columns: Ints | slice = _ALL) -> Floats:
+        """A row for each instance, in the data's own units: some of the learned `names`, and then the intercept."""
+        shared, own = self.learned.in_data_units(self.fits)
+        check_memory(
+            16 * len(self.ids) * len(shared[columns]), "the table of coefficients", "Use effects instead."
+        )
+        return np.asarray(shared[columns] + dense(own[:, columns]))
 
-    def errors(self) -> Floats | None:
-        """The coefficients' approximate standard errors, if the model has any. A sparse one's is NaN."""
+    def moments(self) -> tuple[Floats, Floats]:
+        """Each coefficient's mean over the instances, and its variance."""
+        shared, own = self.learned.in_data_units(self.fits)
+        if not sparse.issparse(own):
+            return shared + own.mean(axis=0), (own - own[:1]).var(axis=0)
+        stored, mean = np.diff(own.indptr), own.mean(axis=0)
+        squares = np.bincount(
+            np.repeat(np.arange(len(mean)), stored), (own.data - mean.repeat(stored)) ** 2, len(mean)
+        )
+        return shared + mean, (squares + (len(self.ids) - stored) * mean**2) / len(self.ids)
+
+    def errors(self) -> tuple[Ints, Floats] | None:
+        """The coefficients that have approximate standard errors, and those, if the model has any."""
         if not self.learned.has_errors:
             return None
         learned, size = self.learned, self.learned.width + 1
-        moved = learned.in_data_units({"coefficients": np.eye(size + 1, size)})
-        is_known = (moved[:-1] != moved[-1]).any(axis=0)
-        to_data, errors = (
-            (moved[:-1] - moved[-1])[:, is_known],
-            np.full((len(self.ids), len(is_known)), np.nan),
-        )
+        moved = learned.in_data_units({"coefficients": np.eye(size)})[1]
+        known = np.flatnonzero(abs(moved).sum(axis=0))
+        to_data, errors = dense(moved[:, known]), np.empty((len(self.ids), len(known)))
         for part, _, _ in _by_instance(np.arange(len(self.ids)), size**2):
             if (covariance := learned.uncertainty(self.completed().fits, part)[1]) is None:
                 return None
-            errors[np.ix_(part, is_known)] = np.sqrt(((covariance @ to_data) * to_data).sum(axis=1))
-        return errors
+            errors[part] = np.sqrt(((covariance @ to_data) * to_data).sum(axis=1))
+        return known, errors
 
     def scores(self, features: Features, rows: Ints, instance: Ints) -> Floats:
         """For these rows, each by the model of its `instance`."""
         scores = np.empty(len(rows))
-        for part, present, counts in _by_instance(instance, self.learned.width + 1):
+        for part, present, counts in _by_instance(
+            instance, len(self.learned.design.terms) + self.learned.width + 1
+        ):
             inputs = self.learned.inputs(features, rows[part], self.fits, instance[part])
             scores[part] = self._scores(inputs, present, counts)
         return scores

@@ -157,21 +157,15 @@ def _traits(held_out: Forecasts, rows: _Rows) -> Iterator[tuple[str, list[Slice]
             yield name, rows.by_level(own[chosen.instance].astype(np.int64), list(labels.levels))
 
 
-def spreads(models: InstanceModels) -> tuple[list[str], Floats, Floats | None, Floats]:
-    """The coefficients' names, values and errors, and each one's spread over instances.
+def spreads(models: InstanceModels) -> tuple[Floats, Floats, tuple[Ints, Floats] | None]:
+    """Each coefficient's mean and spread over the instances, and the errors.
 
     Shrunk estimates differ less than the true coefficients, by as much as their errors make up.
     """
-    (names, values), errors = models.coefficients(), models.errors()
-    return (
-        names,
-        values,
-        errors,
-        np.sqrt(
-            (values - values[:1]).var(axis=0)
-            + (0 if errors is None else np.nan_to_num(np.square(errors).mean(axis=0)))
-        ),
-    )
+    (mean, variance), errors = models.moments(), models.errors()
+    if errors:
+        variance[errors[0]] += np.square(errors[1]).mean(axis=0)
+    return mean, np.sqrt(variance), errors
 
 
 def _not_effects(models: InstanceModels) -> set[str]:
@@ -189,14 +183,14 @@ def _not_effects(models: InstanceModels) -> set[str]:
 
 def _effects(held_out: Forecasts) -> tuple[list[Effect], list[Outlier] | None]:
     features, rows = held_out.data.features, held_out.rows.rows
-    some = np.arange(
-        min(len(held_out.data), max(_MOST_COEFFICIENTS // (len(held_out.models.learned.names) + 1), 30))
+    models, hidden, numeric = (
+        held_out.models.completed(),
+        _not_effects(held_out.models),
+        set(features.numeric),
     )
-    models = held_out.models.completed()
-    names, values, errors, spread = spreads(
-        replace(models, ids=models.ids[some], fits=taken(models.fits, some))
-    )
-    mean, hidden, numeric = values.mean(axis=0), _not_effects(held_out.models), set(features.numeric)
+    some = np.arange(min(len(held_out.data), max(_MOST_COEFFICIENTS // (models.learned.width + 1), 30)))
+    models, names = replace(models, ids=models.ids[some], fits=taken(models.fits, some)), models.learned.names
+    mean, spread, found = spreads(models)
 
     shares = {
         f"{name}={level}": count / len(rows)
@@ -210,7 +204,7 @@ def _effects(held_out: Forecasts) -> tuple[list[Effect], list[Outlier] | None]:
         column = features.column(name, rows[:: 1 + len(rows) // 2000])
         return float(known.std()) if len(known := column[~np.isnan(column)]) else 0.0
 
-    steps = np.array([0.0 if name in hidden else step(name) for name in names[:-1]])
+    steps = np.array([0.0 if name in hidden else step(name) for name in names])
     sizes = steps * np.hypot(mean, spread)[:-1]
     shown = [at for at in np.argsort(-sizes, kind="stable")[:_MOST_EFFECTS] if sizes[at] > 0]
     effects = [Effect(names[at], float(mean[at]), float(spread[at]), float(steps[at])) for at in shown]
@@ -218,19 +212,24 @@ def _effects(held_out: Forecasts) -> tuple[list[Effect], list[Outlier] | None]:
     of_traits = (Effect(name, each, 0.0, step(name)) for name, each in traits.items() if name not in hidden)
     effects = sorted([*effects, *of_traits], key=lambda each: -each.step * np.hypot(each.mean, each.spread))
     del effects[_MOST_EFFECTS:]
-    if errors is None or not shown:
+    if found is None or not shown:
         return effects, None
-    distance = np.abs(values - mean)[:, shown]
+    values, errors = models.coefficients(np.array(shown)), np.zeros((len(some), len(shown)))
+    has_errors = np.isin(shown, found[0])
+    errors[:, has_errors] = found[1][:, np.searchsorted(found[0], np.array(shown)[has_errors])]
+    distance = np.abs(values - mean[shown])
     # Among so many comparisons, chance alone should pass this in one report of twenty.
-    surely = (distance > -ndtri(0.025 / distance.size) * errors[:, shown]) & (errors[:, shown] > 0)
+    surely = (distance > -ndtri(0.025 / distance.size) * errors) & (errors > 0)
     far = np.where(surely, distance / np.maximum(spread[shown], 1e-300), 0)
     worst = [
         each for each in np.argsort(-far.max(axis=1), kind="stable")[:_MOST_OUTLIERS] if far[each].max() > 2
     ]
     return effects, [
-        Outlier(name, names[at], float(values[each, at]), float(errors[each, at]), float(mean[at]))
+        Outlier(
+            name, names[shown[at]], float(values[each, at]), float(errors[each, at]), float(mean[shown[at]])
+        )
         for each, name in zip(worst, held_out.data.names(np.array(worst, dtype=np.int64)), strict=True)
-        for at in [shown[far[each].argmax()]]
+        for at in [far[each].argmax()]
     ]
 
 

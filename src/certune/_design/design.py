@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property, lru_cache, reduce
 from operator import or_
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -159,20 +159,24 @@ class Design(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         """The same as a CSR matrix."""
         if not self.terms:
             return _no_columns(len(rows))
-        entries = []
-        if len(self._copied[0]):
-            numbers = sparse.coo_array(self._numbers(features, rows))
-            entries.append((numbers.data, numbers.row, self._copied[1][numbers.col]))
+        entries, moved = [], self._shifted
+        if len(copied := self._copied[1]):
+            numbers = self._numbers(features, rows)
+            if self.shift is not None and not sparse.issparse(numbers):
+                numbers, moved = numbers - self.shift[copied], np.setdiff1d(moved, copied)
+            numbers = sparse.coo_array(numbers) if sparse.issparse(numbers) else _entries(numbers)
+            entries.append((numbers.data, numbers.row, copied[numbers.col]))
         for term, start, values in self._values(features, rows):
             cells, row, place = term.entries(values)
             entries.append((cells, row, start + place))
-        if len(moved := self._shifted):
+        if len(moved):
             column = np.tile(moved, len(rows))
             entries.append(
                 (-np.asarray(self.shift)[column], np.repeat(np.arange(len(rows)), len(moved)), column)
             )
         cells, row, column = map(np.concatenate, zip(*entries, strict=True))
-        by_row, starts = row.argsort(kind="stable"), starts_of(np.bincount(row, minlength=len(rows)))
+        by_row = row.argsort(kind="stable") if len(entries) > 1 or features.is_sparse else slice(None)
+        starts = starts_of(np.bincount(row, minlength=len(rows)))
         matrix = sparse.csr_array((cells[by_row], column[by_row], starts), (len(rows), self.width))
         if len(entries) > 1:
             matrix.sum_duplicates()
@@ -275,6 +279,18 @@ class Design(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         slopes = slopes if self.scale is None else slopes / self.scale
         intercepts = fitted[:, -1] if self.shift is None else fitted[:, -1] - slopes @ self.shift
         return np.column_stack([slopes, intercepts])
+
+
+class _Entries(NamedTuple):
+    data: Floats
+    row: Ints
+    col: Ints
+
+
+def _entries(matrix: Floats) -> _Entries:
+    """Those that are not 0. SciPy takes several times as long to find them."""
+    at = matrix.ravel().nonzero()[0]
+    return _Entries(matrix.ravel()[at], *np.divmod(at, matrix.shape[1]))
 
 
 @lru_cache(maxsize=4)

@@ -1,6 +1,6 @@
 """The groupings of a mixed model's rows. Each level of one has coefficients of its own, with a learned covariance."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -18,8 +18,8 @@ class Factor(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     slopes: tuple[int, ...] = ()
     """The terms in which instances differ. A further factor that has one is crossed with the instances."""
-    groups: tuple[str, ...] = ()
-    """For each of those, the name of its variance. Terms of one name share it."""
+    groups: tuple[str | None, ...] = ()
+    """For each of those, the name of its variance. Terms of one name share it. None if instances do not differ."""
     traits: tuple[int, ...] = ()
     """The terms that are constant within an instance. A further factor that has one is the instances' parent."""
     variance: float = 0.0
@@ -27,11 +27,12 @@ class Factor(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def factors_of(
-    terms: Sequence[Term], group_of: Mapping[str, str], named: Sequence[str]
+    terms: Sequence[Term], group_of: Mapping[str, str], named: Sequence[str], sign: Callable[[Term], float]
 ) -> tuple[Factor, ...]:
-    """The instances take the terms in their order while there is room. A column without a group is a trait.
+    """The instances take the terms while there is room. A column without a group is a trait.
 
-    The columns that are `named` are factors, however few their levels.
+    The columns that are `named` are factors, however few their levels. `sign` is the evidence that instances differ
+    in a term, which is clear from 1. It decides who gets the room, and whether they may differ in a further factor.
     """
     own: dict[bool, list[int]] = {True: [], False: []}
     room, others = dict.fromkeys(own, _MOST_DENSE), []
@@ -41,11 +42,21 @@ def factors_of(
         groups = (f"{each.source} ({each.bend})" if each.bend else group_of[each.source] for each in sloped)
         return Factor(slopes=tuple(slopes), groups=tuple(groups), traits=tuple(traits))
 
-    for at, term in enumerate(terms):
-        width, varies = len(term.names), term.source in group_of
-        if width > min(room[varies], _MOST_DENSE_LEVELS) or term.source in named:
-            others.append(factor([at], []) if varies else factor([], [at]))
+    order = list(range(len(terms)))
+    narrow = (len(each.names) for each in terms if each.source in group_of and each.source not in named)
+    if sum(width for width in narrow if width <= _MOST_DENSE_LEVELS) > _MOST_DENSE:
+        order.sort(key=lambda at: -sign(terms[at]) if terms[at].source in group_of else 0)
+    for at in order:
+        width, varies = len(terms[at].names), terms[at].source in group_of
+        if width > min(room[varies], _MOST_DENSE_LEVELS) or terms[at].source in named:
+            others.append(at)
         else:
             room[varies] -= width
             own[varies].append(at)
-    return factor(own[True], own[False]), *others
+
+    def further(at: int) -> Factor:
+        if terms[at].source not in group_of:
+            return factor([], [at])
+        return factor([at], []) if sign(terms[at]) >= 1 else Factor(slopes=(at,), groups=(None,))
+
+    return factor(sorted(own[True]), sorted(own[False])), *map(further, sorted(others))

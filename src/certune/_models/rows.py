@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 from scipy import sparse
 
 from certune._arrays import Floats, Ints
@@ -122,8 +123,11 @@ class RowLearned(Learned):
         """Of the columns of `in_data_units`, but for the intercept."""
         return self.design.layout.columns
 
-    def in_data_units(self, fits: Arrays) -> Floats:
-        return self.design.in_data_units(fits["coefficients"])
+    def in_data_units(self, fits: Arrays) -> tuple[Floats, Any]:
+        """The coefficients as a row that all instances share, and an array or a sparse one of what each adds."""
+        own, design = fits["coefficients"], self.design
+        shared = design.in_data_units(np.zeros((1, own.shape[1])))[0]
+        return shared, structs.replace(design, centre=None).in_data_units(own)
 
     def trait_effects(self) -> dict[str, float]:
         """The effects that an instance's intercept takes from its traits, where its features are at their means."""
@@ -160,6 +164,10 @@ class RowLearned(Learned):
 
     def notices(self, sample: Shards, whose: str) -> list[Notice]:
         return unlike_pilot(self.design.request(), self.design.cost_groups, sample, whose)
+
+
+def dense(matrix: Any) -> Floats:
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
 
 
 def square(packed: Floats, width: int) -> Floats:

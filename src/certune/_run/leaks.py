@@ -43,7 +43,7 @@ def _is_leak(x: Floats, y: Floats, draw: Ints, is_text: bool) -> bool:
     if fewest < _FEW_VALUES or is_text:  # a few values can only be the same ones under other names
         return 1 < fewest == most <= _FEW_VALUES and len(np.unique(np.column_stack([x, y]), axis=0)) == most
     # Rounding, a logarithm or a reciprocal leaves no two rows in the other order.
-    if any((np.diff(each[np.lexsort((each, y))]) >= 0).all() for each in (x, -x)):
+    if any(_rises(each[:100], y[:100]) and _rises(each, y) for each in (x, -x)):
         return True
     draw = np.unique(draw, return_inverse=True)[1]
     within = [each - (np.bincount(draw, each) / np.bincount(draw))[draw] for each in (x, y)]
@@ -54,6 +54,10 @@ def _is_leak(x: Floats, y: Floats, draw: Ints, is_text: bool) -> bool:
         return True
     # With some slips, it must still hold within draws, which last year's value of a steady size does not.
     return _cosine(x - x.mean(), y - y.mean()) > 0.99995 and _cosine(*within) > 0.9995
+
+
+def _rises(x: Floats, y: Floats) -> bool:
+    return bool((np.diff(x[np.lexsort((x, y))]) >= 0).all())
 
 
 def _cosine(a: Floats, b: Floats) -> float:

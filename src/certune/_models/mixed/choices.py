@@ -15,13 +15,15 @@ from certune._data.outliers import without_outliers
 from certune._data.ranges import ranges_of
 from certune._design import choices, families, scales
 from certune._design.factor import factors_of
-from certune._design.term import Sample
+from certune._design.term import Sample, Term
 from certune._design.terms.trend import Trend
 from certune._errors import InputError
 from certune._models.mixed.options import Options
 from certune._models.mixed.structure import Form, Structure, Units
 from certune._solvers.mixed.stack import Panel
 
+_FEWEST_REPEATS, _CLEAR_SLOPE = 0.02, 4.0
+_MOST_SCREENED, _SCREENED_CELLS = 2000, 6_000_000
 _LEAST_EFFECTIVE_SHARE = 0.5  # of the rows, under uneven weights
 
 
@@ -77,7 +79,9 @@ class Columns:
                 samples | times,
                 numbers | times,
             )
-        factors = factors_of(design.terms, self._group_of | {PERIOD: PERIOD}, self.options.factors)
+        factors = factors_of(
+            design.terms, self._group_of | {PERIOD: PERIOD}, self.options.factors, self._sign
+        )
         shifts, spreads = [np.empty(0)], [np.empty(0)]
         dense = {*factors[0].slopes, *factors[0].traits}
         for at, term in enumerate(design.terms):
@@ -102,6 +106,45 @@ class Columns:
             units = replace(units, shift=float(np.log(np.abs(pilot.targets(few)).mean() or 1)))
         damping = _damping(dataclasses.replace(plain, units=units).panel(pilot))
         return dataclasses.replace(plain, units=replace(units, damping=damping, step=self.step))
+
+    def _sign(self, term: Term) -> float:
+        """Instances' own coefficients on a further factor are dear to solve for, so there must be a sign of them."""
+        if term.reads_text:
+            return self._repeats[term.source] / _FEWEST_REPEATS
+        return self._slope_scores.get(term.source, np.inf) / _CLEAR_SLOPE + bool(term.bend)
+
+    @cached_property
+    def _repeats(self) -> dict[str, float]:
+        """The share of rows whose level their instance has had. Without any, its own effect is just noise."""
+        owner = self._sample.whole().instance
+        return {
+            name: 1 - len(np.unique(owner * (len(each.levels) + 1) + each.codes[self._rows])) / len(owner)
+            for name, each in self._sample.features.text.items()
+        }
+
+    @cached_property
+    def _slope_scores(self) -> dict[str, float]:
+        """For each column of numbers, the score test that its slope differs between instances, as a normal deviate."""
+        features = self._sample.features
+        if features.is_sparse or not 0 < len(features.numeric) <= _MOST_SCREENED:
+            return {}
+        some = self._sample.first(_SCREENED_CELLS // len(features.numeric))
+        rows, owner, starts = whole = some.whole()
+        both = np.column_stack([features.numbers[rows], some.targets(whole)])
+        both = np.nan_to_num(
+            both - np.nansum(both, axis=0) / np.maximum((both == both).sum(axis=0), 1), copy=False
+        )
+        both -= (np.add.reduceat(both, starts[:-1]) / some.counts[:, None])[owner]
+        both /= both.std(axis=0) + 1e-300
+        x, y = both[:, :-1], both[:, -1]
+        terms = x * (y - x @ np.linalg.solve(x.T @ x + x.shape[1] * np.eye(x.shape[1]), x.T @ y))[:, None]
+        sums, squares, fourths = (
+            np.add.reduceat(each, starts[:-1]) for each in (terms, terms**2, (terms**2) ** 2)
+        )
+        scores = (sums**2 - squares).sum(axis=0) / np.sqrt(
+            2 * (squares**2 - fourths).sum(axis=0).clip(0) + 1e-300
+        )
+        return dict(zip(features.numeric, scores.tolist(), strict=True))
 
     @cached_property
     def of_periods(self) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from certune import theory
 from certune._arrays import Flags, Floats, Ints
@@ -17,7 +18,6 @@ from certune._data.shards import Shards
 from certune._design.design import Design
 from certune._design.factor import Factor
 from certune._design.family import FoldScores, SmoothFamily
-from certune._memory import check_memory
 from certune._models.learned import Complexity, Saved
 from certune._models.mixed import levels
 from certune._models.mixed.fitting import Posterior, fitted, require_solved
@@ -218,11 +218,8 @@ class MixedLearned(RowLearned):
             row = np.arange(len(rows)).repeat(wide.indptr[1:] - wide.indptr[:-1])
             if fits["wide"].nnz and len(row):
                 rest += np.bincount(row, wide.data * fits["wide"][instance[row], wide.indices], len(rows))
-            variance = (
-                ~known
-                * own.noise
-                * np.bincount(row, wide.data**2 * own.prior.variances[wide.indices], len(rows))
-            )
+            squares = wide.data**2 * own.prior.variances[wide.indices]
+            variance = ~known * own.noise * np.bincount(row, squares, len(rows))
         if not all_known:
             rest = np.where(known, rest, own.pooled_scores(panel))
         for name, ridge in own.level_ridges.items():
@@ -291,7 +288,7 @@ class MixedLearned(RowLearned):
         noise *= self.population.doubt
         return noise * factor, np.roll(covariance, -1, axis=(1, 2)) * noise[:, None, None]
 
-    @property
+    @cached_property
     def _shown(self) -> Design:
         """The terms that have a coefficient for each instance."""
         first, *others = self.structure.factors
@@ -299,30 +296,27 @@ class MixedLearned(RowLearned):
             [*first.slopes, *(at for each in others for at in (*each.slopes, *each.traits))]
         )
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [*self._shown.layout.columns, *[TREES] * bool(self.population.trees)]
 
-    def in_data_units(self, fits: Arrays) -> Floats:
-        own, units, trees, dense = (
-            fits["coefficients"],
-            self.structure.units,
-            self.population.trees,
-            self.structure.dense,
+    def in_data_units(self, fits: Arrays) -> tuple[Floats, Any]:
+        own, units, trees = fits["coefficients"], self.structure.units, self.population.trees
+        shown, first = self._shown, self.structure.dense.width
+        scale, shift, extent = np.asarray(shown.scale), np.asarray(shown.shift), shown.width - first
+        wide = fits["wide"][:, :extent] if "wide" in fits else sparse.csr_array((len(own), extent))
+        slopes = (
+            sparse.hstack([sparse.csr_array(own[:, :first]), wide * units.scale]).multiply(1 / scale).tocsr()
         )
-        check_memory(
-            24 * len(own) * self._shown.width, "the table of coefficients", "Fit fewer instances at a time."
+        common = np.append(np.zeros(first), self.population.prior.common[:extent] * units.scale) / scale
+        last = [own[:, -2] / (units.scale * trees.scale)] if trees else []
+        intercept = units.shift + self.population.lift - common @ shift
+        return (
+            np.append(common, [*[0.0] * len(last), intercept]),
+            sparse.hstack(
+                [slopes, sparse.csr_array(np.column_stack([*last, own[:, -1] - slopes @ shift]))], "csc"
+            ),
         )
-        shown = slice(self._shown.width - dense.width)
-        wide = np.tile(self.population.prior.common[shown], (len(own), 1)) + (
-            fits["wide"][:, shown] if "wide" in fits else 0
-        )
-        table = self._shown.in_data_units(
-            np.hstack(
-                [own[:, : dense.width], wide * units.scale, own[:, -1:] + units.shift + self.population.lift]
-            )
-        )
-        return np.insert(table, -1, own[:, -2] / (units.scale * trees.scale), axis=1) if trees else table
 
     def trait_effects(self) -> dict[str, float]:
         traits = self.structure.traits

@@ -18,7 +18,7 @@ from certune._threads import in_parallel
 
 PARTS = 3
 _ROUNDS_IN_A_STAGE, _MOST_STAGES, _PATIENCE = 4, 50, 4
-_FEWEST_ROWS = 40
+_FEWEST_ROWS, _FEWEST_IN_A_LEAF = 40, 20
 # One thread for each booster, so that the number of cores changes no digit.
 _SETTINGS = {
     "objective": "none",
@@ -39,11 +39,34 @@ def parts(draws: Ints) -> Ints:
     return draws % PARTS
 
 
-def inputs(panel: Panel) -> Any:
-    dense = np.hstack([panel.dense[:, 1:], panel.traits[panel.owner, 1:]], dtype=np.float32)
-    if not panel.wide.shape[1]:
-        return dense
-    return sparse.csr_matrix(sparse.hstack([sparse.csr_array(dense), panel.wide], dtype=np.float32))
+def inputs(panel: Panel, columns: Ints) -> Floats:
+    """Some of the dense features, the traits and the wide features, which are numbered in that order."""
+    narrow = np.concatenate([panel.dense[:, 1:], panel.traits[panel.owner, 1:]], axis=1, dtype=np.float32)
+    found, count = (
+        np.zeros((len(narrow), len(columns)), np.float32),
+        int(np.searchsorted(columns, narrow.shape[1])),
+    )
+    found[:, :count] = narrow[:, columns[:count]]
+    if count < len(columns):
+        wide, wanted = panel.wide, columns - narrow.shape[1]
+        at = np.minimum(wanted.searchsorted(wide.indices), len(wanted) - 1)
+        is_wanted, row = (
+            wanted[at] == wide.indices,
+            np.arange(len(narrow)).repeat(wide.indptr[1:] - wide.indptr[:-1]),
+        )
+        found[row[is_wanted], at[is_wanted]] = wide.data[is_wanted]
+    return found  # type: ignore[return-value]
+
+
+def _growing(panel: Panel) -> tuple[Any, Ints]:
+    """The inputs that could fill a leaf, and their numbers."""
+    narrow = panel.dense.shape[1] + panel.traits.shape[1] - 2
+    counts = np.bincount(panel.wide.indices, minlength=panel.wide.shape[1])
+    columns = np.append(np.arange(narrow), narrow + (common := np.flatnonzero(counts >= _FEWEST_IN_A_LEAF)))
+    if len(common) * len(panel.owner) <= 8 * counts[common].sum():
+        return inputs(panel, columns), columns
+    both = [sparse.csr_array(inputs(panel, columns[:narrow])), panel.wide[:, common]]
+    return sparse.csr_matrix(sparse.hstack(both, dtype=np.float32)), columns
 
 
 @dataclass(frozen=True)
@@ -53,25 +76,33 @@ class Trees:
     models: tuple[str, ...]
     """In LightGBM's text format."""
     scale: float
+    columns: tuple[int, ...] | None = None
+    """The inputs that they were given, if not all."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"models": self.models, "scale": self.scale}
+        return {"models": self.models, "scale": self.scale, "columns": self.columns}
 
     @cached_property
     def forests(self) -> list[Forest]:
-        return [Forest.parsed(each) for each in self.models]
+        found = [Forest.parsed(each) for each in self.models]
+        given = None if self.columns is None else np.array(self.columns, dtype=np.int64)
+        return found if given is None else [each._replace(columns=given[each.columns]) for each in found]
+
+    @cached_property
+    def _read(self) -> tuple[Ints, list[Forest]]:
+        """The inputs that any split reads, and the forests on those alone."""
+        used = np.unique(np.concatenate([each.columns for each in self.forests]))
+        return used, [each._replace(columns=used.searchsorted(each.columns)) for each in self.forests]
 
     def scores(self, panel: Panel, parts: Ints | None = None) -> Floats:
         """The boosters' mean, or with each instance's part, the score of the one booster that has not seen it."""
-        rows = inputs(panel)
+        rows, forests = inputs(panel, self._read[0]), self._read[1]
         if parts is None:
-            return np.asarray(
-                sum(each.scores(rows) for each in self.forests) / (len(self.models) * self.scale)
-            )
+            return np.asarray(sum(each.scores(rows) for each in forests) / (len(forests) * self.scale))
         scores = np.empty(len(panel.owner))
         for part in np.unique(parts):
             own = parts[panel.owner] == part
-            scores[own] = self.forests[part].scores(rows[own])
+            scores[own] = forests[part].scores(rows[own])
         return scores / self.scale
 
 
@@ -81,7 +112,7 @@ def boosted(
     """Trees on what the scores `start` leave, if they help draws that they never saw. Only `early` rows grow them."""
     import lightgbm
 
-    x, draw, weight = inputs(panel), draws[panel.owner], weight / weight.mean()
+    (x, columns), draw, weight = _growing(panel), draws[panel.owner], weight / weight.mean()
     checks = draw % _CHECKED == 0
     if (
         not x.shape[1]
@@ -117,7 +148,7 @@ def boosted(
             least, best = now, done // _ROUNDS_IN_A_STAGE
     if (gains := first - least).sum() <= 2 * np.sqrt(gains @ gains):
         return None
-    return Trees((booster.model_to_string(best * _ROUNDS_IN_A_STAGE),), 1.0)
+    return Trees((booster.model_to_string(best * _ROUNDS_IN_A_STAGE),), 1.0, tuple(columns.tolist()))
 
 
 class Grower:
@@ -132,7 +163,7 @@ class Grower:
         import lightgbm
 
         self.panel, self.rows, self.family, self.prior = panel, rows, family, prior
-        self.inputs, self.part = inputs(panel), parts[panel.owner]
+        (self.inputs, self._columns), self.part = _growing(panel), parts[panel.owner]
         self._binned = lightgbm.Dataset(self.inputs, params=_SETTINGS)
 
     def grown(self, early: list[Training] | None, threads: int) -> tuple[Trees, Floats] | None:
@@ -161,7 +192,7 @@ class Grower:
         if not (scale := float(scores.std())):
             return None
         models = (each.model_to_string(stages * _ROUNDS_IN_A_STAGE) for each in boosters)
-        return Trees(tuple(models), scale), scores / scale
+        return Trees(tuple(models), scale, tuple(self._columns.tolist())), scores / scale
 
     def _trains(self, rows: list[Training], part: int) -> Flags:
         return np.asarray((self._in_order([each.weight[0] for each in rows]) > 0) & (self.part != part))

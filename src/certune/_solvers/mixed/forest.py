@@ -81,7 +81,7 @@ def _add_scores(
     for first in range(0, len(into), _TILE):
         sums = into[first : first + _TILE]
         for tree in range(len(starts) - 1):
-            at[:] = 0
+            at[: len(sums)] = 0
             for split in range(starts[tree], starts[tree + 1]):
                 values, limit = x[column[split], first : first + _TILE], threshold[split]
                 here, left, right = np.int32(split - starts[tree]), children[split, 0], children[split, 1]

@@ -15,6 +15,7 @@ from certune._solvers.lanes import WIDTH
 from certune._solvers.mixed import kernels
 
 _CELLS_IN_A_STACK = 2**19
+_FEWEST_ALONE, _MOST_ALONE = 1000, 32  # rows, and instances
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Stack:
     A vector over rows is (folds, rows, 8), and one over instances (folds, blocks, 8). An instance's own coefficients
     are its D dense ones and one for each *pair*: a wide feature that occurs in its rows. A vector over them is
     (folds, blocks · D · 8 + pairs).
+
+    The rows of a lone instance are dealt out to all eight lanes, and its sums are gathered in the first.
     """
 
     def __init__(self, panel: Panel, instances: Ints, varies: Flags) -> None:
@@ -62,12 +65,16 @@ class Stack:
             panel.dense.shape[1],
         )
         counts = panel.counts[instances]
-        self._lengths = np.maximum(np.maximum.reduceat(counts, np.arange(0, len(counts), WIDTH)), 1)
+        self._is_lone = len(instances) == 1
+        longest = np.maximum.reduceat(counts, np.arange(0, len(counts), WIDTH))
+        self._lengths = np.maximum(-(-longest // WIDTH) if self._is_lone else longest, 1)
         self._starts = starts_of(self._lengths)
         self.length = int(self._starts[-1])
         owner, place = np.repeat(np.arange(len(counts)), counts), places(counts)
         self.rows = starts_of(panel.counts)[instances][owner] + place
-        self.slots = (self._starts[owner // WIDTH] + place) * WIDTH + owner % WIDTH
+        self.slots = (
+            place if self._is_lone else (self._starts[owner // WIDTH] + place) * WIDTH + owner % WIDTH
+        )
         self.x = lanes.empty(self.length, self.width)
         self.x[self.slots // WIDTH, :, self.slots % WIDTH] = panel.dense[self.rows]
         self.target, self.weight = self.laid_out(panel.target), self.laid_out(panel.weight)
@@ -99,10 +106,18 @@ class Stack:
 
     def over_rows(self, values: Floats, combine: np.ufunc = np.add) -> Floats:
         """Each instance's sum of its rows' values."""
-        return np.asarray(combine.reduceat(values, self._starts[:-1], axis=-2))
+        return self._in_first_lane(combine.reduceat(values, self._starts[:-1], axis=-2), combine)
+
+    def _in_first_lane(self, sums: Any, combine: np.ufunc = np.add) -> Floats:
+        if self._is_lone:
+            sums[..., 0], sums[..., 1:] = combine.reduce(sums, axis=-1), 0
+        return np.asarray(sums)
+
+    def _in_all_lanes(self, values: Any) -> Any:
+        return values[..., :1].repeat(WIDTH, axis=-1) if self._is_lone else values
 
     def to_rows(self, values: Any) -> Floats:
-        return np.repeat(values, self._lengths, axis=-2)
+        return np.repeat(self._in_all_lanes(values), self._lengths, axis=-2)
 
     def parts(self, own: Floats) -> tuple[Floats, Floats]:
         """The dense coefficients as (folds, blocks, D, 8), and the pairs'."""
@@ -129,13 +144,13 @@ class Stack:
 
     def dense_scores(self, coefficients: Floats) -> Floats:
         scores = np.empty((len(coefficients), self.length, WIDTH))
-        kernels.scores(self.x, self._starts, np.ascontiguousarray(coefficients), scores)
+        kernels.scores(self.x, self._starts, np.ascontiguousarray(self._in_all_lanes(coefficients)), scores)
         return scores
 
     def dense_pulls(self, values: Floats) -> Floats:
         pulls = np.empty((len(values), self.blocks, self.width, WIDTH))
         kernels.pulls(self.x, self._starts, values, pulls)
-        return pulls
+        return self._in_first_lane(pulls)
 
     def scores(self, own: Floats) -> Floats:
         """X · own."""
@@ -156,13 +171,19 @@ class Stack:
             (kernels.TILE, self.width), (len(weights), self.blocks, triangle(self.width))
         )
         kernels.grams(self.x, self._starts, weights, tile, grams)
-        return grams
+        return self._in_first_lane(grams)
 
 
 def stacks(panel: Panel, varies: Flags) -> list[Stack]:
     """Instances of like size go together, so that little is padding. The cuts do not depend on the machine."""
     order, width = np.argsort(-panel.counts, kind="stable"), panel.dense.shape[1]
+    sizes = np.pad(panel.counts[order], (0, WIDTH))
+    # One that is far larger than those after it would make their block mostly padding.
+    towering = np.flatnonzero(
+        (sizes[:-WIDTH] >= _FEWEST_ALONE) & (sizes[:-WIDTH] > 4 * sizes[WIDTH // 2 : -WIDTH // 2])
+    )
+    lone, order = np.split(order, [towering[towering < _MOST_ALONE].max(initial=-1) + 1])
     in_a_row = width + 8 + panel.wide.nnz // max(len(panel.target), 1)
     cells = np.cumsum(WIDTH * (panel.counts[order[::WIDTH]] * in_a_row + triangle(width)))
     cuts = WIDTH * (1 + np.flatnonzero(np.diff(cells // _CELLS_IN_A_STACK)))
-    return [Stack(panel, each, varies) for each in np.split(order, cuts)]
+    return [Stack(panel, each, varies) for each in (*lone[:, None], *np.split(order, cuts)) if len(each)]
