@@ -1,5 +1,6 @@
 """`certune configure`."""
 
+import glob
 from pathlib import Path
 from typing import Annotated
 
@@ -41,6 +42,7 @@ def configure(
     from certune._models.custom.program import Program
     from certune._models.custom.specification import Specification
     from certune._report.html import report_file
+    from certune._report.text import plain
     from certune._run.loading import load_result
     from certune._run.tune import tune
     from certune._store import storage
@@ -59,8 +61,12 @@ def configure(
         connected(scheduler) as client,
     ):
         own = [spec, *(spec.parent / word for word in specification.command if "{" not in word)]
-        for result in filter(None, (out, certify)):
+        own += [spec.parent / specification.space] if isinstance(specification.space, str) else []
+        earlier = [each for each in tuning.get("start", ()) if isinstance(each, str)]
+        for result in filter(None, (out, certify, *earlier)):
+            history = storage.beside(result, "history-")
             own += [
+                *history.parent.glob(f"{glob.escape(history.name)}*.parquet"),
                 *storage.files(result),
                 report_file(result),
                 storage.files(result)[0].with_suffix(".checkpoint"),
@@ -78,3 +84,10 @@ def configure(
         else:
             made = tune(program, instances, **tuning, threads=threads, client=client, checkpoint=checkpoint)
     deliver(made, shown, out, force, quiet, checkpoint)
+    # The record holds no command, which may have paths in it. JSON must be alone on the standard output.
+    for line in (
+        "",
+        f"To run it with these values, in {spec.parent.resolve()}:",
+        program.command_line(made.alpha),
+    ):
+        typer.echo(plain(line).plain, err=bool(shown.get("json")))

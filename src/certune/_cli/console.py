@@ -72,7 +72,6 @@ def showing_progress(quiet: bool) -> Iterator[None]:
 @contextmanager
 def resumable(out: Path | None, force: bool, shown: Keywords) -> Iterator[Path | None]:
     """The checkpoint of a run that will be saved at `out`. After Ctrl-C, show what the run had found."""
-    from certune._report import sentences
     from certune._run.tune import Interrupted
     from certune._store import storage
 
@@ -87,7 +86,7 @@ def resumable(out: Path | None, force: bool, shown: Keywords) -> Iterator[Path |
         if stop.result is not None:
             show_result(stop.result, shown)
         elif stop.alpha is not None:
-            point = ", ".join(f"{name}={sentences.value(value)}" for name, value in stop.alpha.items())
+            point = ", ".join(f"{name}={value}" for name, value in stop.alpha.items())
             note(f"The best values so far, which have no certificate: {point}")
         if out is not None:
             note("The same command goes on from here" + (", without --force." if force else "."))

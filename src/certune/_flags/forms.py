@@ -1,6 +1,7 @@
 """How a value is written on the command line, and read from it."""
 
 import csv
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -48,6 +49,21 @@ class Tables(Form):
 
     def write(self, value: Any, folder: Path) -> list[str]:
         return [Form("", Path).write(each, folder) for each in _as_list(value)]
+
+
+class Starts(Form):
+    """Paths, and values by name in JSON."""
+
+    repeats = True
+
+    def read(self, written: list[str]) -> list[Any]:
+        return [json.loads(text) if text.lstrip().startswith("{") else text for text in written]
+
+    def write(self, value: Any, folder: Path) -> list[str]:
+        return [
+            json.dumps(each) if isinstance(each, dict) else Form("", Path).write(each, folder)
+            for each in _as_list(value)
+        ]
 
 
 class Words(Form):

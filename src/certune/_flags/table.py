@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from certune._flags.flag import Flag, Flags
-from certune._flags.forms import Columns, Form, Named, Pair, Switch, Tables, Words
+from certune._flags.forms import Columns, Form, Named, Pair, Starts, Switch, Tables, Words
 
 COLUMN, COLUMNS, SHARE = Form("COL"), Columns("COL[,COL]"), Form("SHARE", float)
 
@@ -100,7 +100,8 @@ CONFIGURING = Flags(
         "evaluations", Form("N", int), "The most runs, held-out ones included.", usual="by the space's size"
     ),
     Flag("seconds", Form("SECONDS", float), "About how long all the runs may take."),
-    replace(CLIP, usual="the end of loss-range, or the pilot's 99th percentile"),
+    Flag("start", Starts("RESULT|JSON"), 'Start from a saved result, or from values such as {"step": 0.1}.'),
+    replace(CLIP, usual="the end of loss-range, or the tuning losses' 99th percentile"),
     HOLDOUT,
     DELTA,
     PILOT,

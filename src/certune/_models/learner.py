@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from certune._arrays import Floats
@@ -37,6 +37,9 @@ class Tuned:
     searched: Searched | None = None
     diagnose: Callable[[Shards], Diagnostics] = lambda _: Diagnostics({}, 0)
     """Given a sample of held-out instances, once the model is chosen."""
+    importance: dict[str, float] = field(default_factory=dict)
+    runs: bytes | None = None
+    """A table of the search's evaluations, as Parquet."""
 
 
 class Learner(ABC):
@@ -47,7 +50,7 @@ class Learner(ABC):
     identity: Any
     """Plain data that differs between models whose checkpoints must not be mixed."""
     accepts: Collection[str] = ()
-    """Which of bounds, loss, prove, size_limits, evaluations, seconds and baselines it uses. The rest are refused."""
+    """Which of bounds, loss, prove, size_limits, evaluations, seconds, start and baselines it uses, and allows."""
 
     @abstractmethod
     def __init__(self, model: Any, data: Any) -> None: ...

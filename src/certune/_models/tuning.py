@@ -1,6 +1,6 @@
 """One run, as its learners see it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -36,6 +36,8 @@ class Tuning:
     """H, once it is fixed."""
     held_out: int = 0
     """How many instances will be scored, which a budget must allow for."""
+    starts: Sequence[Any] = ()
+    """Values to start from, as the user gave them."""
     best_so_far: Callable[[], dict[str, Any] | None] = lambda: None
     """The values to show if the run is interrupted."""
 

@@ -74,7 +74,6 @@ def _environment() -> jinja2.Environment:
         "at_most": wording.at_most,
         "confidence": wording.confidence,
         "counted": wording.counted,
-        "value": sentences.value,
         "grouped": "{:,}".format,
         "percent": "{:.1%}".format,
     }

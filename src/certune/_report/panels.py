@@ -27,7 +27,9 @@ def alphas(record: Record) -> list[Row]:
         scale = float if name in record.description.linear_scale else math.log
         place = box and _place(*map(scale, (value, *box)))
         note = sentences.alpha_note(record, name)
-        rows.append({"name": name, "value": value, "box": box, "place": place, "note": note})
+        rows.append(
+            {"name": name, "value": sentences.value(record, name), "box": box, "place": place, "note": note}
+        )
     return rows
 
 

@@ -1,14 +1,20 @@
 """What a result's record means, in plain sentences. They hold users' names, which each medium must escape."""
 
-from typing import Any
-
 from certune._store.certificate import Certificate, Gain, Statement
 from certune._store.record import Record
 from certune._wording import about, at_least, at_most, confidence, counted, is_rounding
 
 
-def value(of_hyperparameter: Any) -> str:
-    return about(of_hyperparameter, 3) if isinstance(of_hyperparameter, float) else str(of_hyperparameter)
+def value(record: Record, name: str) -> str:
+    """A user's own loss may jump at any digit. Another value is rounded, but never onto an edge or past it."""
+    own, ends = record.alpha[name], record.bounds.get(name, ())
+    if not isinstance(own, float):
+        return str(own)
+    for digits in range(17 if record.settings.data.kind == "objects" else 3, 18):
+        shown = float(about(own, digits).replace(",", ""))
+        if not ends or ends[0] < shown < ends[1] or (own in ends and ends[0] <= shown <= ends[1]):
+            break
+    return about(own, digits)
 
 
 def headline(record: Record) -> str:
@@ -47,7 +53,7 @@ def data_notes(record: Record) -> list[str]:
         notes.append(
             f"{counted(rows, 'row')} with missing values {'was' if rows == 1 else 'were'} dropped ({columns})."
         )
-    if (look := len(record.recertified) + 1) > 1:
+    if (look := record.certificate.look) > 1:
         notes.append(f"This is look {look} at the result. Each look has its own chance of being wrong.")
     if len(compared := record.compared) > 1:
         tried = "; ".join(
@@ -61,7 +67,11 @@ def alpha_note(record: Record, name: str) -> str:
     if name in record.description.fixed:
         return "fixed"
     edge = record.edges.get(name)
-    return f"{edge.side} edge: {edge.meaning}" if edge else ""
+    notes = [f"{edge.side} edge: {edge.meaning}"] if edge else []
+    if (share := record.tuning.importance.get(name)) is not None:
+        was = record.baselines["default"].get(name, "inactive")
+        notes.insert(0, f"was {was}; about {round(100 * share)}% of the gain")
+    return "; ".join(notes)
 
 
 def better_baselines(record: Record) -> list[str]:

@@ -107,8 +107,13 @@ def _effects(record: Record) -> Table:
 
 def _alphas(record: Record) -> Table:
     made = table(record.description.parameter, "value", "")
-    for name, value in list(record.alpha.items())[:_MOST_HYPERPARAMETERS]:
-        made.add_row(plain(name), plain(sentences.value(value)), plain(sentences.alpha_note(record, name)))
+    names = list(record.alpha)
+    if len(names) > _MOST_HYPERPARAMETERS:  # those that made the gain must be among the first
+        names = list(dict.fromkeys([*record.tuning.importance, *names]))
+    for name in names[:_MOST_HYPERPARAMETERS]:
+        made.add_row(
+            plain(name), plain(sentences.value(record, name)), plain(sentences.alpha_note(record, name))
+        )
     if (rest := len(record.alpha) - _MOST_HYPERPARAMETERS) > 0:
         made.add_row(f"{rest:,} more", "", f"see the record; {len(record.edges):,} in all are on an edge")
     return made

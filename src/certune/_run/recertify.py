@@ -71,7 +71,7 @@ def recertified(
             regret=not_made(Regret, "No global search was run on these draws.", delta, draws),
             uniform=withdrawn if change else old.uniform,
             coverage=rows.coverage,
-            look=len(record.recertified) + 2,
+            look=old.look + 1,
         ),
         instances=replace(record.instances, held_out=len(data), skipped=len(everything) - len(data)),
         held_out=assessment.losses(),
@@ -88,7 +88,7 @@ def recertified(
     is_used = pl.col("role") != "skipped"
     earlier = table.filter(is_used).with_columns(pl.col("role").replace("held_out", "spent"))
     tables = [earlier, added.filter(is_used), added.filter(~is_used)]
-    return storage.sealed(record, Losses.of(pl.concat(tables, how="diagonal")))
+    return storage.sealed(record, Losses.of(pl.concat(tables, how="diagonal"), stored.losses.runs))
 
 
 def _refutation(old: Certificate, assessment: Assessment, delta: float) -> list[Notice]:

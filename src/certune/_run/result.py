@@ -12,6 +12,7 @@ from certune._deploy.fitted import Fitted
 from certune._deploy.models import InstanceModels
 from certune._deploy.recorded import Recorded
 from certune._deploy.summary import Summarised
+from certune._errors import InputError
 from certune._models.mixed.learned import MixedLearned
 from certune._models.rows import RowLearned
 from certune._run.recertify import recertified
@@ -21,6 +22,23 @@ from certune._threads import interruptible, thread_count
 
 class Result(Recorded):
     """Tuned hyperparameters with their certificate. Its attributes mirror `to_dict()`."""
+
+    @property
+    def history(self) -> pl.DataFrame:
+        """Of a function or a program: a row for each run, with its instance, its loss and its setting."""
+        from certune._models.custom.history import whole
+
+        if (runs := self.stored.losses.runs) is None:
+            raise InputError(
+                "This result has no history. That of a function or a program has one, in the file history-*.parquet "
+                "beside it. Restore that file, or tune again."
+            )
+        return whole(runs, self.record, self.losses)
+
+    @property
+    def importance(self) -> dict[str, float]:
+        """For each value that differs from the default, its approximate share of the gain, the largest first."""
+        return dict(self.record.tuning.importance)
 
     def fit(
         self, new_data: Any, *, training_only: bool = False, threads: int | None = None, client: Any = None

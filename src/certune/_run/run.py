@@ -27,6 +27,7 @@ from certune._models.tuning import Tuning
 from certune._notices import Notice
 from certune._run.implied import possible_units, traits
 from certune._run.result import Result
+from certune._run.start import Lineage
 from certune._store import record, storage
 from certune._store.certificate import Certificate, Regret, Uniform
 from certune._store.losses import Losses
@@ -43,12 +44,18 @@ class Run:
     """`result` may be called at any time, and reports what `assess` has done so far."""
 
     def __init__(
-        self, found: list[Tuned], tuning: Tuning, partition: Partition, reader: Reader, units: int | None
+        self,
+        found: list[Tuned],
+        tuning: Tuning,
+        partition: Partition,
+        reader: Reader,
+        units: int | None,
+        lineage: Lineage,
     ) -> None:
         assert tuning.clip is not None
         self._reader, data = reader, reader.settings
         self._tuning, self._partition, self._data, self._clip = tuning, partition, data, tuning.clip
-        instances = tuning.instances
+        self._lineage, instances = lineage, tuning.instances
         scores = [Scores.of_folds(each.fold_losses, instances.split.folds, self._clip) for each in found]
         losses = [each.summary(instances, self._clip).loss or 0.0 for each in scores]
         chosen = int(np.argmin(losses))
@@ -72,7 +79,12 @@ class Run:
         # A union bound pays for the choice: a tenth of δ is kept for the units that the losses may ask for.
         self._share = _FOR_UNITS / units if units else 1 - _FOR_UNITS * bool(self.other_units)
         self._delta = tuning.settings.delta * self._share
-        self._notices = [*partition.tuning.notices, *self._best.notices, *self._clusters(others)]
+        self._notices = [
+            *partition.tuning.notices,
+            *lineage.notices,
+            *self._best.notices,
+            *self._clusters(others),
+        ]
 
     def _described(self, learned: Learned) -> record.Description:
         own = learned.describe(len(self._tuning.instances))
@@ -135,7 +147,7 @@ class Run:
             dropped=ledger.dropped(partition.tuning),
             bounds=best.searched.space.ranges if best.searched else {},
             edges=_edges(best.searched) if best.searched else {},
-            tuning=record.TuningLosses(**asdict(self._means), moves=best.moves),
+            tuning=record.TuningLosses(**asdict(self._means), moves=best.moves, importance=best.importance),
             compared=self._compared,
             diagnostics=self._diagnostics,
             overview=self._rows.overview,
@@ -187,6 +199,7 @@ class Run:
             draw="instance" if held_out.units is None else "unit",
             population=f"instances with {held_out.split.rule}",
             coverage=self._rows.coverage,
+            look=self._lineage.look,
             regret=self._proof.regret if self._proof else unproved,
             uniform=no_uniform_statements(refusal, delta, 0) if refusal else self._uniform(),
         )
@@ -212,7 +225,8 @@ class Run:
         }
         scores = {name: [(0, each)] for name, each in self._assessment.scores.items()}
         scores.setdefault("tuned", []).append((len(partition.held_out), self._scores))
-        return ledger.entries(partition.everything, roles, scores, methods, columns)
+        table = self._lineage.added_to(ledger.entries(partition.everything, roles, scores, methods, columns))
+        return Losses(table.height, table.columns, self._best.runs)
 
 
 def _with_delta(part: Any, share: float) -> Any:

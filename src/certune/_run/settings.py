@@ -10,7 +10,7 @@ from certune._models.learner import Learner
 from certune._notices import option
 from certune._store.settings import Settings
 
-_FOR_SOME_MODELS = ("bounds", "loss", "prove", "size_limits", "evaluations", "seconds", "baselines")
+_FOR_SOME_MODELS = ("bounds", "loss", "prove", "size_limits", "evaluations", "seconds", "start", "baselines")
 
 
 def checked(given: Settings) -> Settings:
@@ -42,6 +42,7 @@ def checked(given: Settings) -> Settings:
         pilot=_options.whole_number("pilot", given.pilot, 1),
         evaluations=None if budget is None else _options.whole_number("evaluations", budget, 1),
         seconds=positive("seconds"),
+        start=given.start,
         baselines=[str(name) for name in as_list(given.baselines)] or None,
         by_fit=given.by_fit,
     )

@@ -20,6 +20,7 @@ from certune._run.implied import with_implied_roles
 from certune._run.result import Result
 from certune._run.run import Run
 from certune._run.settings import checked, require_used
+from certune._run.start import Start
 from certune._search.journal import Journal
 from certune._search.runners import runner_for
 from certune._store.settings import Pair, Settings
@@ -53,6 +54,7 @@ def tune(
     pilot: int = 200,
     evaluations: int | None = None,
     seconds: float | None = None,
+    start: Any = None,
     baselines: Columns | None = None,
     threads: int | None = None,
     client: Any = None,
@@ -74,11 +76,13 @@ def tune(
         pilot: How many tuning draws fix the scales, the bounds and H. The uniform bound counts the others.
         evaluations: For a `Function` or `Convex`, the most losses to compute, the held-out ones included.
         seconds: For those, about how long all the losses may take.
+        start: For those, a list of values by name and of earlier results, from which the search starts.
         baselines: Columns of your own predictions, over each of which a gain is certified.
         threads: How many to use; all cores by default. The result does not depend on it.
         client: A Dask client, whose workers then read, hold and solve the instances.
         checkpoint: A file that keeps the search's progress, so that the same call goes on after a kill.
     """
+    first = Start.of(start)
     settings = Settings(
         bounds=bounds,
         clip=clip,
@@ -91,9 +95,10 @@ def tune(
         pilot=pilot,
         evaluations=evaluations,
         seconds=seconds,
+        start=first.saved,
         baselines=list(map(str, as_list(baselines))),
     )
-    return tuned(model, with_implied_roles(data), settings, threads, client, checkpoint)
+    return tuned(model, with_implied_roles(data), settings, threads, client, checkpoint, start=first)
 
 
 def tuned(
@@ -104,6 +109,7 @@ def tuned(
     client: Any,
     checkpoint: str | Path | None,
     again: Callable[[str], tuple[object, Instances]] | None = None,
+    start: Start | None = None,
 ) -> Result:
     """`again` gives the model and the data for another unit, if they were chosen on this one's tuning draws."""
     if (settings := checked(settings)).baselines:
@@ -111,7 +117,9 @@ def tuned(
         settings = replace(settings, baselines=given)
     models = list(model) if isinstance(model, list | tuple) and model else [model]
     _progress.stage("Reading the data")
-    work = partial(_run, settings=settings, threads=thread_count(threads), client=client)
+    work = partial(
+        _run, settings=settings, threads=thread_count(threads), client=client, start=start or Start()
+    )
     run = work(models, data, checkpoint, None)
     if unit := run.better_unit():
         _progress.warn(f"Losses cluster by {unit!r}, so each of those now counts as one draw.")
@@ -139,6 +147,7 @@ def _run(
     settings: Settings,
     threads: int,
     client: Any,
+    start: Start,
 ) -> Run:
     """The tuning alone. `units` is how many columns the unit was chosen among, if the losses chose it."""
     with interruptible():
@@ -153,11 +162,15 @@ def _run(
     if lags := [each for each in everything.notices if each.code == "lags"]:
         _progress.warn(lags[0])
         data = Instances(data.source.implying("sequence"))
-        return _run(models, data, checkpoint, units, settings=settings, threads=threads, client=client)
+        return _run(
+            models, data, checkpoint, units, settings=settings, threads=threads, client=client, start=start
+        )
     has_pilot = any(each.needs_pilot(settings) for each in learners)
     partition, journal = Partition.of(everything, settings, has_pilot), Journal()
+    partition, lineage = start.sides(partition, settings, reader.settings.has_ids)
     if checkpoint is not None:
         described = [plain(settings), plain(reader.settings), [each.identity for each in learners]]
+        described += [each.record.losses.digest for each in start.results]
         journal = open_journal(Path(checkpoint), partition.fingerprint, described)
     tuning = Tuning(
         partition.tuning,
@@ -167,6 +180,7 @@ def _run(
         journal,
         settings.clip,
         len(partition.held_out),
+        start.values,
     )
     try:
         with interruptible():
@@ -175,4 +189,4 @@ def _run(
             found = [each.tune(tuning) for each in learners]
     except KeyboardInterrupt:
         raise Interrupted(tuning.best_so_far(), None) from None
-    return Run(found, tuning, partition, reader, units)
+    return Run(found, tuning, partition, reader, units, lineage)

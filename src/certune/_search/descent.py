@@ -1,5 +1,6 @@
 """The local search for a costly loss with gradients, on the same journalled and budgeted evaluations as a race."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -29,7 +30,6 @@ class _BudgetSpentError(Exception):
 class Descent:
     criterion: Criterion
     trials: Trials
-    clip: float
     seed: int
     leader: Candidate | None = None
     moves: list[Move] = field(default_factory=list)
@@ -37,27 +37,26 @@ class Descent:
 
     method = "Implicit gradients"
 
-    def run(self, default: Candidate) -> Candidate | None:
+    def run(self, given: Sequence[Candidate]) -> Candidate | None:
         """None if the gradients vanish everywhere, as they do for a loss that is piecewise constant."""
         box, count = self.criterion.space.box, self.trials.instances
         unit = np.where(box.log, 1.0, (box.upper - box.lower) / _LINEAR_STEPS)
         search = Search(Box(box.lower / unit, box.upper / unit, box.log), self.seed)
-        self.leader, self.moves = default, search.moves
-        whole = _Mean(self.criterion, [], 1, self.clip, descent=self, count=count, unit=unit)
+        self.leader, self.moves = given[0], search.moves
+        whole = _Mean(self.criterion, [], 1, self.trials.clip, descent=self, count=count, unit=unit)
         # Clipped instances have no gradient, so the unclipped loss leads the way.
         sample = replace(whole, count=min(count, _SAMPLE), clip=None)
         low, high = (search.box.coordinates(each) for each in (search.box.lower, search.box.upper))
-        first = self.criterion.space.alpha(default.values) / unit
+        first = [self.criterion.space.alpha(each.values) / unit for each in given]
         probes = [search.box.alpha(low + (high - low) * (at + 0.5) / _PROBES) for at in range(_PROBES)]
-        self.trials.warm_up(default)
         with suppress(_BudgetSpentError):
-            spots = [search.move(sample, partial(local.Surface.at, alpha=each)) for each in (first, *probes)]
+            spots = [search.move(sample, partial(local.Surface.at, alpha=each)) for each in (*first, *probes)]
             if all(np.abs(np.asarray(spot.slope)).max() <= 1e-6 * spot.loss for spot in spots):
                 return None
             near = search.move(
                 sample, partial(local.adam, alpha=min(spots, key=lambda spot: spot.loss).alpha)
             )
-            start = min((first, near.alpha), key=lambda alpha: whole(alpha).loss)
+            start = min((*first, near.alpha), key=lambda alpha: whole(alpha).loss)
             search.settle(whole, start, restarts=False)
         return self.leader
 
@@ -68,7 +67,7 @@ class Descent:
             raise _BudgetSpentError
         losses, zero = trials.losses([candidate], sample)[0], [0.0] * len(alpha)
         gradients = np.array([candidate.gradients.get(at, zero) for at in range(count)])
-        if (rank := (-count, float(np.minimum(losses, self.clip).mean()))) < self._best:
+        if (rank := (-count, float(np.minimum(losses, trials.clip).mean()))) < self._best:
             self.leader, self._best = candidate, rank
         _progress.passing(f"Descending: {trials.made:,} evaluations, loss {self._best[1]:.6g}")
         if clip is not None:

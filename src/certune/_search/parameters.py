@@ -10,7 +10,8 @@ import numpy as np
 
 from certune import _options
 from certune._arrays import Floats
-from certune._errors import InputError, listed, unknown_name
+from certune._errors import InputError, listed
+from certune._search.rules import Rule
 from certune._search.space import Box, Number, Parameter
 
 Option = str | int | float | bool | None
@@ -19,11 +20,15 @@ Values = dict[str, Any]
 
 @dataclass(frozen=True)
 class Range(Number):
-    """A number from `low` to `high`, both included. With `log`, it is searched by its logarithm."""
+    """A number from `low` to `high`, both included. With `log`, it is searched by its logarithm.
+
+    With `when`, such as {"rule": ["anneal"]}, it is active only for those values of others.
+    """
 
     _: KW_ONLY
     log: bool = False
     integer: bool = False
+    when: Any = None
 
     def __post_init__(self) -> None:
         ends = self.low, self.high
@@ -35,6 +40,7 @@ class Range(Number):
             raise InputError(f"A Range with integer=True needs whole ends, not {ends!r}.")
         for name, end in zip(("low", "high"), ends, strict=True):
             object.__setattr__(self, name, int(end) if self.integer else float(end))
+        object.__setattr__(self, "when", None if self.when is None else Rule.of(self.when))
 
     def value(self, entries: Floats) -> float:
         return round(entries[0]) if self.integer else float(entries[0])
@@ -50,17 +56,23 @@ class Range(Number):
             or (self.integer and value != int(value))
         ):
             kind = "a whole number" if self.integer else "a number"
-            raise InputError(f"{name} must be {kind} from {self.low:g} to {self.high:g}, not {value!r}.")
+            raise InputError(
+                f"{name} must be {kind} from {self.low:.15g} to {self.high:.15g}, not {value!r}."
+            )
         return self.value(self.entries(value))
 
 
 @dataclass(frozen=True, init=False)
 class Choice(Parameter):
-    """One of some options, in no order. Each is text, a number, True, False or None, so that it can be saved."""
+    """One of some options, in no order. Each is text, a number, True, False or None, so that it can be saved.
+
+    `when` is as for a `Range`.
+    """
 
     options: tuple[Option, ...]
+    when: Rule | None
 
-    def __init__(self, options: Iterable[Option]) -> None:
+    def __init__(self, options: Iterable[Option], *, when: Any = None) -> None:
         if isinstance(options, str | Set | Mapping) or not isinstance(options, Iterable):
             raise InputError(f"A Choice needs a list of options, such as ['first', 'best'], not {options!r}.")
         plain = tuple(each.item() if isinstance(each, np.generic) else each for each in options)
@@ -72,6 +84,7 @@ class Choice(Parameter):
         if not plain or len(set(plain)) < len(plain):
             raise InputError(f"A Choice needs one or more options that all differ, not {list(plain)!r}.")
         object.__setattr__(self, "options", plain)
+        object.__setattr__(self, "when", None if when is None else Rule.of(when))
 
     @property
     def box(self) -> Box:
@@ -102,30 +115,3 @@ def is_number(value: object) -> bool:
 def shown(values: Values) -> str:
     """In full, so that a failure can be repeated."""
     return ", ".join(f"{name}={value!r}" for name, value in values.items())
-
-
-def checked_space(space: object) -> dict[str, Range | Choice]:
-    if not isinstance(space, Mapping) or not space:
-        raise InputError(
-            f"space must map names to ranges or choices, such as {{'rho': ct.Range(0, 3)}}, not {space!r}."
-        )
-    for name, each in space.items():
-        if not isinstance(name, str) or not isinstance(each, Range | Choice):
-            raise InputError(
-                f"space has {name!r}: {each!r}. Give each name, as text, a ct.Range or a ct.Choice."
-            )
-    return dict(space)
-
-
-def checked_default(space: Declared, default: object) -> Values:
-    """Without one, it is the middle of each range and the first of each choice."""
-    if default is None:
-        return {name: each.middle() for name, each in space.items()}
-    if not isinstance(default, Mapping):
-        raise InputError(f"default must map each hyperparameter's name to a value, not be {default!r}.")
-    for name in default:
-        if name not in space:
-            raise unknown_name("hyperparameter", name, space)
-    if missing := [name for name in space if name not in default]:
-        raise InputError(f"default has no value for {listed(missing)}. Give one for every hyperparameter.")
-    return {name: each.checked(f"The default of {name!r}", default[name]) for name, each in space.items()}

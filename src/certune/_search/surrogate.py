@@ -1,96 +1,179 @@
-"""A Gaussian process on the candidates' estimated losses. Neighbours share their evidence, as a race cannot."""
+"""A Gaussian process on all runs, so that settings share their evidence, as a race alone cannot.
 
-import warnings
+    height of a run = f(setting) + hardness(case) + noise
+
+The hardness is integrated out. f is a curve for each hyperparameter, a slope in the distance from the default, and
+smooth interactions. Their variances are learned by MacKay's fixed point, a step or two in each round.
+"""
+
 from collections.abc import Sequence
-from typing import Any
+from functools import cache
 
 import numpy as np
-from scipy import optimize
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
+from scipy import sparse
+from scipy.linalg import lapack
 
 from certune._arrays import Floats
-from certune._search.parameters import Choice, Declared, Values
-from certune._search.space import Space
+from certune._search.cube import Cube
+from certune._search.trials import Candidate
 
-_POINTS = 600  # at which it is searched
-_PARENTS = 8
-_FAR = 0.5  # the share of values that are drawn anew, in half of the points
+MOST_MODELLED = 200  # settings
+_KNOTS = np.linspace(0, 1, 65)
+_REACHES = (1.0, 0.25)  # of the interactions, in the cube
+_BELIEF = 0.5  # in a variance's prior, in degrees of freedom
 
 
 class Surrogate:
     def __init__(
-        self,
-        declared: Declared,
-        seen: Sequence[Values],
-        losses: Floats,
-        errors: Floats,
-        kernel: list[float] | None,
-        learn: bool,
+        self, cube: Cube, met: Sequence[Candidate], clip: float, floor: float, variances: list[float] | None
     ) -> None:
-        """`kernel` is an earlier surrogate's, which is kept unless it is to `learn` its own."""
-        self._space = Space(declared)
-        box = self._space.box
-        self._low, self._width = (
-            box.coordinates(box.lower),
-            box.coordinates(box.upper) - box.coordinates(box.lower),
-        )
-        self._options = np.array(
-            [len(each.options) if isinstance(each, Choice) else 0 for each in declared.values()]
-        )
-        self._whole = np.array([isinstance(each, Choice) or each.integer for each in declared.values()])
-        scales = np.full(np.maximum(self._options, 1).sum(), 0.5)
-        shape = ConstantKernel(1, (1e-2, 1e2)) * Matern(scales, (0.02, 10), nu=2.5) + WhiteKernel(
-            1e-2, (1e-6, 1)
-        )
-        shape = shape if kernel is None else shape.clone_with_theta(np.array(kernel))
-        # Only the good region matters, and a cliff to very bad losses would make all of it look rough.
-        least = losses.min()
-        scale = max(float(np.median(losses) - least), float(np.median(errors)), 1e-12)
-        heights = np.log1p((losses - least) / scale)
-        noise = (errors / (scale + losses - least)) ** 2
-        self._alphas = np.array([self._space.alpha(each) for each in seen])
-        self._process = GaussianProcessRegressor(
-            shape, alpha=noise + 1e-10, optimizer=_roughly if learn or kernel is None else None
-        )
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            self._process.fit(self._features(self._alphas), heights - np.quantile(heights, 0.75))
-        self.kernel: list[float] = self._process.kernel_.theta.tolist()
-        # A narrow dip in a plateau looks like noise to the process, so a candidate's own losses count too.
-        views = self._process.predict(self._features(self._alphas)), losses + errors
-        self.ranking = list(dict.fromkeys(np.argsort(views, kind="stable").T.ravel().tolist()))
-        """The candidates from the best down, by each view in turn."""
+        """`variances` are an earlier surrogate's, from which this one goes on."""
+        self._cube, self.points = cube, np.array([cube.point(each) for each in met])
+        count = len(cube.options)
+        self._basis = _curves(int(np.clip(40 // count, 5, 16)))
+        self._widths = np.where(cube.options > 0, cube.options, self._basis.shape[1] + 1)
+        heights, errors = _heights(met, clip, floor)
+        # One for each hyperparameter; then the distance, the interactions, and what no neighbour shares.
+        prior = np.array([*[1 / count] * count, 1, 0.3, 0.05, 0.01])
+        own = prior if variances is None else np.array(variances)
+        features, identity = self._features(self.points), np.eye(len(met))
+        for turn in range(5 if variances is None else 1, -1, -1):
+            self._variances, self._scales = own, np.repeat(own[: count + 1], [*self._widths, 1])
+            joint = self._interactions(self.points)
+            kernel = (features * self._scales) @ features.T + own[-1] * identity
+            kernel += own[-3] * joint[0] + own[-2] * joint[1] + 10
+            self._inverse = inverse = _inverse(kernel + errors)
+            self._weights = weights = inverse @ heights
+            if turn:
+                starts = np.cumsum([0, *self._widths])
+                fits = np.add.reduceat((weights @ features) ** 2, starts)
+                freedom = np.add.reduceat(((inverse @ features) * features).sum(axis=0), starts)
+                fits = np.append(fits, [weights @ each @ weights for each in (*joint, identity)])
+                freedom = np.append(freedom, [np.vdot(inverse, each) for each in (*joint, identity)])
+                usual = np.append(np.full(count, np.mean(own[:count]) / 2), own[count:])
+                own = np.clip(
+                    (own**2 * fits + _BELIEF * usual) / (own * freedom + _BELIEF), 1e-5 * prior, 1e3
+                )
+        self._known, self.variances = features * self._scales, own.tolist()
+        self.means: Floats = kernel @ weights
+        """Of the settings that were met. Only their order and their differences mean anything."""
+        self.deviations: Floats = self._from_best(kernel, self._inverse, self.means)
 
-    def proposals(self, optimism: Sequence[float], rng: np.random.Generator) -> list[Values]:
-        """For each number of standard deviations, the variation of the best candidates that might be lowest."""
-        box = self._space.box
-        parents = self._alphas[rng.choice(self.ranking[:_PARENTS], _POINTS)]
-        steps = rng.normal(size=parents.shape) * rng.choice([0.02, 0.07, 0.2], size=(_POINTS, 1))
-        alphas = box.alpha(box.coordinates(parents) + self._width * steps)
-        far = rng.random(parents.shape) < _FAR * (np.arange(_POINTS) % 2)[:, None]
-        alphas = np.where(far, box.alpha(self._low + self._width * rng.beta(0.5, 0.5, parents.shape)), alphas)
-        redrawn = rng.integers(np.maximum(self._options, 1), size=parents.shape)
-        alphas = np.where(
-            self._options > 0, np.where(rng.random(parents.shape) < 0.2, redrawn, parents), alphas
+    @staticmethod
+    def _from_best(kernel: Floats, inverse: Floats, means: Floats) -> Floats:
+        best = means.argmin()
+        apart = kernel - kernel[best]
+        spread = (
+            np.diag(kernel) - 2 * kernel[best] + kernel[best, best] - ((apart @ inverse) * apart).sum(axis=1)
         )
-        alphas = np.where(self._whole, np.rint(alphas), alphas)
-        means, deviations = self._process.predict(self._features(alphas), return_std=True)
-        return [self._space.values(alphas[np.argmin(means - each * deviations)]) for each in optimism]
+        deviations: Floats = np.sqrt(np.maximum(spread, 0))
+        return deviations
 
-    def _features(self, alphas: Floats) -> Floats:
-        shares = (self._space.box.coordinates(alphas) - self._low) / np.where(self._width > 0, self._width, 1)
-        return np.column_stack(
-            [
-                alphas[:, [at]] == np.arange(count) if count else shares[:, at]
-                for at, count in enumerate(self._options)
-            ]
-        ).astype(float)
+    def predict(self, points: Floats) -> tuple[Floats, Floats]:
+        """The means, and the deviations of the differences from the first point."""
+        features, own = self._features(points), self._variances
+        near, far = self._interactions(points), self._interactions(points, points[:1])
+        cross = features @ self._known.T + own[-3] * near[0] + own[-2] * near[1] + 10
+        apart = cross - cross[0]
+        spread = (features - features[0]) ** 2 @ self._scales - ((apart @ self._inverse) * apart).sum(axis=1)
+        spread += 2 * (own[-3] * (1 - far[0]) + own[-2] * (1 - far[1]))[:, 0]
+        return cross @ self._weights, np.sqrt(np.maximum(spread, 0))
+
+    def favourites(self) -> Floats:
+        """For each hyperparameter, the coordinate at which its own curve is lowest."""
+        cube = self._cube
+        lines = cube.snapped(np.tile(np.linspace(0, 1, 41)[:, None], len(cube.options)))
+        weights = self._weights @ self._known
+        curves = np.add.reduceat(
+            (self._features(lines) * weights)[:, :-1], np.cumsum([0, *self._widths[:-1]]), axis=1
+        )
+        curves += weights[-1] * cube.distances(lines) / np.sqrt(len(cube.options))
+        favourites: Floats = lines[curves.argmin(axis=0), np.arange(lines.shape[1])]
+        return favourites
+
+    def _features(self, points: Floats) -> Floats:
+        cube, columns = self._cube, []
+        place = points * (len(_KNOTS) - 1)
+        knot = np.minimum(place.astype(int), len(_KNOTS) - 2)
+        distances = cube.distances(points)
+        for at, count in enumerate(cube.options):
+            if count:
+                columns.append(0.7 * np.eye(count)[(points[:, at] * count).astype(int)])
+            else:
+                below, share = self._basis[knot[:, at]], (place[:, at] - knot[:, at])[:, None]
+                columns += [below + share * (self._basis[knot[:, at] + 1] - below), 0.5 * distances[:, at]]
+        return np.column_stack([*columns, distances.sum(axis=1) / np.sqrt(len(cube.options))])
+
+    def _interactions(self, points: Floats, others: Floats | None = None) -> list[Floats]:
+        """Matérn kernels, in which a hyperparameter counts for more if its own curve does."""
+        options = self._cube.options
+        relevance = np.sqrt(self._variances[: len(options)])
+        weights = relevance / relevance.sum() * min(len(options), 4)
+
+        def embedded(some: Floats) -> Floats:
+            owner = np.repeat(np.arange(len(options)), np.maximum(options, 1))
+            option = np.concatenate([np.arange(max(count, 1)) for count in options])
+            own, counts = some[:, owner], options[owner]
+            found: Floats = np.where(counts > 0, 0.4 * ((own * counts).astype(int) == option), own)
+            found *= np.sqrt(weights[owner])
+            return found
+
+        a, b = embedded(points), embedded(self.points if others is None else others)
+        apart = np.sqrt(3 * np.maximum((a * a).sum(axis=1)[:, None] + (b * b).sum(axis=1) - 2 * a @ b.T, 0))
+        return [(1 + apart / reach) * np.exp(apart / -reach) for reach in _REACHES]
 
 
-def _roughly(objective: Any, start: Floats, bounds: Floats) -> tuple[Floats, float]:
-    found = optimize.minimize(
-        objective, start, jac=True, bounds=bounds, options={"maxiter": 12, "ftol": 1e-3}
-    )
-    return found.x, found.fun
+def _heights(met: Sequence[Candidate], clip: float, floor: float) -> tuple[Floats, Floats]:
+    """Each setting's estimate in a standard unit, and the covariance of their errors."""
+    counts = np.array([len(each.losses) for each in met])
+    who = np.repeat(np.arange(len(met)), counts)
+    where = np.unique([at for each in met for at in each.losses], return_inverse=True)[1]
+    losses = np.minimum([loss for each in met for loss in each.losses.values()], clip) - floor
+    losses /= losses.max() or 1
+    visits = np.bincount(where)
+    meetings = sparse.csr_array((np.ones(len(who)), (who, where)))
+    meetings = meetings.toarray() if len(visits) < 500 else meetings
+    # A hardness varies about three times as much as the noise does.
+    shares = 1 / (visits + 0.1)
+    errors = _inverse(np.diag(counts) - (meetings * shares) @ meetings.T)
+    freedom = max(len(who) - len(met) - len(visits) + 1, 1)
+
+    def fitted(runs: Floats) -> tuple[Floats, Floats, Floats]:
+        runs = runs - runs.mean()
+        means = errors @ np.bincount(who, runs - (np.bincount(where, runs) * shares)[where])
+        hardness = (np.bincount(where, runs - means[who]) / visits)[where]
+        return means, hardness, runs - means[who] - hardness
+
+    # Times vary by factors. Box and Cox's likelihood says whether these losses do.
+    logarithms = np.log(losses + 0.1 * (np.median(losses) or losses.mean() or 1))
+    (means, _, noise), (on_log, hardness, log_noise) = fitted(losses), fitted(logarithms)
+    if log_noise.std() * np.exp(logarithms.mean()) < 0.8 * noise.std():
+        # The mean of the losses is what counts, and that of their logarithms would forgive a rare disaster.
+        weights = np.exp(hardness)
+        tails = np.log(np.bincount(who, weights * np.exp(log_noise)) / np.bincount(who, weights))
+        means, noise = (
+            on_log + np.maximum(tails - 2 * log_noise.std() / np.sqrt(counts) - log_noise.var(), 0),
+            log_noise,
+        )
+    variance = noise @ noise / freedom
+    unit = np.sqrt(means.var() + variance / counts.mean()) or 1.0
+    return (means - means.mean()) / unit, errors * (variance / unit**2 + 1e-9)
+
+
+def _inverse(matrix: Floats) -> Floats:
+    """Of a positive definite one."""
+    factor, failed = lapack.dpotrf(matrix, lower=True)
+    if failed:  # by rounding
+        return np.linalg.pinv(matrix, hermitian=True).astype(np.float64)
+    half = lapack.dpotri(factor, lower=True)[0]
+    whole: Floats = half + np.tril(half, -1).T
+    return whole
+
+
+@cache
+def _curves(count: int) -> Floats:
+    """The leading eigenfunctions of a Matérn kernel, at the knots."""
+    apart = np.abs(_KNOTS[:, None] - _KNOTS) * np.sqrt(3) / 0.5
+    values, vectors = np.linalg.eigh((1 + apart) * np.exp(-apart))
+    curves: Floats = (vectors * np.sqrt(np.abs(values)))[:, -count:]
+    return curves

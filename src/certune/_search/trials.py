@@ -1,4 +1,7 @@
-"""The evaluations of a costly loss: each pair of values and instance is evaluated once, within a budget."""
+"""The evaluations of a costly loss: each setting meets each case once, within a budget.
+
+A *case* is an instance with a seed. The first are the instances themselves, and a random loss has more after those.
+"""
 
 import math
 import zlib
@@ -23,17 +26,25 @@ class Outcome(NamedTuple):
     gradient: list[float] | None = None
     failure: str | None = None
     """What went wrong, if the loss is only the one that a failure counts as."""
+    capped: bool = False
+    """Whether the run was cut short, so that its true loss is higher."""
 
 
-Evaluate = Callable[[Sequence[tuple[Values, int]]], list[Outcome]]
-"""From values, each with the number of an instance."""
+Asked = tuple[Values, int, float]
+"""A setting, the number of a case, and the loss at which the run may be cut short."""
+Evaluate = Callable[[Sequence[Asked]], list[Outcome]]
 
 
 @dataclass(eq=False)
 class Candidate:
     values: Values
-    losses: dict[int, float] = field(default_factory=dict)  # by instance, unclipped
+    number: int
+    losses: dict[int, float] = field(default_factory=dict)  # by case, unclipped
     gradients: dict[int, list[float]] = field(default_factory=dict)
+    capped: set[int] = field(default_factory=set)
+
+    def lacks(self, case: int) -> bool:
+        return case not in self.losses or case in self.capped
 
 
 @dataclass
@@ -49,16 +60,27 @@ class Trials:
     evaluations: float = math.inf
     seconds: float = math.inf
     failure: float | None = None
+    clip: float = math.inf
     candidates: dict[tuple[Any, ...], Candidate] = field(default_factory=dict)
+    runs: list[tuple[int, int, float, str]] = field(default_factory=list)
+    """In their order: the candidate's number, the case, the loss, and "ok", "failed" or "capped"."""
     failures: list[str] = field(default_factory=list)
-    made: int = 0
     elapsed: float = 0.0
     _steps: int = 0
+    _evaluating: float = 0.0  # seconds
     _longest: list[tuple[float, int]] = field(default_factory=list)
     _clock: float = field(default_factory=lambda: monotonic())
 
     def enter(self, values: Values) -> Candidate:
-        return self.candidates.setdefault(tuple(sorted(values.items())), Candidate(values))
+        return self.candidates.setdefault(key(values), Candidate(values, len(self.candidates)))
+
+    @property
+    def made(self) -> int:
+        return len(self.runs)
+
+    @property
+    def tried(self) -> list[Candidate]:
+        return [each for each in self.candidates.values() if each.losses]
 
     @property
     def left(self) -> float:
@@ -70,7 +92,7 @@ class Trials:
     def _rate(self) -> float:
         """Evaluations a second, without the longest steps: they may have compiled code or started processes."""
         longest = self._longest if self._steps > _WARM_UP_STEPS else []
-        seconds = self.elapsed - sum(each for each, _ in longest)
+        seconds = self._evaluating - sum(each for each, _ in longest)
         return max(self.made - sum(count for _, count in longest), 1) / max(seconds, 1e-6)
 
     def warm_up(self, default: Candidate) -> None:
@@ -79,14 +101,35 @@ class Trials:
             self.losses([default], np.arange(min(size, self.instances)))
 
     def cost(self, field: Sequence[Candidate], sample: Ints) -> int:
-        return len(_unknown(field, sample))
+        return sum(each.lacks(at) for at in sample.tolist() for each in field)
 
-    def losses(self, field: Sequence[Candidate], sample: Ints) -> Floats:
-        """(candidates, sample), unclipped."""
-        wanted = _unknown(field, sample)
-        while wanted:
-            wanted = wanted[self._advance(wanted) :]
-        return np.array([[each.losses[at] for at in sample.tolist()] for each in field])
+    def losses(self, field: Sequence[Candidate], sample: Ints, allowance: float = math.inf) -> Floats:
+        """(candidates, sample), unclipped.
+
+        Where losses are times, a candidate is stopped once its clipped ones add up to the `allowance`, and what
+        it then lacks is infinite.
+        """
+        cases = sample.tolist()
+        if allowance == math.inf:
+            wanted = [(each, at, math.inf) for at in cases for each in field if each.lacks(at)]
+            while wanted:
+                wanted = wanted[self._advance(wanted) :]
+        else:
+            while wanted := self._within(field, cases, allowance):
+                self._advance(wanted)
+        return np.array([[math.inf if each.lacks(at) else each.losses[at] for at in cases] for each in field])
+
+    def _within(
+        self, field: Sequence[Candidate], cases: list[int], allowance: float
+    ) -> list[tuple[Candidate, int, float]]:
+        """The next few runs, so that each cap knows of the runs before it."""
+        wanted, depth = [], -(-self.slots // len(field)) * min(self.slots, 2)
+        for each in field:
+            known = {at: min(each.losses.get(at, 0), self.clip) for at in cases}
+            if (rest := allowance - sum(known.values())) > 1e-9 * allowance:
+                caps = [(at, rest + known[at]) for at in cases if each.lacks(at)][:depth]
+                wanted += [(each, at, cap if cap < self.clip else math.inf) for at, cap in caps]
+        return wanted
 
     def step(self, compute: Callable[[], Any]) -> Any:
         """A step of the journal, whose time counts against the budget."""
@@ -94,44 +137,43 @@ class Trials:
         self.elapsed, self._clock = self.elapsed + seconds, monotonic()
         return value
 
-    def _advance(self, wanted: list[tuple[Candidate, int]]) -> int:
-        """Evaluate the first of these pairs, and return how many."""
+    def _advance(self, wanted: list[tuple[Candidate, int, float]]) -> int:
+        """Make the first of these runs, and return how many."""
         affordable = min(_SECONDS_IN_A_STEP * self._rate, 4 * self.made)
-        before = self.elapsed
-
-        def pairs(count: int) -> list[tuple[Values, int]]:
-            return [(each.values, at) for each, at in wanted[:count]]
 
         def compute() -> list[Any]:
-            asked = pairs(max(int(affordable), 4 * self.slots))
-            return [_digest(asked), [list(each) for each in self.evaluate(asked)]]
+            asked, start = wanted[: max(int(affordable), 4 * self.slots)], monotonic()
+            outcomes = self.evaluate([(each.values, at, cap) for each, at, cap in asked])
+            return [_digest(asked), list(map(list, outcomes)), monotonic() - start]
 
-        saved, rows = self.step(compute)
-        if saved != _digest(pairs(len(rows))):
+        saved, rows, seconds = self.step(compute)
+        if saved != _digest(wanted[: len(rows)]):
             raise InputError(
                 "The checkpoint's search took other steps than this one, as it may on another machine. "
                 "Delete it to start anew."
             )
-        outcomes = [Outcome(*each) for each in rows]
-        for (each, at), outcome in zip(wanted, outcomes, strict=False):
-            each.losses[at] = outcome.loss
-            if outcome.gradient is not None:
-                each.gradients[at] = outcome.gradient
-            if outcome.failure is not None:
-                self.failures.append(outcome.failure)
-                if outcome.loss != self.failure:
+        for (each, at, _), (loss, gradient, failure, capped) in zip(wanted, rows, strict=False):
+            each.losses[at] = loss
+            (each.capped.add if capped else each.capped.discard)(at)
+            self.runs.append((each.number, at, loss, "capped" if capped else "failed" if failure else "ok"))
+            if gradient is not None:
+                each.gradients[at] = gradient
+            if failure is not None:
+                self.failures.append(failure)
+                if loss != self.failure:
                     raise InputError(
-                        f"The checkpoint counts a failure as {outcome.loss:g}. Give that loss for a failure "
+                        f"The checkpoint counts a failure as {loss:g}. Give that loss for a failure "
                         "again, or delete the checkpoint to start anew."
                     )
-        self.made, self._steps = self.made + len(outcomes), self._steps + 1
-        self._longest = sorted([*self._longest, (self.elapsed - before, len(outcomes))])[-_WARM_UP_STEPS:]
-        return len(outcomes)
+        self._steps, self._evaluating = self._steps + 1, self._evaluating + seconds
+        self._longest = sorted([*self._longest, (seconds, len(rows))])[-_WARM_UP_STEPS:]
+        return len(rows)
 
 
-def _digest(pairs: list[tuple[Values, int]]) -> int:
-    return zlib.crc32(repr(pairs).encode())
+def key(values: Values) -> tuple[Any, ...]:
+    return tuple(sorted(values.items()))
 
 
-def _unknown(field: Sequence[Candidate], sample: Ints) -> list[tuple[Candidate, int]]:
-    return [(each, at) for at in sample.tolist() for each in field if at not in each.losses]
+def _digest(runs: list[tuple[Candidate, int, float]]) -> int:
+    settings = [each.values for each in dict.fromkeys(each for each, _, _ in runs)]
+    return zlib.crc32(repr([settings, [(each.number, at) for each, at, _ in runs]]).encode())

@@ -14,10 +14,12 @@ class Losses:
     height: int
     columns: Mapping[str, Callable[[int, int], pl.Series]]
     """Each gives some of its rows, as `Series.slice` does."""
+    runs: bytes | None = None
+    """A Parquet file of the losses that the search saw, for a user's own objective."""
 
     @classmethod
-    def of(cls, frame: pl.DataFrame) -> "Losses":
-        return cls(len(frame), {column.name: column.slice for column in frame})
+    def of(cls, frame: pl.DataFrame, runs: bytes | None = None) -> "Losses":
+        return cls(len(frame), {column.name: column.slice for column in frame}, runs)
 
     def rows(self, start: int, length: int) -> pl.DataFrame:
         return pl.DataFrame({name: column(start, length) for name, column in self.columns.items()})

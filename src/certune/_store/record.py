@@ -64,6 +64,8 @@ class Move(Struct, frozen=True):
 
 class TuningLosses(MeanLosses, frozen=True):
     moves: list[Move] = []
+    importance: dict[str, float] = {}
+    """Each change's approximate share of the gain over the default."""
 
 
 class Edge(Struct, frozen=True):
@@ -168,6 +170,8 @@ class Record(Struct, frozen=True, kw_only=True):
     losses: LossTable
     models_digest: Annotated[str, Meta(pattern=r"^[0-9a-f]{16}\Z")]
     """In the name of the fitted models' file, so that they never meet a record that they do not belong to."""
+    history_digest: Annotated[str, Meta(pattern=r"^([0-9a-f]{16})?\Z")] = ""
+    """Likewise for the file of the search's runs, if there is one."""
     recertified: list[Recertified] = []
 
     @property

@@ -53,6 +53,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     pilot: int = 200
     evaluations: int | None = None
     seconds: float | None = None
+    start: list[Keywords | str] | None = None
+    """Values by name, or a word that stands for an earlier result."""
     baselines: list[str] | None = None
     by_fit: bool = False
     """Whether `fit` made the run, and not `tune`."""

@@ -1,5 +1,6 @@
 """A result on disk: a JSON record, and a Parquet table of losses beside it."""
 
+import dataclasses
 import glob
 import hashlib
 import json
@@ -33,13 +34,19 @@ class Stored(NamedTuple):
 
 def sealed(record: Record, losses: "Losses") -> Stored:
     """A record as it would be read back, tied to its table by a digest."""
+    if losses.runs is not None:
+        record = replace(record, history_digest=_short_digest(losses.runs))
     record = msgspec.convert(plain(replace(record, warnings=list(map(str, record.notices)))), Record)
     digest = losses.digest(_digested(plain(record)), list(record.methods))
     return Stored(replace(record, losses=replace(record.losses, digest=digest)), losses)
 
 
 def models_digest(*learned: object) -> str:
-    return hashlib.sha256(json.dumps(plain(learned), sort_keys=True).encode()).hexdigest()[:16]
+    return _short_digest(json.dumps(plain(learned), sort_keys=True).encode())
+
+
+def _short_digest(contents: bytes) -> str:
+    return hashlib.sha256(contents).hexdigest()[:16]
 
 
 def files(path: str | Path) -> tuple[Path, Path]:
@@ -58,6 +65,10 @@ def beside(path: str | Path, name: str) -> Path:
 
 def models_file(path: str | Path, record: Record) -> Path:
     return beside(path, f"models-{record.models_digest}.npz")
+
+
+def history_file(path: str | Path, record: Record) -> Path:
+    return beside(path, f"history-{record.history_digest}.parquet")
 
 
 def require_writable(path: str | Path, overwrite: bool) -> None:
@@ -97,6 +108,9 @@ def _write(path: str | Path, stored: Stored, overwrite: bool) -> None:
 
     require_writable(path, overwrite)
     record_file, table_file = files(path)
+    if stored.losses.runs is not None:
+        with atomic_path(history_file(path, stored.record)) as new_history:
+            new_history.write_bytes(stored.losses.runs)
     # The record is the last to change. Until it has, its own table can be found under one name or the other.
     with atomic_path(record_file) as new_record:
         new_record.write_text(to_json(plain(stored.record)) + "\n", encoding="utf-8")
@@ -105,10 +119,13 @@ def _write(path: str | Path, stored: Stored, overwrite: bool) -> None:
             if table_file.exists() and not _superseded(path):
                 table_file.replace(_previous(table_file))
     _previous(table_file).unlink(missing_ok=True)
-    own = models_file(path, stored.record)
-    for stale in own.parent.glob(f"{glob.escape(own.name[:-20])}{'[0-9a-f]' * 16}.npz"):
-        if stale != own:
-            stale.unlink()
+    for kind, own in (
+        ("models", models_file(path, stored.record)),
+        ("history", history_file(path, stored.record)),
+    ):
+        for stale in own.parent.glob(f"{glob.escape(beside(path, kind).name)}-{'[0-9a-f]' * 16}{own.suffix}"):
+            if stale != own:
+                stale.unlink()
 
 
 def to_json(record: dict[str, Any]) -> str:
@@ -120,6 +137,7 @@ def read(path: str | Path) -> Stored:
     (record, saved), file = read_record(path), files(path)[1]
     for candidate in (file, _previous(file)):
         if (table := _matching(candidate, record, saved)) is not None:
+            table = dataclasses.replace(table, runs=_runs(history_file(path, record), record))
             return Stored(record, table) if saved["format"] == FORMAT else sealed(record, table)
     raise damaged(
         file,
@@ -178,6 +196,15 @@ def _matching(file: Path, record: Record, saved: Plain) -> "Losses | None":
         return table if table.digest(_digested(saved), list(record.methods)) == record.losses.digest else None
     except (OSError, *MISFITS, pl.exceptions.PolarsError, pl.exceptions.PanicException):
         return None
+
+
+def _runs(file: Path, record: Record) -> bytes | None:
+    """No statement rests on them, so a result opens without their file."""
+    if not (record.history_digest and file.is_file()):
+        return None
+    if _short_digest(runs := file.read_bytes()) != record.history_digest:
+        raise damaged(file, "it does not match its record")
+    return runs
 
 
 def _previous(table_file: Path) -> Path:

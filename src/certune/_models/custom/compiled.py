@@ -3,6 +3,7 @@
 import threading
 import warnings
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any
 
 import cvxpy as cp
@@ -34,13 +35,26 @@ class Compiled:
                 name: cp.Parameter(name=name, nonneg=least >= 0, nonpos=least < 0 >= most)
                 for name, (least, most) in ends.items()
             }
+            self._data: list[tuple[Any, Any]] = []
             self._set(low)
             self.problem, self.validation = _checked(build(dict(self.parameters)))
+            self._data = self._other_parameters()
             self._columns: list[tuple[Any, slice]] = []
             try:
                 self._cone = self._cone_program(low, high)
             except cp.SolverError as error:
                 raise InputError(f"CVXPY cannot compile the problem. {error}") from None
+
+    def _other_parameters(self) -> list[tuple[Any, Any]]:
+        """With their values as `build` left them: it may give the same parameter the next instance's data."""
+        own = {each.id for each in self.parameters.values()}
+        parts = [each for each in (self.problem, self.validation) if each is not None]
+        others = {each.id: each for part in parts for each in part.parameters() if each.id not in own}
+        if any(isinstance(each, cp.CallbackParam) for each in others.values()):
+            raise InputError(
+                "a CallbackParam may change between instances. Use a constant or a plain parameter."
+            )
+        return [(each, deepcopy(each.value)) for each in others.values()]
 
     @property
     def is_confined(self) -> bool:
@@ -108,6 +122,8 @@ class Compiled:
     def _set(self, alpha: Floats) -> None:
         for parameter, value in zip(self.parameters.values(), alpha, strict=True):
             parameter.save_value(np.asarray(value))
+        for parameter, value in self._data:
+            parameter.save_value(value)
 
     def _cone_program(self, low: Floats, high: Floats) -> ConeProgram | None:
         problem = self.problem

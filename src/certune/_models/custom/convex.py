@@ -2,7 +2,8 @@
 
 import math
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +12,11 @@ import numpy as np
 from certune import theory
 from certune._data.objects import Item
 from certune._errors import CertuneError, ConvergenceError, InputError, listed
-from certune._models.custom.custom import Custom, code_of, name_of
-from certune._search.parameters import Choice, Declared, Range, Values, is_number
+from certune._models.custom.custom import Custom, FailedError, Job, Run, code_of, name_of
+from certune._search.domain import Domain
+from certune._search.parameters import Choice, Declared, Range, is_number
+from certune._search.trials import Outcome
+from certune._threads import in_parallel
 
 if TYPE_CHECKING:
     from certune._models.custom.compiled import Compiled
@@ -41,7 +45,7 @@ class Convex(Custom):
     ) -> None:
         if find_spec("cvxpy") is None:
             raise InputError("Convex needs CVXPY. Install certune with its extra, [cvxpy].")
-        super().__init__(name_of(build, "build"), space, default, loss_range, failure, structure)
+        super().__init__(name_of(build, "build"), Domain(space, default), loss_range, failure, structure)
         self.build, self._key = build, uuid.uuid4().hex
         self._ends = {name: _ends(name, each) for name, each in self.space.items()}
 
@@ -67,13 +71,20 @@ class Convex(Custom):
         is_real = all(isinstance(each, Range) and not each.integer for each in self.space.values())
         return is_real and compiled.has_gradients, warnings
 
-    def evaluate(self, values: Values, item: Item, gradient: bool) -> tuple[float, list[float] | None]:
-        alpha, scales = np.array([values[name] for name in self.space], dtype=float), None
+    @contextmanager
+    def running(self, threads: int, gradient: bool = False) -> Iterator[Run]:
+        yield lambda jobs: in_parallel(lambda job: self._solved(job, gradient), jobs, threads)
+
+    def _solved(self, job: Job, gradient: bool) -> Outcome:
+        alpha, scales = np.array([job.values[name] for name in self.space], dtype=float), None
         if gradient:
             ranges = [each for each in self.space.values() if isinstance(each, Range)]
             scales = np.where([each.log for each in ranges], alpha, [each.high - each.low for each in ranges])
-        loss, slopes = self._compiled(item).evaluate(alpha, scales)
-        return loss, None if slopes is None else slopes.tolist()
+        try:
+            loss, slopes = self._compiled(job.item).evaluate(alpha, scales)
+        except FailedError as error:
+            return self.failed(job, str(error), error.__cause__)
+        return self.outcome(job, loss, None if slopes is None else slopes.tolist())
 
     def _compiled(self, item: Item) -> "Compiled":
         from certune._models.custom.compiled import Compiled
@@ -108,6 +119,10 @@ class Convex(Custom):
 
 
 def _ends(name: str, parameter: Range | Choice) -> tuple[float, float]:
+    if parameter.when:
+        raise InputError(
+            f"A CVXPY parameter always has a value, so {name!r} cannot have `when`. Use ct.Function."
+        )
     if isinstance(parameter, Range):
         return parameter.range
     numbers: list[Any] = list(parameter.options)

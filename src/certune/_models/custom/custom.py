@@ -1,24 +1,39 @@
 """What all of a user's own objectives share: a declared space, a default, a range of losses, and failures."""
 
+import hashlib
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from numbers import Real
 from types import CodeType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from certune import theory
 from certune._data.objects import Item, ObjectReader
 from certune._errors import CertuneError, InputError
-from certune._search.parameters import Declared, Values, checked_default, checked_space, is_number, shown
+from certune._search.domain import Domain
+from certune._search.parameters import Values, is_number, shown
 from certune._search.trials import Outcome
-from certune._threads import in_parallel
 from certune.theory._structures import not_a_structure
 
-Job = tuple[Values, Item]
+
+class Job(NamedTuple):
+    values: Values
+    item: Item
+    seed: int | None = None
+    cap: float = math.inf
+    """The loss at which a timed run may be cut short."""
+
+
+def run_seed(seed: int, name: str, fingerprint: int, repeat: int = 0) -> int:
+    """All settings get the same, so that they are compared fairly. No other instance does, even under this name."""
+    digest = hashlib.blake2b(repr((seed, name, int(fingerprint), repeat)).encode(), digest_size=8).digest()
+    return 1 + int.from_bytes(digest) % (2**31 - 2)
+
+
 Run = Callable[[Sequence[Job]], list[Outcome]]
 
 
@@ -31,23 +46,27 @@ class Custom(ABC):
     _error: ClassVar[type[CertuneError]] = CertuneError
     _rounding: ClassVar[float] = 1e-9
     """The share of its range by which a loss may stray outside."""
+    is_random = False
+    """Whether each run takes a seed."""
+    is_timed = False
+    """Whether the loss is a time, so that a run can be cut short."""
 
     def __init__(
         self,
         name: str,
-        space: Declared,
-        default: Mapping[str, Any] | None,
+        domain: Domain,
         loss_range: tuple[float, float],
         failure: float | None,
         structure: theory.Structure | None,
     ) -> None:
-        self.name, self.space = name, checked_space(space)
-        self.default = checked_default(self.space, default)
+        self.name, self.domain, self.space, self.default = name, domain, domain.space, domain.default
         self.loss_range = low, high = _checked_range(loss_range)
         if failure is not None and not (is_number(failure) and low <= failure <= high):
             raise InputError(
                 f"failure must be a loss within loss_range, {low:g} to {high:g}, not {failure!r}."
             )
+        self.ceiling = high
+        """H, unless it is infinite."""
         self.failure = None if failure is None else float(failure)
         self.structure = _checked_structure(structure, len(self.space))
 
@@ -55,8 +74,8 @@ class Custom(ABC):
         return f"{type(self).__name__}({self.name}, {self.space!r})"
 
     @abstractmethod
-    def evaluate(self, values: Values, item: Item, gradient: bool) -> tuple[Any, list[float] | None]:
-        """The loss and, if it is wanted and known, its gradient in the values. It may raise FailedError."""
+    def running(self, threads: int, gradient: bool = False) -> AbstractContextManager[Run]:
+        """A way to evaluate, with the gradients in the values if they are wanted and known."""
 
     @property
     @abstractmethod
@@ -70,43 +89,38 @@ class Custom(ABC):
         """Whether the loss has gradients that a search can follow, and any warnings."""
         return False, []
 
-    @contextmanager
-    def running(self, threads: int, gradient: bool = False) -> Iterator[Run]:
-        yield lambda jobs: in_parallel(lambda job: self.attempt(*job, gradient), jobs, threads)
+    def arguments(self, job: Job) -> tuple[Any, ...]:
+        """Of the call that a worker process makes for it."""
+        return (dict(job.values), job.item.value, *[job.seed] * self.is_random)
 
-    def attempt(self, values: Values, item: Item, gradient: bool = False) -> Outcome:
-        try:
-            loss, slopes = self.evaluate(dict(values), item, gradient)
-        except FailedError as error:
-            return self.failed(values, item, str(error), error.__cause__)
-        return self.outcome(values, item, loss, slopes)
-
-    def outcome(self, values: Values, item: Item, loss: Any, slopes: list[float] | None = None) -> Outcome:
+    def outcome(self, job: Job, loss: Any, slopes: list[float] | None = None) -> Outcome:
+        """From what that call returned."""
         if isinstance(loss, np.ndarray | np.generic) and loss.size == 1:
             loss = loss.item()
         if not hasattr(loss, "__float__") or isinstance(loss, np.ndarray):
-            raise InputError(f"{self._where(values, item)}, the loss is {loss!r:.80}. Return one number.")
+            raise InputError(f"{self._where(job)}, the loss is {loss!r:.80}. Return one number.")
         if not math.isfinite(loss := float(loss)):
-            return self.failed(values, item, f"the loss is {loss}")
+            return self.failed(job, f"the loss is {loss}")
         low, high = self.loss_range
         rounding = self._rounding * max(abs(low), abs(high) if high < math.inf else 1)
         if not low - rounding <= loss <= high + rounding:
             raise InputError(
-                f"{self._where(values, item)}, the loss is {loss:.10g}, which is outside loss_range, {low:g} to "
+                f"{self._where(job)}, the loss is {loss:.10g}, which is outside loss_range, {low:g} to "
                 f"{high:g}. Widen loss_range"
                 + (", or end it with inf to have large losses clipped." if loss > high else ".")
             )
         return Outcome(min(max(loss, low), high), slopes)
 
-    def failed(self, values: Values, item: Item, fault: str, cause: BaseException | None = None) -> Outcome:
-        text = f"{self._where(values, item)}, {fault.rstrip('.')}."
+    def failed(self, job: Job, fault: str, cause: BaseException | None = None) -> Outcome:
+        text = f"{self._where(job)}, {fault.rstrip('.')}."
         if self.failure is None:
             remedy = "Mend that, narrow the space, or give `failure`, the loss that a failure counts as."
             raise self._error(f"{text} {remedy}") from cause
         return Outcome(self.failure, None, text)
 
-    def _where(self, values: Values, item: Item) -> str:
-        return f"On the instance {item.name!r} at {shown(values)}"
+    def _where(self, job: Job) -> str:
+        seed = f" with the seed {job.seed}" * self.is_random
+        return f"On the instance {job.item.name!r} at {shown(job.values)}{seed}"
 
 
 def name_of(function: object, role: str) -> str:

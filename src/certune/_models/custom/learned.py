@@ -1,7 +1,7 @@
 """The tuned values of a user's own objective, with the default as their baseline."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,20 +12,22 @@ from certune._arrays import Floats
 from certune._data.objects import ObjectReader, Objects
 from certune._design.family import FoldScores
 from certune._errors import InputError
-from certune._models.custom.custom import Custom
+from certune._models.custom.custom import Custom, Job, run_seed
 from certune._models.learned import Complexity, Learned, Saved
 from certune._notices import Notice
 from certune._search.criterion import Criterion, Losses, Warm
-from certune._search.parameters import Range, Values, checked_default
+from certune._search.parameters import Choice, Range, Values
 from certune._search.space import Space
 from certune._store.record import Description, Record
 from certune._store.settings import DataSettings
+from certune._store.view import plain
 from certune._wording import counted
 
 
 @dataclass(frozen=True)
 class CustomCriterion(Criterion):
     custom: Custom
+    seed: int = 0
 
     @property
     def floor(self) -> float:  # type: ignore[override]
@@ -48,10 +50,16 @@ class CustomCriterion(Criterion):
     def evaluate(self, state: Objects, alpha: Floats, warm: Warm) -> Losses:
         return Losses(self.losses(state, [self.space.values(alpha)], 1)[0])
 
+    def job(self, values: Values, instances: Objects, at: int, repeat: int = 0, cap: float = np.inf) -> Job:
+        item, is_random = instances.items[at], self.custom.is_random
+        seed = run_seed(self.seed, item.name, instances.hashes[at, 0], repeat) if is_random else None
+        return Job(values, item, seed, cap)
+
     def losses(self, instances: Objects, settings: Sequence[Values], threads: int) -> Floats:
-        """(settings, instances)."""
+        """(settings, instances). No run is cut short."""
         with self.custom.running(threads) as run:
-            outcomes = run([(values, item) for item in instances.items for values in settings])
+            jobs = [self.job(values, instances, at) for at in range(len(instances)) for values in settings]
+            outcomes = run(jobs)
         failures = [each.failure for each in outcomes if each.failure]
         for notice in failure_notices(failures, len(outcomes), "held-out", self.custom):
             _progress.warn(notice)
@@ -77,14 +85,14 @@ class CustomLearned(Learned):
 
     @classmethod
     def of(cls, custom: Custom, record: Record) -> Self:
-        criterion = CustomCriterion(custom)
+        criterion = CustomCriterion(custom, record.settings.seed)
         if record.model != criterion.name or record.learned != _declared(custom):
             raise InputError(
-                f"The result is of a {record.model} with another space, loss_range or failure. Give the same again: "
-                f"{record.learned}."
+                f"The result is of a {record.model} with another space, loss_range, failure or random. Give "
+                f"the same again: {record.learned}."
             )
         alpha, default = (
-            checked_default(custom.space, each) for each in (record.alpha, record.baselines["default"])
+            custom.domain.checked(each, "result") for each in (record.alpha, record.baselines["default"])
         )
         return cls(criterion, alpha, default)
 
@@ -141,7 +149,12 @@ class CustomLearned(Learned):
 
 def _declared(custom: Custom) -> dict[str, Any]:
     space = {
-        name: asdict(each) if isinstance(each, Range) else {"options": list(each.options)}
+        name: (
+            {"options": list(each.options)}
+            if isinstance(each, Choice)
+            else {"low": each.low, "high": each.high, "log": each.log, "integer": each.integer}
+        )
+        | (plain({"when": each.when.tree}) if each.when else {})
         for name, each in custom.space.items()
     }
     low, high = custom.loss_range
@@ -149,4 +162,4 @@ def _declared(custom: Custom) -> dict[str, Any]:
         "space": space,
         "loss_range": [low, high if high < np.inf else None],
         "failure": custom.failure,
-    }
+    } | ({"random": True} if custom.is_random else {})

@@ -2,26 +2,26 @@
 
 import hashlib
 import math
-import re
-import subprocess
-import tempfile
-import threading
-import time
+import os
+import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import msgspec
-import psutil
 
-from certune._data.objects import Item, ObjectReader
+from certune._data.objects import ObjectReader
 from certune._errors import InputError
-from certune._models.custom.custom import Custom, FailedError, Run
+from certune._models.custom.command import Command
+from certune._models.custom.custom import Custom, Job, Run
+from certune._models.custom.launch import launch
+from certune._models.custom.processes import Processes
 from certune._models.custom.specification import Specification
 from certune._search.parameters import Values
+from certune._search.trials import Outcome
 
-_RUNNING: dict[subprocess.Popen[bytes], "Program"] = {}
+_PATIENCE = 4  # times the limit on processor seconds, for which a program may wait
 
 
 class Program(Custom):
@@ -32,80 +32,78 @@ class Program(Custom):
     def __init__(self, specification: Specification, folder: Path) -> None:
         """It runs in `folder`."""
         self._specification, self._folder = specification, folder.resolve()
+        domain, switches = specification.declared(self._folder)
+        self._command = Command(specification.command, domain, specification.option, switches)
         limit, failure = specification.time_limit, specification.failure
-        usual = (0, max(limit, failure or 0) if specification.loss == "seconds" else math.inf)
-        space, default = specification.declared()
-        name = Path(specification.command[0]).name
-        super().__init__(name, space, default, specification.loss_range or usual, failure, None)
+        if specification.loss == "par10":
+            failure = 10 * limit
+        is_time = specification.loss != "output"
+        usual = (0, max(limit, failure or 0) if is_time else math.inf)
+        super().__init__(
+            Path(specification.command[0]).name, domain, specification.loss_range or usual, failure, None
+        )
+        # A generous limit or a high price for failure says nothing of how long runs take.
+        self.ceiling = self.loss_range[1] if specification.loss_range else math.inf
+        self.is_random = self._command.has_seed
+        # If failing were cheaper than running on, a slow run could still win.
+        self.is_timed = is_time and (failure is None or failure >= limit) and self.loss_range[0] == 0
 
     @property
     def identity(self) -> Any:
         named = [self._folder / word for word in self._specification.command]
         options = msgspec.structs.replace(self._specification, failure=None)
-        return [repr(options), [file_digest(each) for each in named if _is_file(each)]]
+        return [repr((options, self._command.words)), [file_digest(each) for each in named if _is_file(each)]]
 
     def reader(self, data: Any) -> ObjectReader:
         return ObjectReader(data, file_digest)
 
+    def command_line(self, values: Values) -> str:
+        """For a POSIX shell in the specification's folder."""
+        return shlex.join(self._command.arguments(values, "INSTANCE", 1))
+
     @contextmanager
     def running(self, threads: int, gradient: bool = False) -> Iterator[Run]:
-        try:
-            with super().running(threads) as run:
-                yield run
-        except KeyboardInterrupt:
-            for process, owner in list(_RUNNING.items()):
-                if owner is self:
-                    _kill(process)
-            raise
+        with closing(Processes(self, launch, threads, {})) as processes:
+            yield processes.run
 
-    def evaluate(self, values: Values, item: Item, gradient: bool) -> tuple[float, None]:
-        specification = self._specification
-        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-            status, seconds = self._run(specification.arguments(values, item.value), output, errors)
-            if seconds >= specification.time_limit:
-                raise FailedError(
-                    f"{self.name} was stopped at the time limit of {specification.time_limit:g} s"
-                )
-            if status not in specification.success:
-                said = _last_line(_text(errors) or _text(output))
-                raise FailedError(
-                    f"{self.name} ended with the status {status}{said and f', saying {said!r:.200}'}"
-                )
-            return seconds if specification.loss == "seconds" else self._printed(_text(output)), None
+    def arguments(self, job: Job) -> tuple[Any, ...]:
+        own = self._specification
+        words, limit = (
+            self._command.arguments(job.values, os.fspath(job.item.value), job.seed),
+            own.time_limit,
+        )
+        limits = (
+            (_PATIENCE * limit, min(limit, job.cap)) if own.counts_processor else (min(limit, job.cap), None)
+        )
+        return (words, str(self._folder), *limits, own.pattern)
 
-    def _run(self, arguments: list[str], output: IO[bytes], errors: IO[bytes]) -> tuple[int, float]:
-        start = time.perf_counter()
-        try:
-            process = subprocess.Popen(
-                arguments, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, cwd=self._folder
-            )
-        except OSError as error:
+    def outcome(self, job: Job, loss: Any, slopes: list[float] | None = None) -> Outcome:
+        own, ran = self._specification, loss
+        if isinstance(ran, OSError):
             raise InputError(
-                f"Cannot run {arguments[0]!r}: {error.strerror}. Give each argument as an item of its own, and "
-                "write ./NAME for a program beside the specification."
-            ) from None
-        _RUNNING[process] = self
-        timer = threading.Timer(self._specification.time_limit, _kill, [process])
-        timer.daemon = True
-        timer.start()
+                f"Cannot run {self.arguments(job)[0][0]!r}: {ran.strerror}. Give each argument as an item of its "
+                "own, and write ./NAME for a program beside the specification."
+            )
+        seconds = ran.processor_seconds if own.counts_processor else ran.seconds
+        if seconds >= own.time_limit or ran.seconds >= _PATIENCE * own.time_limit:
+            return self.failed(job, f"{self.name} was stopped at the time limit of {own.time_limit:g} s")
+        if seconds >= job.cap:
+            return Outcome(seconds, capped=True)
+        if ran.status not in own.success:
+            said = ran.last_error or ran.last_line
+            return self.failed(
+                job, f"{self.name} ended with the status {ran.status}{said and f', saying {said!r:.200}'}"
+            )
+        if own.loss != "output":
+            return super().outcome(job, seconds)
+        if (text := ran.last_line if own.pattern is None else ran.match) is None:
+            return self.failed(job, f"nothing that {self.name} printed matches the pattern")
         try:
-            return process.wait(), time.perf_counter() - start
-        finally:
-            timer.cancel()
-            del _RUNNING[process]
-            _kill(process)
-
-    def _printed(self, output: str) -> float:
-        pattern, text = self._specification.pattern, _last_line(output)
-        if pattern is not None:
-            if not (matches := re.findall(pattern, output, re.MULTILINE)):
-                raise FailedError(f"nothing that {self.name} printed matches the pattern")
-            text = matches[-1]
-        try:
-            return float(text)
+            number = float(text)
         except ValueError:
-            where = "its last line of output" if pattern is None else "the pattern's match"
-            raise FailedError(f"{self.name} gave no loss: {where}, {text!r:.200}, is not a number") from None
+            where = "its last line of output" if own.pattern is None else "the pattern's match"
+            return self.failed(job, f"{self.name} gave no loss: {where}, {text!r:.200}, is not a number")
+        return super().outcome(job, number)
 
 
 def file_digest(file: Path) -> str:
@@ -121,23 +119,3 @@ def _is_file(path: Path) -> bool:
         return path.is_file()
     except OSError:  # an argument may be too long to be a name
         return False
-
-
-def _kill(process: subprocess.Popen[bytes]) -> None:
-    """With all that it has started, as a wrapper script does."""
-    if process.returncode is not None:
-        return
-    with suppress(psutil.NoSuchProcess):
-        parent = psutil.Process(process.pid)
-        for each in (parent, *parent.children(recursive=True)):
-            with suppress(psutil.NoSuchProcess):
-                each.kill()
-
-
-def _text(stream: IO[bytes]) -> str:
-    stream.seek(0)
-    return stream.read().decode("utf-8-sig", errors="replace").replace("\r\n", "\n").strip()
-
-
-def _last_line(text: str) -> str:
-    return text.rpartition("\n")[2].strip()

@@ -2,16 +2,18 @@
 
 import os
 import re
+import sys
 from collections.abc import Collection
 from pathlib import Path
-from string import Formatter
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from certune._errors import InputError, listed, unknown_name
-from certune._search.parameters import Choice, Range, Values
+from certune._errors import InputError, unknown_name
+from certune._models.custom.space_files import Parameters, read_space
+from certune._search.domain import Domain
+from certune._search.parameters import Choice, Range
 
 _CLUTTER = ("thumbs.db", "desktop.ini", "__macosx")
 
@@ -23,20 +25,26 @@ class _Parameter(Struct, frozen=True, forbid_unknown_fields=True):
     integer: bool = False
     choices: list[str | int | float | bool] | None = None
     default: str | int | float | bool | UnsetType = UNSET
+    when: Any = None
 
     def declared(self) -> Range | Choice:
         if self.choices is None and self.low is not None and self.high is not None:
-            return Range(self.low, self.high, log=self.log, integer=self.integer)
-        if self.choices is None or self != _Parameter(choices=self.choices, default=self.default):
+            return Range(self.low, self.high, log=self.log, integer=self.integer, when=self.when)
+        if self.choices is None or self != _Parameter(
+            choices=self.choices, default=self.default, when=self.when
+        ):
             raise InputError("Give either low and high, or choices.")
-        return Choice(self.choices)
+        return Choice(self.choices, when=self.when)
 
 
 class Specification(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
     command: Annotated[list[str], Meta(min_length=1)]
     time_limit: Annotated[float, Meta(gt=0, le=1e6)]
-    space: dict[str, Any]
-    loss: Literal["output", "seconds"] = "output"
+    space: dict[str, Any] | str
+    default: dict[str, Any] = {}
+    forbidden: list[dict[str, Any] | str] = []
+    option: Annotated[list[str], Meta(min_length=1)] | None = None
+    loss: Literal["output", "seconds", "processor-seconds", "par10"] = "output"
     pattern: str | None = None
     loss_range: tuple[float, float] | None = None
     failure: float | None = None
@@ -57,37 +65,20 @@ class Specification(Struct, frozen=True, forbid_unknown_fields=True, rename="keb
             made = msgspec.convert(table, cls)
         except msgspec.ValidationError as error:
             raise InputError(f"{str(error).replace('$.', '')}.") from None
-        made._check_command()
+        made._check_loss()
         made._check_pattern()
         return made
 
-    def declared(self) -> tuple[dict[str, Range | Choice], Values]:
-        """The space and the default."""
-        space, default = {}, {}
-        for name, table in self.space.items():
-            try:
-                entry = msgspec.convert(table, _Parameter)
-                space[name] = entry.declared()
-            except (msgspec.ValidationError, InputError) as error:
-                raise InputError(
-                    f"space.{name}: {str(error).replace('$.', '').rstrip('.')}. Write, for example, "
-                    "{low = 0, high = 3, default = 1}. Settings such as time-limit go above [space]."
-                ) from None
-            default[name] = space[name].middle() if entry.default is UNSET else entry.default
-        return space, default
+    @property
+    def counts_processor(self) -> bool:
+        return self.loss in ("processor-seconds", "par10")
 
-    def arguments(self, values: Values, instance: Path) -> list[str]:
-        """An argument that is only an empty choice is left out, so that a choice can switch a flag."""
-        texts = {name: str(each).lower() if isinstance(each, bool) else each for name, each in values.items()}
-        texts["instance"] = str(instance)
-        filled = [
-            "".join(
-                text + ("" if name is None else format(texts[name], form or ""))
-                for text, name, form, _ in parts
-            )
-            for parts in map(Formatter().parse, self.command)
-        ]
-        return [each for each, word in zip(filled, self.command, strict=True) if each or not word]
+    def declared(self, folder: Path) -> tuple[Domain, dict[str, str]]:
+        """The settings, and irace's switches if its file has them."""
+        read = read_space(folder / self.space) if isinstance(self.space, str) else _parameters(self.space)
+        return Domain(
+            read.space, self.default, [*read.forbidden, *self.forbidden], read.default
+        ), read.switches
 
     def instances(self, folder: Path, besides: Collection[Path]) -> dict[str, Path]:
         """By their paths within the folder, at any depth. `besides` are files to leave out."""
@@ -106,32 +97,40 @@ class Specification(Struct, frozen=True, forbid_unknown_fields=True, rename="keb
             raise InputError(f"{folder} has no files that match {self.files!r}.")
         return found
 
-    def _check_command(self) -> None:
-        if "instance" in self.space:
+    def _check_loss(self) -> None:
+        if self.loss == "par10" and self.failure is not None:
             raise InputError(
-                "{instance} stands for the instance's file. Give that hyperparameter another name."
+                'PAR10 counts a failure as ten times the limit. For another price, use loss = "processor-seconds".'
             )
-        default, known = self.declared()[1], [*self.space, "instance"]
-        try:
-            named = [
-                name for word in self.command for _, name, _, _ in Formatter().parse(word) if name is not None
-            ]
-            if unknown := [name for name in named if name not in known]:
-                raise unknown_name("hyperparameter", unknown[0], known)
-            self.arguments(default, Path())
-        except ValueError as error:
-            raise InputError(f"command: {str(error).rstrip('.')} (for a brace itself, write two).") from None
-        if unused := [f"{{{name}}}" for name in known if name not in named]:
-            raise InputError(f"The command never uses {listed(unused)}. Put each in an argument.")
+        if self.counts_processor and sys.platform == "win32":
+            raise InputError(
+                'Windows does not report the processor time of what has ended. Use loss = "seconds".'
+            )
 
     def _check_pattern(self) -> None:
         if self.pattern is None:
             return
-        if self.loss == "seconds":
-            raise InputError('With loss = "seconds" the output is not read, so leave out the pattern.')
+        if self.loss != "output":
+            raise InputError(f'With loss = "{self.loss}" the output is not read, so leave out the pattern.')
         try:
             groups = re.compile(self.pattern).groups
         except re.error as error:
             raise InputError(f"The pattern is not a regular expression: {error}.") from None
         if groups != 1:
             raise InputError("The pattern needs one group, around the loss, as in 'cost: (\\S+)'.")
+
+
+def _parameters(tables: dict[str, Any]) -> Parameters:
+    found = Parameters({}, {}, [], {})
+    for name, table in tables.items():
+        try:
+            entry = msgspec.convert(table, _Parameter)
+            found.space[name] = entry.declared()
+        except (msgspec.ValidationError, InputError) as error:
+            raise InputError(
+                f"space.{name}: {str(error).replace('$.', '').rstrip('.')}. Write, for example, "
+                "{low = 0, high = 3, default = 1}. Settings such as time-limit go above [space]."
+            ) from None
+        if entry.default is not UNSET:
+            found.default[name] = entry.default
+    return found

@@ -1,19 +1,23 @@
-"""What runs in a worker process. It imports nothing of certune's, so that a worker starts quickly."""
+"""What runs in a worker process, and in the keeper above it. It imports little, so that both start quickly."""
 
+import ctypes
 import inspect
+import os
 import pickle
 import random
 import signal
+import subprocess
 import sys
+import threading
 import traceback
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-_held: dict[str, Any] = {}
+import psutil
 
-
-class UnsendableError(Exception):
-    pass
+_SET_CHILD_SUBREAPER = 36
 
 
 class Raised(NamedTuple):
@@ -23,20 +27,87 @@ class Raised(NamedTuple):
     traceback: str
 
 
-def hold(function: bytes) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C, and ends its workers
-    _held["pickled"] = function
+def command(role: str, *given: object) -> list[str]:
+    """That runs a function of this module, with this process's search path."""
+    call = f"{role}({', '.join(map(repr, given))})"
+    program = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import {role}; {call}"
+    return [sys.executable, "-c", program, *map(str, sys.path)]
 
 
-def call_all(message: bytes) -> list[Any]:
+def keep(caller: int) -> None:
+    """Run a worker, and leave nothing behind when it or the caller ends. Either may be killed without a word."""
+    adopt_orphans()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
-        if "function" not in _held:
-            _held["function"] = pickle.loads(_held["pickled"])
-            reseed(_held["function"])
-        calls = pickle.loads(message)
-    except Exception as error:  # it must not pass for a failure of the user's function
-        raise UnsendableError(summary(error)) from None
-    return [_call(*each) for each in calls]
+        watched, worker = psutil.Process(caller), subprocess.Popen(command("serve"))
+        (waiting := threading.Thread(target=worker.wait, daemon=True)).start()
+        while waiting.is_alive() and watched.is_running() and watched.status() != psutil.STATUS_ZOMBIE:
+            waiting.join(0.1)
+    except psutil.NoSuchProcess:
+        pass
+    finally:
+        end_descendants()
+
+
+def adopt_orphans() -> None:
+    """So that a process whose parent has ended is still found among this one's descendants."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def kill_descendants(process: int) -> list[Any]:
+    found = []
+    with suppress(psutil.NoSuchProcess):
+        for each in psutil.Process(process).children(recursive=True):
+            with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
+                each.kill()
+                found.append(each)
+    return found
+
+
+def end_descendants() -> None:
+    """Again and again, since one may start another as it is killed."""
+    with suppress(ChildProcessError):  # there are none, which is far quicker to learn in this way
+        if sys.platform == "linux":
+            os.waitpid(-1, os.WNOHANG)
+        while found := kill_descendants(os.getpid()):
+            psutil.wait_procs(found, timeout=0.1)
+
+
+def serve() -> None:
+    """Read a function and then lists of its arguments. Answer each list with None or a fault, and each call."""
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)  # what the function prints must not pass for an answer
+
+    def answer(value: Any) -> None:
+        sys.stdout.flush()
+        answers.write(pickle.dumps(value))
+        answers.flush()
+
+    with suppress(EOFError, BrokenPipeError):
+        pickled, function = pickle.load(requests), None
+        while message := pickle.load(requests):
+            try:
+                if function is None:
+                    reseed(function := pickle.loads(pickled))
+                calls = pickle.loads(message)
+            except Exception as error:  # it must not pass for a failure of the user's function
+                answer(summary(error))
+                continue
+            answer(None)
+            for arguments in calls:
+                answer(_called(function, arguments))
+
+
+def _called(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    try:
+        returned = function(*arguments)
+    except Exception as error:
+        return Raised(summary(error), traceback.format_exc())
+    with suppress(Exception):
+        return float(returned) if hasattr(returned, "__float__") else pickle.loads(pickle.dumps(returned))
+    return repr(returned)
 
 
 def reseed(value: Any, depth: int = 3) -> None:
@@ -64,10 +135,3 @@ def _held_by(value: Any) -> list[Any]:
 
 def summary(error: Exception) -> str:
     return f"{type(error).__name__}: {error}"
-
-
-def _call(values: dict[str, Any], instance: Any) -> Any:
-    try:
-        return _held["function"](dict(values), instance)
-    except Exception as error:
-        return Raised(summary(error), traceback.format_exc())
