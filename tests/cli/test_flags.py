@@ -15,11 +15,11 @@ from certune._io import ReadOptions
 
 CALLS = {
     "from_frame": (table.ROLES, ct.Instances.from_frame),
-    "tune": (table.TUNING, ct.tune),
+    "tune": ([*table.TUNING, *table.CONFIGURING], ct.tune),
     **{name: (row.flags, getattr(ct, row.in_python)) for name, row in models.MODELS.items()},
 }
 # What is not an option, or has a flag of its own in the commands.
-NO_ROW = {"df", "reading", "model", "data", "threads", "client", "checkpoint", "evaluations", "seconds"}
+NO_ROW = {"df", "reading", "model", "data", "threads", "client", "checkpoint"}
 # Python's None means 0.3 here, and a report always writes the seed.
 OTHER_DEFAULT = {"validation", "seed"}
 

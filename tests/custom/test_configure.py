@@ -79,7 +79,7 @@ def test_the_time_limit_ends_a_run_and_what_it_started(configure, tmp_path):
 def test_the_loss_can_be_the_seconds(configure):
     spec = SPEC.replace("pattern = 'cost: (\\S+)'\nloss-range = [0, 1]", "loss = 'seconds'")
     result = json.loads(configure("--json", spec=spec).out)
-    assert 0 < result["tuning"]["loss"] < result["certificate"]["clip"] == 30
+    assert 0 < result["tuning"]["loss"] <= result["certificate"]["clip"] < 30  # by the runs, not by the limit
 
 
 def test_copies_of_a_file_get_a_warning(configure, tmp_path):

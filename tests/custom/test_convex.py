@@ -43,7 +43,7 @@ def test_the_optimal_value_is_tuned_to_the_known_quantile(integer):
     stocks = np.arange(31) if integer else DEMANDS
     losses = stocks - 4 * np.minimum(stocks, DEMANDS[:, None]).mean(axis=0)
     assert result.tuning.loss == pytest.approx(losses.min(), abs=0.05 if integer else 2e-3)
-    assert result.description.notes[0].startswith("Racing" if integer else "Implicit gradients")
+    assert result.description.notes[0].startswith("A full search" if integer else "Implicit gradients")
 
 
 def test_a_solution_that_jumps_is_raced():
@@ -123,3 +123,16 @@ def test_a_maximum_that_is_made_small_gets_a_warning():
     result = ct.tune(ct.Convex(build, {"a": ct.Range(1, 2)}), range(5))
     assert result.alpha == {"a": 1}
     assert "maximum" in result.warnings[0]
+
+
+@pytest.mark.parametrize("integer", [False, True])
+def test_a_parameter_for_the_data_may_be_shared_between_instances(integer):
+    shared, buffer = cp.Parameter(2), np.zeros(2)
+
+    def build(alpha, demand):
+        buffer[:] = demand, demand / 2
+        shared.value, x = buffer, cp.Variable(integer=integer)
+        return cp.Problem(cp.Minimize(x), [x >= shared[0] + alpha["a"]]), cp.abs(x - shared[1])
+
+    result = ct.tune(ct.Convex(build, {"a": ct.Choice([1, 2])}), range(6), holdout=0)
+    np.testing.assert_allclose(result.losses["tuned_unclipped"], np.arange(6) / 2 + 1, atol=1e-6)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from os import PathLike
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -32,7 +33,7 @@ class Start:
     def of(cls, start: Any) -> Self:
         found: list[Keywords | Result] = []
         for each in start if isinstance(start, list | tuple) else [] if start is None else [start]:
-            each = load_result(each) if isinstance(each, str | PathLike) else each
+            each = load_result(Path(each)) if isinstance(each, str | PathLike) else each
             if isinstance(each, Result) and each.record.settings.data.kind == "objects":
                 found.append(each)
                 continue

@@ -47,16 +47,18 @@ class Cube:
 
     def setting(self, point: Floats, parent: Candidate) -> Values:
         """Where the point is its parent's, so is the value, to the last digit."""
-        values, alpha = self.domain.usual | parent.values, self._alpha(point)
-        kinds = list(self.domain.space.items())
-        for at in np.flatnonzero(point != self.point(parent)):
+        values, moved = self.domain.usual | parent.values, np.flatnonzero(point != self.point(parent))
+        kinds, is_usual = list(self.domain.space.items()), (point == self.usual).tolist()
+        for at, own in zip(moved.tolist(), self._alpha(point)[moved].tolist(), strict=True):
             name, each = kinds[at]
-            value = each.value(alpha[at : at + 1])
-            if not isinstance(each, Choice) and not each.integer:
-                size = min(each.high - each.low, alpha[at] if each.log else math.inf)
-                value = round(float(alpha[at]), _DIGITS - math.floor(math.log10(size)))
-                value = min(max(value, each.low), each.high)
-            values[name] = self.domain.usual[name] if point[at] == self.usual[at] else value
+            if is_usual[at]:
+                values[name] = self.domain.usual[name]
+            elif isinstance(each, Choice):
+                values[name] = each.options[int(own)]
+            else:
+                size = min(each.high - each.low, own if each.log else math.inf)
+                short = int(own) if each.integer else round(own, _DIGITS - math.floor(math.log10(size)))
+                values[name] = min(max(short, each.low), each.high)
         return self.domain.active(values)
 
     def distances(self, points: Floats) -> Floats:

@@ -25,6 +25,7 @@ _OPTIMISM = (0, 0.5, 1, 1, 1.5, 2, 2.5)  # in standard deviations, for each of t
 _POINTS = 280  # at which it is searched
 _ROUNDS = 24  # that a budget is spread over, unless each would meet every case
 _MOST_CANDIDATES, _MOST_ENUMERATED = 2000, 100_000
+_FEW = 8  # hyperparameters, among which a leap has a fair chance
 _IDLE_ROUNDS = 5
 _FINAL_SHARE = 0.15
 _SLACK = 2  # times the leader's seconds on a sample, after which a rival is stopped
@@ -44,6 +45,10 @@ class Race:
     _rounds: int = 0
     _variances: list[float] | None = None
     _ranked: Sequence[Candidate] = ()
+    """Those that the surrogate knows, from the best down."""
+    _latest: Sequence[Candidate] = ()
+    _is_listed: bool = False
+    """Whether the first round has every setting, so that none is left to propose."""
 
     @cached_property
     def _cube(self) -> Cube:
@@ -69,10 +74,8 @@ class Race:
             self.method = "A full search"
             cases = count * (int(min(budget / (len(listed) * count), 100)) if self.is_random else 1)
             return self._in_full([*given, *map(trials.enter, listed)], np.arange(cases))
-        self._ranked = given
-        if listed and len(listed) <= MOST_MODELLED:
-            self._ranked = list(dict.fromkeys([*given, *map(trials.enter, listed)]))
-        first = self._ranked
+        self._ranked, self._is_listed = given, bool(listed and len(listed) <= MOST_MODELLED)
+        first = [*given, *map(trials.enter, listed if listed and self._is_listed else ())]
         # A budget of seconds is an estimate, which the final race may show to have been too low.
         while True:
             before, idle = trials.made, 0
@@ -98,29 +101,35 @@ class Race:
     def _size(self) -> int:
         """Of a round's first sample. More budget buys both more settings and a better look at each."""
         size = self._budget / (_ROUNDS * (_NEW + _KEPT))
-        return int(np.clip(size if size < 4 else 4 * (size / 4) ** 0.6, 2, self._cases))
+        size = max(min(size, 4 * (size / 4) ** 0.3), self._budget / _MOST_CANDIDATES)
+        return int(np.clip(size, 2, self._cases))
+
+    @property
+    def _room(self) -> float:
+        """What is left for rounds, once the finalists' runs on every instance are set aside."""
+        trials, count = self.trials, self.trials.instances
+        finalists = 1 + int(min(_FINAL_SHARE * self._budget / count, 3 * self._cases / count))
+        known = sum(at < count for each in self._ranked[:finalists] for at in each.losses)
+        return trials.left + min(count - finalists * count + known, known / finalists)
 
     @property
     def _has_room(self) -> bool:
-        trials = self.trials
-        kept = _FINAL_SHARE * self._budget
-        kept = min(kept, 6 * self._cases) if kept >= trials.instances else 0
-        return trials.left - kept >= (_KEPT + 2) * min(self._size, 2)
+        return self._room >= (_KEPT + 2) * min(self._size, 2)
 
     def _round(self, first: Sequence[Candidate]) -> None:
-        trials, size = self.trials, self._size
+        trials, size, room = self.trials, self._size, self._room
         rng = np.random.default_rng([self.seed, self._rounds])
-        new = self._advice(_NEW)
-        field = list(dict.fromkeys([*(first or self._ranked[:_KEPT]), *new]))
+        new, hopeful = self._advice(0 if self._is_listed else _NEW)
+        old = first or [self._ranked[0], *hopeful[: _KEPT - 1 + _NEW - len(new)]]
+        field, end = list(dict.fromkeys([*old, *new])), trials.made + room
         # Each round has a sample of its own, so that no few instances steer the whole search.
-        order = rng.permutation(self._cases)
-        order = order[
-            np.argsort([at in field[0].losses for at in order[: 50 * size].tolist()], kind="stable")
-        ]
-        size = int(np.clip(trials.left / len(field), min(2, size), size))
-        field = field[: int(trials.left / size)]
-        for stage in range(1 if size < 4 else 3):
-            if trials.cost(field, sample := order[: size << stage]) > trials.left:
+        order = rng.permutation(self._cases)[: 50 * size]
+        seen = [sum(at in each.losses for each in old) for at in order.tolist()]
+        order = order[np.argsort(seen, kind="stable")]
+        size = int(np.clip(room / len(field), min(2, size), size))
+        self._latest = field = field[: int(room / size)]
+        for stage in range(1 if size < 4 else 2):
+            if trials.made + trials.cost(field, sample := order[: size << stage]) > end:
                 break
             means = self._means(field, sample, _SLACK)
             field = [field[at] for at in np.argsort(means, kind="stable")[: max(len(field) // 3, 2)]]
@@ -161,53 +170,43 @@ class Race:
             )
 
         while len(done) < 12:
+            before = list(self._ranked)
             self._advice(0)
             # Whatever the surrogate believes, a setting of the user's that has done better gets its turn.
             rivals = [each for each in given if done and mean(each) < mean(done[0])]
-            waiting = [each for each in (*rivals, *self._ranked) if each not in done]
-            room = trials.left + trials.instances
             if done and trials.left >= 3 * self._cases:
                 cases = np.arange(self._cases)
-            within = [
-                each for each in waiting[:8] if not done or trials.cost([*done[:1], each], cases) <= room
-            ]
-            if not within:
+            waiting = [each for each in (*rivals, *self._ranked[:12], *before[:4]) if each not in done]
+            costs = [trials.cost([*done[:1], each], cases) for each in waiting]
+            most = trials.left + trials.instances if done else max(trials.left + trials.instances, min(costs))
+            if not (within := [each for each, cost in zip(waiting, costs, strict=True) if cost <= most]):
                 break
             pair = [*done[:1], within[0]]
             done.insert(0 if self._means(pair, cases, 1).argmin() else len(done), within[0])
+            self._latest = done
         return done[0]
 
-    def _advice(self, count: int) -> list[Candidate]:
-        """Rank the settings anew, and propose `count` more."""
+    def _advice(self, count: int) -> tuple[list[Candidate], list[Candidate]]:
+        """Rank the settings anew. Returns `count` new ones, and the old ones that may yet prove best."""
         trials, rng = self.trials, np.random.default_rng([self.seed, self._rounds, 1])
-        everyone = list(trials.candidates.values())
+        kept = self._ranked[: max(MOST_MODELLED - len(self._latest), _KEPT)]
+        met = [each for each in dict.fromkeys([*kept, *self._latest]) if each.losses]
 
         def compute() -> list[Any]:
-            known = set(self._ranked)
-            met = [each for each in self._ranked if each.losses]
-            fresh = [each for each in everyone[-4 * MOST_MODELLED :] if each.losses and each not in known]
-            fresh = (
-                [each for each in fresh if each.number > max(old.number for old in known)] if known else fresh
-            )
-            met = (met[: max(MOST_MODELLED - len(fresh), _KEPT)] + fresh)[: 2 * MOST_MODELLED]
             if len(met) < 3:
-                return [[each.number for each in met], self._proposals(None, met, count, rng), None]
+                return [[0, 1][: len(met)], [1][: len(met) - 1], self._proposals(None, met, count, rng), None]
             surrogate = Surrogate(self._cube, met, trials.clip, self.floor, self._variances)
-            order = np.argsort(surrogate.means, kind="stable").tolist()
-            if count:  # the leader's rival is the one that is most likely to be better after all
-                hopes = surrogate.means - surrogate.deviations
-                order.insert(1, order.pop(1 + int(hopes[order[1:]].argmin())))
-            met = [met[at] for at in order]
-            return [
-                [each.number for each in met],
-                self._proposals(surrogate, met, count, rng),
-                surrogate.variances,
-            ]
+            means = surrogate.means
+            order, hopes = (
+                np.argsort(each, kind="stable").tolist() for each in (means, means - surrogate.deviations)
+            )
+            new = self._proposals(surrogate, [met[at] for at in order], count, rng)
+            return [order, [at for at in hopes if at != order[0]][: 4 * _NEW], new, surrogate.variances]
 
-        order, new, self._variances = trials.step(compute)
-        self._ranked = [everyone[at] for at in order]
+        order, hopes, new, self._variances = trials.step(compute)
+        self._ranked, cases = [met[at] for at in order], self._cases
         self.leader = self._ranked[0]
-        return list(map(trials.enter, new))
+        return list(map(trials.enter, new)), [met[at] for at in hopes if len(met[at].losses) < cases]
 
     def _proposals(
         self, surrogate: Surrogate | None, ranked: list[Candidate], count: int, rng: np.random.Generator
@@ -216,13 +215,11 @@ class Race:
 
         def accepted(point: Floats, parent: Candidate) -> bool:
             name = key(setting := cube.setting(point, parent))
-            if (
-                is_new := name not in found
-                and name not in self.trials.candidates
-                and self.domain.allows(setting)
-            ):
-                found[name] = setting
-            return is_new
+            known = self.trials.candidates.get(name)
+            if name in found or (known and known.losses) or not self.domain.allows(setting):
+                return False
+            found[name] = setting
+            return True
 
         if count and surrogate:
             ranks = np.minimum(rng.geometric(0.4, _POINTS) - 1, len(ranked) - 1)
@@ -231,11 +228,13 @@ class Race:
             means, deviations = (
                 each[1:] for each in surrogate.predict(np.vstack([cube.point(ranked[0]), points]))
             )
+            leaps = 3 if len(cube.options) <= _FEW else 1
             # Each has points of its own, so that they do not all make the same bet.
             for optimism, own in zip(_OPTIMISM, np.split(np.arange(_POINTS), len(_OPTIMISM)), strict=True):
                 best = own[np.argsort((means - optimism * deviations)[own], kind="stable")]
-                any(accepted(points[at], parents[at]) for at in best)
-        for _ in range(20 * count):
+                if len(found) < count - leaps:
+                    any(accepted(points[at], parents[at]) for at in best[:12])
+        for _ in range(10 * count):
             if len(found) < count:
                 accepted(cube.leap(ranked[0], rng), ranked[0])
         return list(found.values())

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from certune._arrays import Floats
+from certune._arrays import Flags, Floats
 from certune._search.cube import Cube
 from certune._search.trials import Candidate
 
@@ -31,23 +31,26 @@ class Surrogate:
         self._cube, self.points = cube, np.array([cube.point(each) for each in met])
         count = len(cube.options)
         self._basis = _curves(int(np.clip(40 // count, 5, 16)))
-        self._widths = np.where(cube.options > 0, cube.options, self._basis.shape[1] + 1)
+        self._reals = reals = np.flatnonzero(cube.options == 0)
+        self._choices = np.repeat(np.arange(count), cube.options)
+        self._option = np.concatenate([np.arange(each) for each in cube.options])
+        self._owner = np.concatenate([np.repeat(reals, self._basis.shape[1]), reals, self._choices, [count]])
+        """For each feature, the number of its variance."""
         heights, errors = _heights(met, clip, floor)
         # One for each hyperparameter; then the distance, the interactions, and what no neighbour shares.
         prior = np.array([*[1 / count] * count, 1, 0.3, 0.05, 0.01])
         own = prior if variances is None else np.array(variances)
         features, identity = self._features(self.points), np.eye(len(met))
         for turn in range(5 if variances is None else 1, -1, -1):
-            self._variances, self._scales = own, np.repeat(own[: count + 1], [*self._widths, 1])
+            self._variances, self._scales = own, own[self._owner]
             joint = self._interactions(self.points)
             kernel = (features * self._scales) @ features.T + own[-1] * identity
             kernel += own[-3] * joint[0] + own[-2] * joint[1] + 10
             self._inverse = inverse = _inverse(kernel + errors)
             self._weights = weights = inverse @ heights
             if turn:
-                starts = np.cumsum([0, *self._widths])
-                fits = np.add.reduceat((weights @ features) ** 2, starts)
-                freedom = np.add.reduceat(((inverse @ features) * features).sum(axis=0), starts)
+                fits = np.bincount(self._owner, (weights @ features) ** 2)
+                freedom = np.bincount(self._owner, ((inverse @ features) * features).sum(axis=0))
                 fits = np.append(fits, [weights @ each @ weights for each in (*joint, identity)])
                 freedom = np.append(freedom, [np.vdot(inverse, each) for each in (*joint, identity)])
                 usual = np.append(np.full(count, np.mean(own[:count]) / 2), own[count:])
@@ -57,17 +60,10 @@ class Surrogate:
         self._known, self.variances = features * self._scales, own.tolist()
         self.means: Floats = kernel @ weights
         """Of the settings that were met. Only their order and their differences mean anything."""
-        self.deviations: Floats = self._from_best(kernel, self._inverse, self.means)
-
-    @staticmethod
-    def _from_best(kernel: Floats, inverse: Floats, means: Floats) -> Floats:
-        best = means.argmin()
-        apart = kernel - kernel[best]
-        spread = (
-            np.diag(kernel) - 2 * kernel[best] + kernel[best, best] - ((apart @ inverse) * apart).sum(axis=1)
-        )
-        deviations: Floats = np.sqrt(np.maximum(spread, 0))
-        return deviations
+        apart = kernel - kernel[best := self.means.argmin()]
+        spread = np.diag(apart) - apart[:, best] - ((apart @ inverse) * apart).sum(axis=1)
+        self.deviations: Floats = np.sqrt(np.maximum(spread, 0))
+        """Of their differences from the best."""
 
     def predict(self, points: Floats) -> tuple[Floats, Floats]:
         """The means, and the deviations of the differences from the first point."""
@@ -84,25 +80,29 @@ class Surrogate:
         cube = self._cube
         lines = cube.snapped(np.tile(np.linspace(0, 1, 41)[:, None], len(cube.options)))
         weights = self._weights @ self._known
-        curves = np.add.reduceat(
-            (self._features(lines) * weights)[:, :-1], np.cumsum([0, *self._widths[:-1]]), axis=1
-        )
+        curves = (self._features(lines) * weights) @ (self._owner[:, None] == np.arange(len(cube.options)))
         curves += weights[-1] * cube.distances(lines) / np.sqrt(len(cube.options))
         favourites: Floats = lines[curves.argmin(axis=0), np.arange(lines.shape[1])]
         return favourites
 
     def _features(self, points: Floats) -> Floats:
-        cube, columns = self._cube, []
-        place = points * (len(_KNOTS) - 1)
+        place, distances = points[:, self._reals] * (len(_KNOTS) - 1), self._cube.distances(points)
         knot = np.minimum(place.astype(int), len(_KNOTS) - 2)
-        distances = cube.distances(points)
-        for at, count in enumerate(cube.options):
-            if count:
-                columns.append(0.7 * np.eye(count)[(points[:, at] * count).astype(int)])
-            else:
-                below, share = self._basis[knot[:, at]], (place[:, at] - knot[:, at])[:, None]
-                columns += [below + share * (self._basis[knot[:, at] + 1] - below), 0.5 * distances[:, at]]
-        return np.column_stack([*columns, distances.sum(axis=1) / np.sqrt(len(cube.options))])
+        curves = self._basis[knot] + (place - knot)[..., None] * np.diff(self._basis, axis=0)[knot]
+        whole = distances.sum(axis=1) / np.sqrt(points.shape[1])
+        return np.column_stack(
+            [
+                curves.reshape(len(points), -1),
+                0.5 * distances[:, self._reals],
+                0.7 * self._chosen(points),
+                whole,
+            ]
+        )
+
+    def _chosen(self, points: Floats) -> Flags:
+        """A column for each option."""
+        chosen: Flags = (points * self._cube.options).astype(int)[:, self._choices] == self._option
+        return chosen
 
     def _interactions(self, points: Floats, others: Floats | None = None) -> list[Floats]:
         """Matérn kernels, in which a hyperparameter counts for more if its own curve does."""
@@ -110,15 +110,11 @@ class Surrogate:
         relevance = np.sqrt(self._variances[: len(options)])
         weights = relevance / relevance.sum() * min(len(options), 4)
 
-        def embedded(some: Floats) -> Floats:
-            owner = np.repeat(np.arange(len(options)), np.maximum(options, 1))
-            option = np.concatenate([np.arange(max(count, 1)) for count in options])
-            own, counts = some[:, owner], options[owner]
-            found: Floats = np.where(counts > 0, 0.4 * ((own * counts).astype(int) == option), own)
-            found *= np.sqrt(weights[owner])
-            return found
-
-        a, b = embedded(points), embedded(self.points if others is None else others)
+        scales = np.sqrt(np.append(weights[self._reals], 0.16 * weights[self._choices]))
+        a, b = (
+            np.column_stack([each[:, self._reals], self._chosen(each)]) * scales
+            for each in (points, self.points if others is None else others)
+        )
         apart = np.sqrt(3 * np.maximum((a * a).sum(axis=1)[:, None] + (b * b).sum(axis=1) - 2 * a @ b.T, 0))
         return [(1 + apart / reach) * np.exp(apart / -reach) for reach in _REACHES]
 

@@ -40,12 +40,11 @@ class Command:
                     if command[at] != "{options}":
                         raise InputError("{options} stands for many arguments, so give it an item of its own")
                     named += rest
-                    self.words += [
-                        ([[("", name, "")]], switches[name])
-                        if switches and not option
-                        else ([_for(name, each) for each in template], None)
-                        for name in rest
-                    ]
+                    for name in rest:
+                        if switches and not option:
+                            self.words.append(([[("", name, "")]], switches[name]))
+                        else:
+                            self.words.append(([_for(name, each) for each in template], None))
                 elif at > 1 and _is_value_of(words[at - 1], word, domain):
                     self.words[-1][0].append(word)
                 else:

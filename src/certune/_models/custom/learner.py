@@ -214,10 +214,6 @@ def _on_shard(
 ) -> list[Outcome]:
     """Here each setting comes with the number of its instance's repeat."""
     held: Any = shard.load()
+    jobs = [criterion.job(each[0], held, at, *each[1:]) for at, each in zip(members, asked, strict=True)]
     with criterion.custom.running(1, gradient) as run:
-        return run(
-            [
-                criterion.job(values, held, at, *rest)
-                for at, (values, *rest) in zip(members, asked, strict=True)
-            ]
-        )
+        return run(jobs)
