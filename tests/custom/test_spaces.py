@@ -47,7 +47,7 @@ def test_the_loss_gets_only_active_values_and_never_a_forbidden_setting(tmp_path
         forbidden=lambda values: values["step"] + values.get("heat", 0) > 1.3,
     )
     result = ct.tune(problem, range(50), evaluations=1500, threads=1)
-    assert set(result.alpha) == set(result.bounds) == {"rule", "heat", "cooling", "step"}
+    assert set(result.alpha) == {"rule", *result.bounds} == {"rule", "heat", "cooling", "step"}
     assert loss(result.alpha, 0) < 0.15
     assert "memory" not in str(result) + result._repr_html_().partition("<details>")[0]
     assert result.history.filter(rule="greedy")["heat"].is_null().all()
@@ -127,7 +127,7 @@ max-depth [1, 4] [2]i
 extra {on, off} [on]
 Conditionals:
 max-depth | rule in {anneal}
-{max-depth=4, extra=off}
+{rule=greedy, extra=off}
 """
 
 

@@ -16,7 +16,7 @@ from certune._arrays import Floats, Ints
 from certune._search.cube import Cube
 from certune._search.domain import Domain
 from certune._search.parameters import Values
-from certune._search.surrogate import MOST_MODELLED, Surrogate
+from certune._search.surrogate import MOST_MODELLED, UNUSUAL, Surrogate
 from certune._search.trials import Candidate, Trials, key
 from certune._store.record import Move
 
@@ -26,6 +26,7 @@ _POINTS = 280  # at which it is searched
 _ROUNDS = 24  # that a budget is spread over, unless each would meet every case
 _MOST_CANDIDATES, _MOST_ENUMERATED = 2000, 100_000
 _FEW = 8  # hyperparameters, among which a leap has a fair chance
+_SAFE = 30  # of the best settings, which the surrogate never forgets
 _IDLE_ROUNDS = 5
 _FINAL_SHARE = 0.15
 _SLACK = 2  # times the leader's seconds on a sample, after which a rival is stopped
@@ -47,6 +48,7 @@ class Race:
     _ranked: Sequence[Candidate] = ()
     """Those that the surrogate knows, from the best down."""
     _latest: Sequence[Candidate] = ()
+    _is_logarithmic: bool = False
     _is_listed: bool = False
     """Whether the first round has every setting, so that none is left to propose."""
 
@@ -122,10 +124,7 @@ class Race:
         new, hopeful = self._advice(0 if self._is_listed else _NEW)
         old = first or [self._ranked[0], *hopeful[: _KEPT - 1 + _NEW - len(new)]]
         field, end = list(dict.fromkeys([*old, *new])), trials.made + room
-        # Each round has a sample of its own, so that no few instances steer the whole search.
-        order = rng.permutation(self._cases)[: 50 * size]
-        seen = [sum(at in each.losses for each in old) for at in order.tolist()]
-        order = order[np.argsort(seen, kind="stable")]
+        order = self._sample(old, size, rng)
         size = int(np.clip(room / len(field), min(2, size), size))
         self._latest = field = field[: int(room / size)]
         for stage in range(1 if size < 4 else 2):
@@ -135,6 +134,28 @@ class Race:
             field = [field[at] for at in np.argsort(means, kind="stable")[: max(len(field) // 3, 2)]]
         self._rounds += 1
         _progress.passing(f"Racing: {trials.made:,} evaluations of {len(trials.candidates):,} settings")
+
+    def _sample(self, old: Sequence[Candidate], size: int, rng: np.random.Generator) -> Ints:
+        """The cases in a random order, so that no few steer the whole search, with the new ones first."""
+        order = rng.permutation(self._cases)[: 50 * size]
+        seen = [sum(at in each.losses for each in old) for at in order.tolist()]
+        order = order[np.argsort(seen, kind="stable")]
+        if not self._is_logarithmic:
+            return order
+        # Logarithms forgive a rare disaster, and the mean does not. So the cases on which settings lose
+        # most come first, about as often as they weigh in the mean, unless every setting has lost the same there.
+        known: dict[int, list[float]] = {}
+        for each in self._ranked:
+            for at, loss in each.losses.items():
+                known.setdefault(at, []).append(min(loss, self.trials.clip) - self.floor)
+        levels = np.array([sum(own) / len(own) for own in known.values()])
+        is_open = [len(own) < 12 or min(own) < max(own) for own in known.values()]
+        excess = np.maximum(levels - UNUSUAL * np.median(levels), 0) * is_open
+        if not excess.any():
+            return order
+        count = min(rng.binomial(size, excess.sum() / levels.sum()), size // 2)
+        heavy = rng.choice(list(known), count, p=excess / excess.sum())
+        return np.array(list(dict.fromkeys([*heavy.tolist(), *order.tolist()])))
 
     def _means(self, field: Sequence[Candidate], sample: Ints, slack: float) -> Floats:
         """Clipped, and infinite for a setting that took `slack` times as long as the first."""
@@ -189,21 +210,36 @@ class Race:
     def _advice(self, count: int) -> tuple[list[Candidate], list[Candidate]]:
         """Rank the settings anew. Returns `count` new ones, and the old ones that may yet prove best."""
         trials, rng = self.trials, np.random.default_rng([self.seed, self._rounds, 1])
-        kept = self._ranked[: max(MOST_MODELLED - len(self._latest), _KEPT)]
-        met = [each for each in dict.fromkeys([*kept, *self._latest]) if each.losses]
+        met = [each for each in dict.fromkeys([*self._ranked, *self._latest]) if each.losses]
 
         def compute() -> list[Any]:
             if len(met) < 3:
-                return [[0, 1][: len(met)], [1][: len(met) - 1], self._proposals(None, met, count, rng), None]
+                return [
+                    [0, 1][: len(met)],
+                    [1][: len(met) - 1],
+                    self._proposals(None, met, count, rng),
+                    None,
+                    False,
+                ]
             surrogate = Surrogate(self._cube, met, trials.clip, self.floor, self._variances)
             means = surrogate.means
             order, hopes = (
                 np.argsort(each, kind="stable").tolist() for each in (means, means - surrogate.deviations)
             )
+            # Only so many can be modelled. To forget the worst would be to try them again.
+            others = sorted(order[_SAFE:], key=lambda at: -surrogate.leverages[at])
+            forgotten = set(others[MOST_MODELLED - _SAFE :])
+            order, hopes = ([at for at in each if at not in forgotten] for each in (order, hopes))
             new = self._proposals(surrogate, [met[at] for at in order], count, rng)
-            return [order, [at for at in hopes if at != order[0]][: 4 * _NEW], new, surrogate.variances]
+            return [
+                order,
+                [at for at in hopes if at != order[0]][: 4 * _NEW],
+                new,
+                surrogate.variances,
+                surrogate.is_logarithmic,
+            ]
 
-        order, hopes, new, self._variances = trials.step(compute)
+        order, hopes, new, self._variances, self._is_logarithmic = trials.step(compute)
         self._ranked, cases = [met[at] for at in order], self._cases
         self.leader = self._ranked[0]
         return list(map(trials.enter, new)), [met[at] for at in hopes if len(met[at].losses) < cases]

@@ -18,6 +18,7 @@ from certune._search.cube import Cube
 from certune._search.trials import Candidate
 
 MOST_MODELLED = 200  # settings
+UNUSUAL = 2  # times the median loss
 _KNOTS = np.linspace(0, 1, 65)
 _REACHES = (1.0, 0.25)  # of the interactions, in the cube
 _BELIEF = 0.5  # in a variance's prior, in degrees of freedom
@@ -36,7 +37,7 @@ class Surrogate:
         self._option = np.concatenate([np.arange(each) for each in cube.options])
         self._owner = np.concatenate([np.repeat(reals, self._basis.shape[1]), reals, self._choices, [count]])
         """For each feature, the number of its variance."""
-        heights, errors = _heights(met, clip, floor)
+        heights, errors, self.is_logarithmic = _heights(met, clip, floor)
         # One for each hyperparameter; then the distance, the interactions, and what no neighbour shares.
         prior = np.array([*[1 / count] * count, 1, 0.3, 0.05, 0.01])
         own = prior if variances is None else np.array(variances)
@@ -64,6 +65,8 @@ class Surrogate:
         spread = np.diag(apart) - apart[:, best] - ((apart @ inverse) * apart).sum(axis=1)
         self.deviations: Floats = np.sqrt(np.maximum(spread, 0))
         """Of their differences from the best."""
+        self.leverages: Floats = 1 - (errors * inverse).sum(axis=1)
+        """How much each adds to what the others say."""
 
     def predict(self, points: Floats) -> tuple[Floats, Floats]:
         """The means, and the deviations of the differences from the first point."""
@@ -119,8 +122,8 @@ class Surrogate:
         return [(1 + apart / reach) * np.exp(apart / -reach) for reach in _REACHES]
 
 
-def _heights(met: Sequence[Candidate], clip: float, floor: float) -> tuple[Floats, Floats]:
-    """Each setting's estimate in a standard unit, and the covariance of their errors."""
+def _heights(met: Sequence[Candidate], clip: float, floor: float) -> tuple[Floats, Floats, bool]:
+    """Each setting's estimate in a standard unit, the covariance of their errors, and whether it is a logarithm."""
     counts = np.array([len(each.losses) for each in met])
     who = np.repeat(np.arange(len(met)), counts)
     where = np.unique([at for each in met for at in each.losses], return_inverse=True)[1]
@@ -129,31 +132,24 @@ def _heights(met: Sequence[Candidate], clip: float, floor: float) -> tuple[Float
     visits = np.bincount(where)
     meetings = sparse.csr_array((np.ones(len(who)), (who, where)))
     meetings = meetings.toarray() if len(visits) < 500 else meetings
-    # A hardness varies about three times as much as the noise does.
-    shares = 1 / (visits + 0.1)
-    errors = _inverse(np.diag(counts) - (meetings * shares) @ meetings.T)
-    freedom = max(len(who) - len(met) - len(visits) + 1, 1)
-
-    def fitted(runs: Floats) -> tuple[Floats, Floats, Floats]:
-        runs = runs - runs.mean()
-        means = errors @ np.bincount(who, runs - (np.bincount(where, runs) * shares)[where])
-        hardness = (np.bincount(where, runs - means[who]) / visits)[where]
-        return means, hardness, runs - means[who] - hardness
-
     # Times vary by factors. Box and Cox's likelihood says whether these losses do.
     logarithms = np.log(losses + 0.1 * (np.median(losses) or losses.mean() or 1))
-    (means, _, noise), (on_log, hardness, log_noise) = fitted(losses), fitted(logarithms)
-    if log_noise.std() * np.exp(logarithms.mean()) < 0.8 * noise.std():
-        # The mean of the losses is what counts, and that of their logarithms would forgive a rare disaster.
-        weights = np.exp(hardness)
-        tails = np.log(np.bincount(who, weights * np.exp(log_noise)) / np.bincount(who, weights))
-        means, noise = (
-            on_log + np.maximum(tails - 2 * log_noise.std() / np.sqrt(counts) - log_noise.var(), 0),
-            log_noise,
-        )
-    variance = noise @ noise / freedom
+    plain, on_log = (
+        (runs - (np.bincount(where, runs) / visits)[where]).std() for runs in (losses, logarithms)
+    )
+    runs, weights = losses, np.ones(len(visits))
+    if is_logarithmic := bool(on_log * np.exp(logarithms.mean()) < 0.8 * plain):
+        # A factor on a large loss moves the mean more than one on a small loss does.
+        levels = np.bincount(where, losses) / visits
+        runs, weights = logarithms, np.clip(levels / (UNUSUAL * np.median(levels) or 1), 1, 10)
+    # A hardness varies about three times as much as the noise does.
+    shares, runs, own = 1 / (visits + 0.1), runs - runs.mean(), weights[where]
+    errors = _inverse(np.diag(np.bincount(who, own)) - (meetings * (shares * weights)) @ meetings.T)
+    means = errors @ np.bincount(who, own * (runs - (np.bincount(where, runs) * shares)[where]))
+    noise = runs - means[who] - (np.bincount(where, runs - means[who]) / visits)[where]
+    variance = own @ noise**2 / max(len(who) - len(met) - len(visits) + 1, 1)
     unit = np.sqrt(means.var() + variance / counts.mean()) or 1.0
-    return (means - means.mean()) / unit, errors * (variance / unit**2 + 1e-9)
+    return (means - means.mean()) / unit, errors * (variance / unit**2 + 1e-9), is_logarithmic
 
 
 def _inverse(matrix: Floats) -> Floats:
