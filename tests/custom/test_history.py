@@ -140,3 +140,20 @@ def test_instances_that_an_ancestor_tuned_on_never_certify(tmp_path):
     third = tuned(start=tmp_path)
     assert (third.losses["role"][:50] == "tuning").all()
     assert third.losses.filter(pl.col("role") == "held_out").height == second.instances.held_out
+
+
+def test_a_few_wrong_values_are_found_among_many_that_are_right():
+    space = {f"x{at}": ct.Choice([0, 1, 2]) if at % 2 else ct.Range(0, 1) for at in range(30)}
+    default = dict.fromkeys(space, 0)
+    best = default | {"x3": 2, "x8": 0.7, "x21": 1}
+
+    def excess(values):
+        return sum(min(abs(values[name] - best[name]), 1) for name in space) / 3
+
+    def loss(values, instance):
+        return instance[0] * np.exp(excess(values) + 0.1 * np.sin(instance[1] * (1 + sum(values.values()))))
+
+    rng = np.random.default_rng(0)
+    instances = list(zip(rng.lognormal(size=600), rng.uniform(0, 1000, 600), strict=True))
+    result = tuned(ct.Function(loss, space, default=default), instances, evaluations=3000, holdout=0)
+    assert excess(result.alpha) < excess(default) / 3

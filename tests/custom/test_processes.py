@@ -181,3 +181,12 @@ def test_the_printed_command_has_the_active_values_and_can_be_pasted(
     )
     assert again.out.splitlines()[-1] == outcome.out.splitlines()[-1]
     assert "--start EARLIER_RESULT" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+
+
+def test_what_a_loss_does_to_its_instance_in_a_worker_reaches_no_other_run():
+    def loss(values, jobs):
+        return 1 / (1 + sum(jobs.pop() for _ in range(len(jobs)))) + values["a"]
+
+    problem = ct.Function(loss, {"a": ct.Choice([0, 1])}, default={"a": 1}, failure=2)
+    history = ct.tune(problem, [[at, 1] for at in range(200)], threads=2).history
+    assert (history["loss"] == 1 / (2 + history["instance"].cast(int)) + history["a"]).all()

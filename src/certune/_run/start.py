@@ -76,7 +76,8 @@ class Start:
             seen |= ((rows >= 0) & learned[rows]).any(axis=0)
             held |= (own := ((rows >= 0) & ~learned[rows]).any(axis=0))
             look = max(look, result.record.certificate.look + 1 if own.any() else 1)
-            gone = learned & ~np.isin(np.arange(len(table)), rows)
+            is_here = np.isin(table["fingerprint"].to_numpy(), data.fingerprints()[0])
+            gone = learned & ~(is_here & np.isin(np.arange(len(table)), rows))
             absent.append(table.filter(gone).select("instance", "fingerprint"))
         if not (now := seen | (tunes & ~held)).any():
             raise InputError(

@@ -214,13 +214,8 @@ class Race:
 
         def compute() -> list[Any]:
             if len(met) < 3:
-                return [
-                    [0, 1][: len(met)],
-                    [1][: len(met) - 1],
-                    self._proposals(None, met, count, rng),
-                    None,
-                    False,
-                ]
+                order = list(range(len(met)))
+                return [order, order[1:], self._proposals(None, met, count, rng), None, False]
             surrogate = Surrogate(self._cube, met, trials.clip, self.floor, self._variances)
             means = surrogate.means
             order, hopes = (
@@ -231,13 +226,8 @@ class Race:
             forgotten = set(others[MOST_MODELLED - _SAFE :])
             order, hopes = ([at for at in each if at not in forgotten] for each in (order, hopes))
             new = self._proposals(surrogate, [met[at] for at in order], count, rng)
-            return [
-                order,
-                [at for at in hopes if at != order[0]][: 4 * _NEW],
-                new,
-                surrogate.variances,
-                surrogate.is_logarithmic,
-            ]
+            hopes = [at for at in hopes if at != order[0]][: 4 * _NEW]
+            return [order, hopes, new, surrogate.variances, surrogate.is_logarithmic]
 
         order, hopes, new, self._variances, self._is_logarithmic = trials.step(compute)
         self._ranked, cases = [met[at] for at in order], self._cases

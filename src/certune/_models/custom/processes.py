@@ -152,7 +152,7 @@ class Processes:
     def _send(self, jobs: Sequence[Job]) -> list[Outcome]:
         done, chances = list[Outcome](), 2 + self._count  # a worker may have died while it was idle
         while rest := jobs[len(done) :]:
-            message, worker = _pickled(list(map(self._custom.arguments, rest))), self._worker()
+            message, worker = _message(list(map(self._custom.arguments, rest))), self._worker()
             returned = worker.send(message)
             if returned is not None and (returned is not _DIED or not (chances := chances - 1)):
                 raise UnsendableError("a worker process could not start" if returned is _DIED else returned)
@@ -190,6 +190,13 @@ def is_on_a_cluster() -> bool:
 def _retire(worker: _Worker, since: bytes) -> None:
     if _spare.get(worker) == since and _spare.pop(worker, b""):
         worker.close()
+
+
+def _message(calls: list[tuple[Any, ...]]) -> bytes:
+    """Each argument is pickled apart, and one that several calls share is sent once."""
+    distinct = {id(each): each for arguments in calls for each in arguments}
+    pickled = {key: _pickled(each) for key, each in distinct.items()}
+    return pickle.dumps([[pickled[id(each)] for each in arguments] for arguments in calls])
 
 
 def _pickled(value: object) -> bytes:

@@ -87,9 +87,9 @@ class Program(Custom):
         seconds = ran.processor_seconds if own.counts_processor else ran.seconds
         if seconds >= own.time_limit or ran.seconds >= _PATIENCE * own.time_limit:
             return self.failed(job, f"{self.name} was stopped at the time limit of {own.time_limit:g} s")
-        if seconds >= job.cap:
-            return Outcome(seconds, capped=True)
         if ran.status not in own.success:
+            if seconds >= job.cap:
+                return Outcome(seconds, capped=True)
             said = ran.last_error or ran.last_line
             return self.failed(
                 job, f"{self.name} ended with the status {ran.status}{said and f', saying {said!r:.200}'}"

@@ -37,11 +37,14 @@ def command(role: str, *given: object) -> list[str]:
 def keep(caller: int) -> None:
     """Run a worker, and leave nothing behind when it or the caller ends. Either may be killed without a word."""
     adopt_orphans()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    signals: list[int] = []  # an exception might interrupt the clearing up
+    signal.signal(signal.SIGTERM, lambda number, _: signals.append(number))
     try:
         watched, worker = psutil.Process(caller), subprocess.Popen(command("serve"))
         (waiting := threading.Thread(target=worker.wait, daemon=True)).start()
-        while waiting.is_alive() and watched.is_running() and watched.status() != psutil.STATUS_ZOMBIE:
+        while waiting.is_alive() and not signals:
+            if not watched.is_running() or watched.status() == psutil.STATUS_ZOMBIE:
+                break
             waiting.join(0.1)
     except psutil.NoSuchProcess:
         pass
@@ -92,12 +95,14 @@ def serve() -> None:
                 if function is None:
                     reseed(function := pickle.loads(pickled))
                 calls = pickle.loads(message)
+                for each in {each for arguments in calls for each in arguments}:
+                    pickle.loads(each)
             except Exception as error:  # it must not pass for a failure of the user's function
                 answer(summary(error))
                 continue
             answer(None)
-            for arguments in calls:
-                answer(_called(function, arguments))
+            for arguments in calls:  # each gets its own copy, whatever an earlier call did to the instance
+                answer(_called(function, tuple(map(pickle.loads, arguments))))
 
 
 def _called(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
