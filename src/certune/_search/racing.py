@@ -20,9 +20,9 @@ from certune._search.surrogate import MOST_MODELLED, UNUSUAL, Surrogate
 from certune._search.trials import Candidate, Trials, key
 from certune._store.record import Move
 
-_NEW, _KEPT = 8, 2  # settings in a round
-_OPTIMISM = (0, 0.5, 1, 1, 1.5, 2, 2.5)  # in standard deviations, for each of the surrogate's settings
-_POINTS = 280  # at which it is searched
+_NEW, _KEPT = 8, 2  # settings in a round, at most
+_OPTIMISM = 2  # the most standard deviations by which the surrogate gives a setting the benefit of the doubt
+_POINTS = 240  # at which it is searched
 _ROUNDS = 24  # that a budget is spread over, unless each would meet every case
 _MOST_CANDIDATES, _MOST_ENUMERATED = 2000, 100_000
 _FEW = 8  # hyperparameters, among which a leap has a fair chance
@@ -100,9 +100,14 @@ class Race:
         return count * (int(np.clip(self._budget / (8 * count), 1, 1000)) if self.is_random else 1)
 
     @property
+    def _new(self) -> int:
+        """Settings in a round. With few hyperparameters, it pays to meet more instances instead."""
+        return min(2 + len(self.domain.space), _NEW)
+
+    @property
     def _size(self) -> int:
         """Of a round's first sample. More budget buys both more settings and a better look at each."""
-        size = self._budget / (_ROUNDS * (_NEW + _KEPT))
+        size = self._budget / (_ROUNDS * (self._new + _KEPT))
         size = max(min(size, 4 * (size / 4) ** 0.3), self._budget / _MOST_CANDIDATES)
         return int(np.clip(size, 2, self._cases))
 
@@ -121,8 +126,8 @@ class Race:
     def _round(self, first: Sequence[Candidate]) -> None:
         trials, size, room = self.trials, self._size, self._room
         rng = np.random.default_rng([self.seed, self._rounds])
-        new, hopeful = self._advice(0 if self._is_listed else _NEW)
-        old = first or [self._ranked[0], *hopeful[: _KEPT - 1 + _NEW - len(new)]]
+        new, hopeful = self._advice(0 if self._is_listed else self._new)
+        old = first or [self._ranked[0], *hopeful[: _KEPT - 1 + self._new - len(new)]]
         field, end = list(dict.fromkeys([*old, *new])), trials.made + room
         order = self._sample(old, size, rng)
         size = int(np.clip(room / len(field), min(2, size), size))
@@ -254,12 +259,12 @@ class Race:
             means, deviations = (
                 each[1:] for each in surrogate.predict(np.vstack([cube.point(ranked[0]), points]))
             )
-            leaps = 3 if len(cube.options) <= _FEW else 1
+            leaps = min(max(len(cube.options) - 1, 1), 3) if len(cube.options) <= _FEW else 1
             # Each has points of its own, so that they do not all make the same bet.
-            for optimism, own in zip(_OPTIMISM, np.split(np.arange(_POINTS), len(_OPTIMISM)), strict=True):
+            shares = np.array_split(np.arange(_POINTS), count - leaps)
+            for optimism, own in zip(np.linspace(0, _OPTIMISM, len(shares)), shares, strict=True):
                 best = own[np.argsort((means - optimism * deviations)[own], kind="stable")]
-                if len(found) < count - leaps:
-                    any(accepted(points[at], parents[at]) for at in best[:12])
+                any(accepted(points[at], parents[at]) for at in best[:12])
         for _ in range(10 * count):
             if len(found) < count:
                 accepted(cube.leap(ranked[0], rng), ranked[0])
