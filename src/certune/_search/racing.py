@@ -187,7 +187,8 @@ class Race:
 
     def _final(self, given: Sequence[Candidate]) -> Candidate:
         """The favourites meet every instance in turn, while the budget lasts. Only their true means decide."""
-        trials, cases = self.trials, np.arange(self.trials.instances)
+        trials = self.trials
+        cases = np.arange(int(np.clip(trials.left / 3, trials.instances, self._cases)))
         done: list[Candidate] = []
 
         def mean(each: Candidate) -> float:
@@ -197,12 +198,12 @@ class Race:
 
         while len(done) < 12:
             before = list(self._ranked)
-            self._advice(0)
+            hopeful = self._advice(0)[1] * bool(done)  # a near copy of the first would be no test of it
             # Whatever the surrogate believes, a setting of the user's that has done better gets its turn.
             rivals = [each for each in given if done and mean(each) < mean(done[0])]
-            if done and trials.left >= 3 * self._cases:
-                cases = np.arange(self._cases)
-            waiting = [each for each in (*rivals, *self._ranked[:12], *before[:4]) if each not in done]
+            waiting = [
+                each for each in (*rivals, *hopeful[:8], *self._ranked[:12], *before[:4]) if each not in done
+            ]
             costs = [trials.cost([*done[:1], each], cases) for each in waiting]
             most = trials.left + trials.instances if done else max(trials.left + trials.instances, min(costs))
             if not (within := [each for each, cost in zip(waiting, costs, strict=True) if cost <= most]):
