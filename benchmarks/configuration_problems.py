@@ -1,4 +1,4 @@
-"""The problems of configuration.py. Each is made from a seed, which no method's settings were chosen on."""
+"""The problems of configuration.py. The solver-like ones are another function for each seed."""
 
 import functools
 import math

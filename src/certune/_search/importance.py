@@ -1,5 +1,7 @@
 """Which changes from the default made the gain: Shapley values of the surrogate, which cost no run."""
 
+from itertools import compress
+
 import numpy as np
 
 from certune._search.cube import Cube
@@ -14,22 +16,23 @@ def importance(
     domain: Domain, trials: Trials, default: Candidate, winner: Candidate, floor: float
 ) -> dict[str, float]:
     """Shares that add up to 1, the largest first. There are none if the runs show no gain to share."""
-    # A value that only came to be active is part of the change that made it so.
     changed = [name for name, value in winner.values.items() if value != domain.usual[name]]
     if len(changed) < 2:
         return dict.fromkeys(changed, 1.0)
     best = sorted(trials.tried, key=lambda each: -len(each.losses))[:MOST_MODELLED]
     met = list(dict.fromkeys([winner, *[default] * bool(default.losses), *best]))
     surrogate = Surrogate(cube := Cube(domain), met, trials.clip, floor, None)
-    rng, ends = np.random.default_rng(0), (cube.point(winner), cube.usual)
+    rng, names = np.random.default_rng(0), list(domain.space)
     orders = np.array([rng.permutation(len(changed)) for _ in range(_ORDERS)])
-    orders, points = np.vstack([orders, orders[:, ::-1]]), []
-    for order in orders:
-        for count in range(len(changed) + 1):
-            made = {changed[at]: winner.values[changed[at]] for at in order[:count]}
-            active = domain.active(domain.usual | made)
-            points.append(np.where([name in made and name in active for name in domain.space], *ends))
-    steps = -np.diff(surrogate.predict(np.array(points))[0].reshape(len(orders), -1))
+    orders = np.vstack([orders, orders[:, ::-1]])
+    turns = np.full((len(orders), 1, len(names)), len(changed))
+    turns[:, 0, list(map(names.index, changed))] = orders.argsort(axis=1)
+    made = (turns < np.arange(len(changed) + 1)[:, None]).reshape(-1, len(names))
+    for row in made if any(each.when for each in domain.space.values()) else ():
+        active = domain.active(domain.usual | {name: winner.values[name] for name in compress(names, row)})
+        row &= [name in active for name in names]
+    points = np.where(made, cube.point(winner), cube.usual)
+    steps = -np.diff(surrogate.predict(points)[0].reshape(len(orders), -1))
     if (gains := np.bincount(orders.ravel(), steps.ravel())).sum() <= 0:
         return {}
     return {changed[at]: float(gains[at] / gains.sum()) for at in np.argsort(-gains, kind="stable")}

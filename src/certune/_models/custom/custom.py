@@ -63,7 +63,8 @@ class Custom(ABC):
         self.loss_range = low, high = _checked_range(loss_range)
         if failure is not None and not (is_number(failure) and low <= failure <= high):
             raise InputError(
-                f"failure must be a loss within loss_range, {low:g} to {high:g}, not {failure!r}."
+                f"failure must be a loss within loss_range, {low:g} to {high:g}, not {failure!r}. For a higher "
+                "price, end loss_range with inf: a finite end that high would weaken the certificate."
             )
         self.ceiling = high
         """H, unless it is infinite."""
