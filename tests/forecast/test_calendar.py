@@ -23,8 +23,8 @@ def calendar_and_times(index, step=None):
         ("h", [24, 168, 8766]),
         ("D", [7, 365.25]),
         ("B", [5, 260.9]),
-        ("W-SUN", [52.18]),
-        ("4W", [13.04]),
+        ("W-SUN", [52]),
+        ("4W", [13]),
         ("MS", [12]),
         ("ME", [12]),
         ("QS-FEB", [4]),
@@ -104,3 +104,26 @@ def test_a_trend_is_not_taken_for_a_yearly_pattern():
     values = 1000 + np.random.default_rng(0).normal(1, 1, (3, 1100)).cumsum(axis=1)
     found = fit(table(values, "D"), 1).forecast()
     assert found["mean"].to_numpy() == pytest.approx(values[:, -1] + 1, abs=1)
+
+
+def test_opening_hours_follow_the_clocks():
+    index = pd.date_range("2023-02-06", periods=330, freq="bh").tz_localize("Europe/Berlin")
+    calendar, times = calendar_and_times(index[:209])
+    assert calendar.times(calendar.periods(times)[0] + np.arange(330)).to_list() == list(index)
+
+
+def test_numbered_weeks_are_not_taken_for_months_in_silence():
+    data = table(steady(3, 13), None)
+    history, later = parted(data.assign(t=202401 + data.t), 1)
+    with pytest.raises(ct.InputError, match="202413"):
+        fit(history).update(later)
+    fitted = fit(history, step="1 week")
+    assert fitted.forecast().t[0] == pd.Timestamp("2024-03-25")
+    assert fitted.forecast(later).t.tolist() == [202413] * 3
+
+
+def test_a_peak_week_stays_sharp():
+    values = steady(30, 158) * np.where(np.arange(158) % 52 == 50, 4, 1)
+    history, later = parted(table(values), 6)
+    found = fit(history, 6).forecast().groupby("t")["mean"].mean()
+    assert found.tolist() == pytest.approx(later.groupby("t").y.mean().tolist(), rel=0.12)

@@ -119,3 +119,20 @@ def test_totals_allow_for_shared_shocks(shock):
     assert fitted.forecast(totals=True)["mean"].tolist() == pytest.approx(
         fitted.forecast().groupby("t")["mean"].sum()
     )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_season_is_invented_from_little_over_a_year(seed):
+    random = np.random.default_rng(seed)
+    values = (random.random((100, 60)) < 0.2) * (1.0 + random.poisson(9, (100, 60)))
+    values[::2, 7] = -1
+    fitted = fit(table(values))
+    assert fitted.forecast(totals=True)["mean"].tolist() == pytest.approx([200] * 4, rel=0.15)
+    assert fitted.forecast()["q0.5"].abs().median() == 0
+
+
+def test_totals_are_of_the_live_series_however_few():
+    data = table(steady(40, 50))
+    found = fit(data[(data.id < 3) | (data.t < "2021-06-01")]).forecast(totals=True)
+    assert found.t[0] > data.t.max()
+    assert found["mean"][0] == pytest.approx(300, rel=0.05)

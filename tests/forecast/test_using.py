@@ -237,3 +237,72 @@ def test_a_fault_in_the_history_is_named(data, options, message):
 def test_a_fault_in_a_request_is_named(sold, ask, message):
     with pytest.raises(ct.InputError, match=message):
         ask(*sold[:3])
+
+
+def test_a_shared_season_does_not_see_the_periods_that_validate():
+    data = table(steady(150, 48) + 30 * np.sin(np.arange(48) * np.pi / 6), "MS")
+    changed = data.assign(y=data.y * np.where(data.t >= np.unique(data.t)[-4], 2, 1))
+    one, other = (fit(each).learned.borrowing.season for each in (data, changed))
+    assert np.any(one)
+    assert one == other
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        lambda y: y.rolling(3).mean(),
+        lambda y: y.rolling(13, center=True).mean(),
+        lambda y: y.shift(2).ewm(alpha=0.4).mean(),
+        lambda y: y.cumsum(),
+        lambda y: y.pct_change(),
+    ],
+)
+def test_any_filter_of_the_target_is_left_out(made):
+    data = table(steady(6, 60))
+    assert len(fit(data.assign(made=data.groupby("id").y.transform(made)), 1).forecast()) == 6
+
+
+def test_no_gain_is_certified_over_the_true_mean():
+    random = np.random.default_rng(0)
+    chance = random.uniform(0.1, 0.4, 300)
+    values = (random.random((300, 40)) < chance[:, None]) * (1 + random.poisson(9, (300, 40)))
+    gain = fit(table(values, plan=10 * chance), baselines="plan").certificate.gain.plan
+    assert (gain.status, gain.estimate < 0.02) == ("vacuous", True)
+
+
+def test_a_blank_promotion_is_none_and_a_price_for_all_is_no_date():
+    random = np.random.default_rng(0)
+    offer, price = random.random((30, 40)) < 0.2, np.tile(random.uniform(1, 2, 40), (30, 1))
+    means = 100 * (1 + 2 * offer) / price
+    history, later = parted(table(random.poisson(means), offer=np.where(offer, 1, np.nan), price=price))
+    assert np.abs(fit(history).forecast(later)["mean"] / means[:, -4:].ravel() - 1).mean() < 0.06
+
+
+def test_a_column_that_is_seen_only_with_a_sale_is_not_used():
+    log = shop(count=20)[0].sample(frac=0.7, random_state=0)
+    assert len(fit(log, absent="zero").forecast()) == 20 * 4
+    with pytest.raises(ct.InputError, match="add those rows"):
+        fit(log, absent="zero", known="price")
+    with pytest.raises(ct.InputError, match="if nothing happened"):
+        fit(log.sample(frac=0.4, random_state=0))
+
+
+@pytest.mark.parametrize("absent", ["unknown", "zero"])
+@pytest.mark.parametrize("weeks", [8, 480])
+def test_a_mistyped_date_is_refused_and_loses_nothing(absent, weeks):
+    fitted, row = fit(DATA, absent=absent), DATA[29:30].assign(t=DATA.t.max() + pd.Timedelta(weeks=weeks))
+    before = fitted.forecast()
+    for call in (lambda: fitted.update(row), lambda: fit(pd.concat([DATA, row]), absent=absent)):
+        with pytest.raises(ct.InputError, match=r"'0' has a row .* long after"):
+            call()
+    pd.testing.assert_frame_equal(fitted.forecast(), before)
+
+
+def test_shocks_that_all_share_are_not_learned_with_hindsight():
+    ratios = []
+    for seed in range(3):
+        random = np.random.default_rng(seed)
+        data = table(random.poisson(random.uniform(100, 300, (140, 1)) * np.exp(random.normal(0, 0.2, 70))))
+        fair = ct.backtest(ct.Forecaster(8), ct.Instances.from_frame(data, **ROLES), origins=1)
+        ratios.append(fit(data, 8).held_out.tuned.unclipped_loss / fair.errors["quantile_loss"][0])
+    assert np.mean(ratios) > 0.94

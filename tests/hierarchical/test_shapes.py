@@ -122,8 +122,10 @@ def test_a_text_column_of_thousands_of_levels_is_learned(stores):
     result = tuned(table)
     assert np.shape(result.learned.prior.covariance) == (3, 3)
     assert error(result.fit(table), table) < 0.45
+    # Where an instance meets a level again, it may differ in it, and that needs a variance of its own.
+    again = table.with_columns(item=pl.col("item").gather(pl.int_range(pl.len()) // 3 * 3))
     with pytest.raises(ct.InputError, match="too many features for a full covariance"):
-        tuned(table, correlated=True)
+        tuned(again, correlated=True)
 
 
 def test_hundreds_of_features_are_learned(stores):
@@ -258,3 +260,21 @@ def test_a_users_own_forecast_is_a_baseline(stores):
 def test_mistakes_are_named(stores, roles, options, message):
     with pytest.raises(ct.InputError, match=message):
         tuned(stores(instances=20).with_columns(kind=pl.Series(["p", "q"] * 120)), roles, **options)
+
+
+def test_a_slope_that_differs_is_found_among_hundreds_of_features(stores):
+    random, table = np.random.default_rng(1), stores(instances=200, rows=20)
+    x = random.normal(size=(len(table), 100))
+    added = x[:, -1] * random.normal(0, 2, 200).repeat(20)
+    table = table.with_columns(pl.col("y", "truth") + added).hstack(pl.DataFrame(x))
+    assert error(tuned(table).fit(table), table) < 0.7
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_a_giant_is_fitted_as_it_would_be_in_a_block(stores, family, monkeypatch):
+    table = stores(instances=120, rows=20).with_columns(y=(pl.col("y").abs()).round())
+    first = table.columns[0]
+    table = table.with_columns(pl.col(first).gather(np.maximum(np.arange(len(table)), 1200)))
+    alone = tuned(table, family=family).fit(table).predict(table)
+    monkeypatch.setattr("certune._solvers.mixed.stack._FEWEST_ALONE", 10**9)
+    assert alone == pytest.approx(tuned(table, family=family).fit(table).predict(table), rel=1e-4, abs=1e-6)

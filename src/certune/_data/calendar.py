@@ -47,6 +47,8 @@ class Calendar(msgspec.Struct, frozen=True, kw_only=True):
     ) -> "Calendar":
         """`is_next` marks the rows that follow one of their own series. The `step` is the user's."""
         packing = _packing(np.unique(times), are_dates)
+        if packing[0] in ("quarter", "month") and re.fullmatch(r"(1 ?)?w(eeks?)?", str(step).strip().lower()):
+            packing = "week", packing[1]
         are_dates = bool(packing[0]) or (are_dates and np.abs(times).max() > _EARLIEST_DATE)
         blank = cls(unit="microsecond" if are_dates else "number", step=1, zone=zone, packing=packing)
         moments = blank._moments(times)
@@ -60,15 +62,21 @@ class Calendar(msgspec.Struct, frozen=True, kw_only=True):
             found = blank._with_usual_step(gaps)
         if found.unit == "month":
             return found._anchored(moments)
-        moments = found._moments(times)
-        found = replace(found, origin=float(moments.max()))
-        offsets = np.round((moments - found.origin + found.step / 2) % found.step - found.step / 2, 9)
-        found = replace(found, origin=found.origin + _commonest(offsets))
+        # Opening hours follow the clocks. Hours that go through a Sunday's night cannot, for the clocks change then.
+        if are_dates and (open_ := found._aligned(moments)._without_unused(moments)).cycle > 1:
+            nights = (np.array(open_.used) * open_.step - 6 * _DAY) / (_DAY / 6)
+            if not zone or found.step >= _DAY or not ((nights >= 0) & (nights < 1)).any():
+                return open_
+        found = found._aligned(found._moments(times))
         if are_dates:
-            return found._without_unused(moments)
+            return found
         whole_steps = round(found.origin / found.step) * found.step  # 2020.083 is a rounded twelfth
         is_rounded = found.step < 1 and abs(whole_steps - found.origin) < 0.1 * found.step
         return replace(found, origin=whole_steps) if is_rounded else found
+
+    def _aligned(self, moments: Floats) -> "Calendar":
+        offsets = np.round((moments - moments.max() + self.step / 2) % self.step - self.step / 2, 9)
+        return replace(self, origin=float(moments.max()) + _commonest(offsets))
 
     def _with_step(self, step: str | float) -> "Calendar":
         text = str(step).strip().lower()
@@ -100,8 +108,8 @@ class Calendar(msgspec.Struct, frozen=True, kw_only=True):
         step = 1 / round(1 / step) if step < 1 and abs(1 / step / round(1 / step) - 1) < 0.01 else step
         if (np.abs(gaps / step - np.maximum((gaps / step).round(), 1)) > 0.2).mean() > _MOST_UNEVEN:
             raise InputError(
-                "The times of a series are not evenly spaced. Add the rows up by a period such as the day or the week, "
-                f"and give {option('step')} if many periods are then missing."
+                f"The times of a series are not evenly spaced. Name a period with {option('step')}, such as "
+                "'1 day', and add up any rows that share one."
             )
         return replace(found, step=step)
 
@@ -123,7 +131,9 @@ class Calendar(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def _follows_clocks(self) -> bool:
-        return self.zone is not None and (self.unit == "month" or self.step >= _DAY or self.step == 1)
+        return self.zone is not None and (
+            self.unit == "month" or self.step >= _DAY or self.step == 1 or self.cycle > 1
+        )
 
     def _moments(self, times: Floats) -> Floats:
         if self.packing[0] and np.abs(times).max(initial=0) < _EARLIEST_DATE:
@@ -195,7 +205,8 @@ class Calendar(msgspec.Struct, frozen=True, kw_only=True):
             in_a_week = _WEEK / self.step * len(self.used) / self.cycle
             days = len({int(each * self.step // _DAY) for each in self.used}) if self.cycle > 1 else 7
             lengths = [in_a_week / days, in_a_week, in_a_week * _YEAR / _WEEK]
-        return [float(each) for each in lengths if each >= 2]
+        # A holiday keeps its week of the year for years on end, and a fraction would smear it.
+        return [float(round(each) if each < 60 else each) for each in lengths if each >= 2]
 
     @property
     def noun(self) -> str:
@@ -236,7 +247,12 @@ def _unpacked(numbers: Ints, kind: Packing, base: int) -> Floats:
     if kind == "serial":  # a spreadsheet's
         return (numbers - 25_569).astype(np.float64) * _DAY
     years, counts = np.divmod(numbers, base)
-    january = 12 * (years - 1970)
+    january, most = 12 * (years - 1970), {"quarter": 4, "month": 12, "week": 53}.get(kind, base)
+    if len(wrong := numbers[(counts < 1) | (counts > most)]):
+        raise InputError(
+            f"The order holds {wrong[0]}, and its earlier values were read as years and {kind}s. Write them as dates, "
+            f"or fit again with {option('step', '1 week')} if they count weeks."
+        )
     if kind == "day":
         return np.asarray(_start_of(january + counts // 100 - 1) + (counts % 100 - 1) * _DAY)
     if kind == "week":  # the first is the one with 4 January

@@ -20,7 +20,7 @@ from certune._deploy.predicting import beside
 from certune._deploy.series import Series, Wanted
 from certune._deploy.totals import totals as summed
 from certune._errors import InputError, listed
-from certune._io import ReadOptions, Table
+from certune._io import ReadOptions, Table, frame_table
 from certune._models.series.panel import NEVER, Panel, coded, described
 from certune._notices import option
 from certune._store.saved_models import FittedRows
@@ -29,7 +29,9 @@ from certune._wording import counted
 
 def checked_levels(quantiles: Any) -> Floats:
     every = quantiles if isinstance(quantiles, Iterable) and not isinstance(quantiles, str) else [quantiles]
-    return np.unique([_options.share("A quantile", each) for each in every if quantiles is not None])
+    return np.unique(
+        [float(f"{_options.share('A quantile', each):.15g}") for each in every if quantiles is not None]
+    )
 
 
 def forecast_table(
@@ -47,7 +49,9 @@ def forecast_table(
             f"This forecast uses {listed(known, most=12)}, so give a table with their values in the periods ahead as "
             f"{option('future')}. If they are not known ahead, fit again with {option('exclude', list(known))}."
         )
-    wanted = series.upcoming(by is not None) if future is None else wanted_in(series, fitted, future)[0]
+    wanted, row = (
+        (series.upcoming(by is not None), None) if future is None else wanted_in(series, fitted, future)
+    )
     rows, names, period = series.forecast(wanted, levels, threads), wanted.panel.ids, wanted.period
     if beyond := int(np.sum(period > np.maximum(period - rows.step, series.present) + setup.horizon)):
         _progress.warn(
@@ -70,7 +74,24 @@ def forecast_table(
         ("mean", mean),
         *((f"q{level!r}", each) for level, each in zip(levels.tolist(), quantiles, strict=True)),
     ]
-    return laid_out(names, owner, order, setup.calendar, period, columns, fitted.types)
+    written = None
+    if future is not None and row is not None and by is None:
+        written = _as_written(future, order, setup.calendar, period, row)
+    return laid_out(names, owner, order, setup.calendar, period, columns, fitted.types, written)
+
+
+def _as_written(future: Table, order: str, calendar: Calendar, period: Ints, row: Ints) -> pl.Series | None:
+    """The rows' own times, where the calendar would write them otherwise, so that a forecast joins with its table."""
+    distinct, first = np.unique(period, return_index=True)
+    texts = future.load(labels=[order]).to_series()
+    usual = frame_table(calendar.times(distinct).to_frame("time")).load(labels=["time"]).to_series()
+    if (frames.gather(texts, row[first]) == usual).all():
+        return None
+    stored, kind = future.as_stored()[future.resolve(order)], future.stored_type(future.resolve(order))
+    is_count = (
+        stored.dtype.is_integer() and calendar.unit != "number" and not calendar.packing[0]
+    )  # pandas' periods
+    return None if is_count else frames.gather(stored if kind else texts, row)
 
 
 def in_row_order(series: Series, fitted: FittedRows, table: Table, levels: Floats, threads: int) -> Floats:
@@ -103,6 +124,7 @@ def laid_out(
     period: Ints,
     columns: list[tuple[str, Any]],
     types: Mapping[str, str],
+    written: pl.Series | None = None,
 ) -> pl.DataFrame:
     """With the types that the fitted table had, and sorted. The rows of each owner must be in order of time."""
     names = pl.DataFrame([_typed(each, types.get(each.name)) for each in names])
@@ -118,7 +140,7 @@ def laid_out(
     )
     labels = [
         *(frames.gather(each, owner[rows]).alias(each.name) for each in names),
-        times.gather(period[rows] - first).alias(order),
+        (times.gather(period[rows] - first) if written is None else written[rows]).alias(order),
     ]
     return beside(pl.DataFrame(labels), ((name, values[rows]) for name, values in columns))
 
@@ -183,7 +205,7 @@ def wanted_in(series: Series, fitted: FittedRows, table: Table) -> tuple[Wanted,
     for at in np.flatnonzero((np.diff(owner) == 0) & (np.diff(period[row]) == 0))[:1]:
         raise InputError(
             f"One series is wanted twice for one {learned.setup.calendar.noun}, in {table.place(row[at])} and "
-            f"{table.place(row[at + 1])}. Delete one."
+            f"{table.place(row[at + 1])}. Delete one, or add the column {listed(ids)} if it is missing."
         )
     known = coded(learned.design, features, row)
     if lacking := [

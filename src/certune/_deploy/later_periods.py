@@ -37,9 +37,7 @@ def _by_row(series: Series, data: Dataset, place: Ints) -> pl.DataFrame:
     kept = ~(is_new | is_early)
     owner, period, actual, known = owner[kept], period[kept], actual[kept], known[kept]
     if learned.setup.zeros:  # every series has a value in every period, and its own row comes first
-        every = np.meshgrid(
-            np.flatnonzero((panel.end > NEVER) & (origins <= series.present)), np.unique(period)
-        )
+        every = np.meshgrid(np.flatnonzero(panel.end > NEVER), np.unique(period))
         owner, period = np.append(owner, every[0]), np.append(period, every[1])
         actual, known = (
             np.append(actual, 0 * every[0]),

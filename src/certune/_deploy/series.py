@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from certune._data.shards import Shards
 from certune._errors import InputError
 from certune._models.series.learned import SeriesLearned
 from certune._models.series.model import LONGEST_HORIZON
-from certune._models.series.panel import NEVER, Panel, lateness, present_of
+from certune._models.series.panel import NEVER, Panel, lateness, misdated, present_of
 from certune._threads import in_parallel
 
 _ARRAYS = ("end", "listed", "values", "known")
@@ -52,7 +52,7 @@ class Series:
         parts = [part for parts in data.each(partial(_panels, learned))[0] for part in parts]
         if all((part.end == NEVER).all() for part in parts):
             raise InputError("No row has a value of the target. Give the history too.")
-        return cls(learned, Panel.joined(parts))
+        return cls._checked(learned, Panel.joined(parts))
 
     @classmethod
     def restored(
@@ -76,9 +76,15 @@ class Series:
     def saved(self) -> tuple[pl.DataFrame, dict[str, Any]]:
         return self.panel.traits, {name: getattr(self.panel, name) for name in _ARRAYS}
 
-    @property
+    @cached_property
     def present(self) -> int:
-        return present_of(self.panel.end, self.learned.setup.horizon)
+        return int(self.panel.end.max())
+
+    @classmethod
+    def _checked(cls, learned: SeriesLearned, panel: Panel) -> Self:
+        """Rows ahead of the present only plan for it."""
+        present = present_of(panel, learned.setup.calendar)
+        return cls(learned, replace(panel, listed=np.minimum(panel.listed, present)))
 
     def origins(self, panel: Panel) -> Ints:
         """The last period that is known of each."""
@@ -88,11 +94,11 @@ class Series:
     def upcoming(self, together: bool) -> Wanted:
         """The horizon after the present. A series that ended far from it gets its own, or none if all go `together`."""
         origin, present, horizon = self.origins(self.panel), self.present, self.learned.setup.horizon
-        is_current = (origin <= present) & (origin >= present - lateness(horizon))
+        is_current = origin >= present - lateness(horizon)
         if not is_current.all():
             example = hashing.names(self.ids[np.flatnonzero(~is_current)[:1]])[0]
             _progress.warn(
-                f"{(~is_current).sum():,} of the series, such as {example!r}, end far from "
+                f"{(~is_current).sum():,} of the series, such as {example!r}, ended long before "
                 f"{self.learned.setup.calendar.name(present)}. "
                 + ("The totals leave them out." if together else "Each is forecast from its own end.")
             )
@@ -147,7 +153,10 @@ class Series:
             )
             places = places[len(batch) :]
         parts += [self.named_alike(each) for each in _panels(learned, data.take(~is_known), 1)]
-        return type(self)(learned, Panel.joined(parts))
+        panel = Panel.joined(parts)
+        if panel.end.max() >= self.present + learned.window:  # it would push out all that is kept
+            raise misdated(panel, int(panel.end.argmax()), setup.calendar)
+        return self._checked(learned, panel)
 
     def named_alike(self, other: Panel) -> Panel:
         names = dict(zip(other.traits.columns, self.panel.traits.columns, strict=True))

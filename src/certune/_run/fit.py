@@ -139,7 +139,11 @@ def described(
     holdout, resolved = Settings().holdout, source.settings().roles
     draws = len(hashing.first_seen(source.table.stretches(resolved["unit"] or resolved["instance"]).ids)[1])
     return source, tuning | {
-        "holdout": holdout * (holdout * draws >= _FEWEST_HELD_OUT or bool(tuning.get("baselines")))
+        "holdout": holdout
+        * (
+            holdout * draws >= _FEWEST_HELD_OUT
+            or (bool(tuning.get("baselines")) and "horizon" not in arguments)
+        )
     }
 
 

@@ -12,12 +12,13 @@ from certune._data.instances import Instances
 from certune._data.source import Request
 from certune._data.table_source import TableSource, Window
 from certune._deploy.forecasting import laid_out
+from certune._design.design import Design
 from certune._errors import InputError
 from certune._models.series import scoring
 from certune._models.series.learned import SeriesLearned, series_reader
 from certune._models.series.learner import calendar_of
 from certune._models.series.model import Forecaster
-from certune._models.series.panel import NEVER, periods_of, present_of
+from certune._models.series.panel import Panel, periods_of, present_of
 from certune._notices import option
 from certune._run.result import Result
 from certune._run.tune import tune
@@ -64,9 +65,7 @@ def forecast_backtest(
     plain = series_reader(Instances(source), horizon, Request((), False))
     calendar = calendar_of(data := plain.source.load(plain.request), source, model.step)
     period, rows = periods_of(data, calendar), data.whole()
-    ends, has_value = np.full(len(data), NEVER), ~np.isnan(data.target[rows.rows])
-    ends[rows.instance[has_value]] = period[has_value]
-    present = present_of(ends, horizon)
+    present = present_of(Panel.of(data, calendar, Design(sources=(), terms=()), (), 52, False), calendar)
     if (span := present - period.min() + 1) < (origins + 1) * horizon + 1:
         raise InputError(
             f"The table spans {counted(span, calendar.noun)}, and {counted(origins, 'origin')} need "

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 import polars as pl
 from msgspec.structs import replace
-from scipy.special import ndtri
+from scipy.special import fdtri, ndtri
 
 from certune._arrays import Floats, Ints
 from certune._data import frames
@@ -24,7 +24,7 @@ from certune._store.view import restored
 _LEVELS = np.arange(1, 40) / 40
 _PENALTIES = 0.1 * 3.0 ** np.arange(10)
 _RECENT, _MOST_FEATURES, _MOST_CELLS = 12, 600, 2_000_000
-_CLEAR = 8  # times its noise, which chance gives one of 26 harmonics about once in a hundred
+_LEAST_FREEDOM, _BY_CHANCE = 8, 0.02
 _CYCLES = 6  # the last, which show the shared season
 
 
@@ -174,7 +174,16 @@ def _shared_season(values: Floats, origin: Ints, features: Floats, seasons: Seas
         own[rows] = np.linalg.solve(used.T @ used + ridge, used.T @ values[rows].T).T
     fit, features = _ridge(features[usable], own[:, :waves]), features[usable]
     shocks = features @ (fit.solver @ (seen * (values - own @ basis.T)))
-    noise = np.sum(shocks**2) / len(values) / max(periods - basis.shape[1], 1) * 2 / periods
-    signal = ((features @ fit.weights) ** 2).mean(axis=0).reshape(-1, 2).mean(axis=1).repeat(2)
-    kept = np.maximum(1 - 2 * noise / (signal + 1e-300), 0)
-    return fit.weights * kept if signal.max() > _CLEAR * noise else None
+    freedom = periods - np.trace(basis.T @ basis @ (inverse := np.linalg.inv(basis.T @ basis + ridge)))
+    if freedom < _LEAST_FREEDOM:
+        return None
+    spreads = np.diag(inverse @ basis.T @ basis @ inverse)[:waves]
+    noise, signal = (
+        each.reshape(-1, 2).mean(axis=1).repeat(2) + 1e-300
+        for each in (
+            np.sum(shocks**2) / len(values) / (freedom - 2) * spreads,
+            ((features @ fit.weights) ** 2).mean(axis=0),
+        )
+    )
+    is_clear = (signal / noise).max() > fdtri(2, freedom, 1 - _BY_CHANCE / waves)
+    return fit.weights * np.maximum(1 - 2 * noise / signal, 0) if is_clear else None

@@ -17,7 +17,7 @@ from certune._design.terms import proposed
 from certune._design.terms.levels import Levels
 from certune._models.series.panel import periods_of
 
-_ROWS, _FURTHEST = 50_000, 53
+_ROWS, _FILTERED_ROWS, _FURTHEST = 50_000, 3000, 53
 _STANDARD_ERRORS, _FEWEST_CHANGES = 6, 20
 
 
@@ -28,16 +28,21 @@ class Sorted(NamedTuple):
     """They only repeat the order, as a column of months does."""
     lagged: list[str]
     """They are made of the target, and known only with it."""
+    blank_is_zero: list[str]
+    """Among all those, the numbers that are given only when there is something to tell, as a discount often is."""
 
 
 def sorted_columns(data: Dataset, calendar: Calendar, horizon: int) -> Sorted:
-    found, (rows, series, _) = Sorted([], [], [], []), data.whole()
+    found, (rows, series, _) = Sorted([], [], [], [], []), data.whole()
     some = data.first(_ROWS)
     count, period = int(some.counts.sum()), periods_of(some, calendar)
     target = data.target[rows[:count]]
     for name in data.features.names:
         values = data.features.column(name, rows)
         values = values.codes.astype(np.float64) if isinstance(values, Labels) else values
+        if name not in data.features.text and _is_left_blank(values, data.target[rows], series):
+            found.blank_is_zero.append(name)
+            values = np.nan_to_num(values)
         present = values == values
         changed = series[present][1:][(np.diff(values[present]) != 0) & (np.diff(series[present]) == 0)]
         # A few series may have moved to another category.
@@ -48,12 +53,47 @@ def sorted_columns(data: Dataset, calendar: Calendar, horizon: int) -> Sorted:
             found.of_the_date.append(name)
         elif name not in data.features.text and (
             _is_lagged(values[:count], target, series[:count], period, horizon)
+            or _is_filtered(values[:count], target, series[:count])
             or _is_outcome(values[:count], target, series[:count], period)
         ):
             found.lagged.append(name)
         else:
             found.known.append(name)
     return found
+
+
+def _is_left_blank(values: Floats, target: Floats, series: Ints) -> bool:
+    """Mostly blank, on and off. A price that is blank where nothing was sold is not, for it tells of the target."""
+    is_blank, sold = np.isnan(values), np.nan_to_num(target) != 0
+    switches = np.bincount(series[1:], (np.diff(is_blank) != 0) & (np.diff(series) == 0), minlength=1)
+    if (
+        not 0.5 < is_blank.mean() < 1
+        or (values == 0).any()
+        or switches.sum() < 1.5 * np.count_nonzero(switches)
+        or not switches.any()
+    ):
+        return False
+    return bool(sold[is_blank].any() and not (sold[~is_blank].all() and sold[is_blank].mean() < 0.05))
+
+
+def _is_filtered(values: Floats, target: Floats, series: Ints) -> bool:
+    """Whether its changes are a fixed sum of nearby targets, as with any moving mean, difference or running total."""
+    span = int(np.median(np.bincount(series)))
+    back, ahead = min(span // 2, _FURTHEST + 1), min(span // 5, 7)
+    rows = np.arange(back + 1, len(values) - ahead)
+    rows = rows[series[rows - back - 1] == series[rows + ahead]][:_FILTERED_ROWS]
+    with np.errstate(all="ignore"):
+        pairs = (values, target), (np.log(values), np.log(target)), (np.log1p(values), np.log(target))
+        for x, y in pairs:
+            table = np.column_stack([y[rows[:, None] + np.arange(-back, ahead + 1)], x[rows] - x[rows - 1]])
+            table = table[np.isfinite(table).all(axis=1) & table.any(axis=1)]
+            if len(table) < 2 * table.shape[1] + 10 or np.count_nonzero(table[:, -1]) < _FEWEST_CHANGES:
+                continue
+            table /= np.abs(table[:, :-1]).max(axis=1, keepdims=True) + 1e-300 if y is target else 1
+            left = table[:, -1] - table[:, :-1] @ np.linalg.lstsq(table[:, :-1], table[:, -1])[0]
+            if left @ left < 0.002 * table[:, -1] @ table[:, -1]:
+                return True
+    return False
 
 
 def _is_of_the_date(values: Floats, period: Ints, calendar: Calendar) -> bool:
@@ -65,13 +105,15 @@ def _is_of_the_date(values: Floats, period: Ints, calendar: Calendar) -> bool:
     if abs(table.select(pl.corr("period", "value")).item()) > 0.9999:
         return True
     # A flag for one month is a function of the month too, and a holiday is none of any of these.
-    return any(
-        field.n_unique() == table.with_columns(field=field).n_unique(["field", "value"])
-        and (
-            field.n_unique() == table["value"].n_unique() or (repeats and 3 * field.n_unique() <= len(table))
-        )
-        for field, repeats in _fields(calendar.times(table["period"].to_numpy()))
-    )
+    for field, is_seasonal in _fields(calendar.times(table["period"].to_numpy())):
+        levels, both = field.n_unique(), table.with_columns(field=field)
+        if 1 < levels == both.n_unique(["field", "value"]) and (
+            abs(both.select(pl.corr("field", "value")).item()) > 0.9999
+            or (levels == table["value"].n_unique() and 1.5 * levels <= len(table))
+            or (is_seasonal and 3 * levels <= len(table))
+        ):
+            return True
+    return False
 
 
 def _fields(times: pl.Series) -> Iterator[tuple[pl.Series, bool]]:
@@ -116,7 +158,7 @@ def _is_lagged(values: Floats, target: Floats, series: Ints, period: Ints, horiz
                 return True
         lead = x[later] @ y[earlier] - abs(x[earlier] @ y[later])
         least = max(_STANDARD_ERRORS * np.sqrt(2 * len(x)), 0.1 * len(x)) * x.std() * y.std()
-        if lag < horizon and lead > least:
+        if lag < max(horizon, 4) and lead > least:
             return True
     return False
 

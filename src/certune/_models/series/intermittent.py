@@ -23,19 +23,24 @@ class Intermittent(NamedTuple):
     def of(
         cls, relative: Floats, adjusted: Floats, effects: Floats, least: Floats, lag: int
     ) -> "Intermittent":
-        """`adjusted` lacks the known effects, and `effects` are those ahead. No amount is below the `least`."""
+        """`adjusted` lacks the known effects, and `effects` are those ahead. No amount is below the `least`.
+
+        A few returns count as zeros.
+        """
         chance, amount = np.zeros((2, *effects.shape))
         spread, suitability = np.zeros(len(relative)), np.full(len(relative), -np.inf)
         own = np.flatnonzero(
-            (relative == 0).any(axis=1) & (relative > 0).any(axis=1) & ~(relative < 0).any(axis=1)
+            (relative == 0).any(axis=1)
+            & (relative > 0).any(axis=1)
+            & (4 * (relative < 0).sum(axis=1) <= (relative > 0).sum(axis=1))
         )
-        values, seen, least = np.nan_to_num(relative[own]), relative[own] == relative[own], least[own]
+        values, seen, least = np.fmax(relative[own], 0), relative[own] == relative[own], least[own]
         counts, positive = seen.sum(axis=1), (values > 0).sum(axis=1)
         memory = np.maximum(_REMEMBERED * counts / positive, _FEWEST_PERIODS)
         weights = seen * np.exp(-np.arange(seen.shape[1])[::-1] / memory[:, None])
         share = (weights * (values > 0)).sum(axis=1) / weights.sum(axis=1)
         mean = (weights * values).sum(axis=1) / (share * weights.sum(axis=1))
-        variation = (values**2).sum(axis=1) * positive / counts**2 - 1
+        variation = (values**2).sum(axis=1) * positive / values.sum(axis=1) ** 2 - 1
         usual = _USUAL_VARIATION * np.maximum(1 - least / mean, 0)
         spread[own] = np.sqrt(np.log1p(np.maximum(positive * variation + usual, 0) / positive))
         factor = np.maximum(1 + effects[own], 0.1)

@@ -67,6 +67,14 @@ class Setup(msgspec.Struct, frozen=True, kw_only=True):
     """What the mean gains, in deviations, in sizes of the series, and of the way to the history's average."""
     notes: list[str] = []
 
+    def ends(self, panel: Panel) -> tuple[Ints, Ints]:
+        """Each tuning or held-out series' last period, and its span up to there."""
+        end = np.maximum(panel.end, self.present) if self.zeros else panel.end
+        return end, panel.spans + end - panel.end
+
+    def validating(self, span: Ints) -> Ints:
+        return np.clip(span // 2, 1, self.horizon)
+
 
 def series_reader(data: Any, horizon: int, request: Request) -> RowReader:
     return RowReader(series_source(data, horizon), replace(request, blank_targets=True), keeps_copies=True)
@@ -170,20 +178,15 @@ class SeriesLearned(Learned):
     def windows(self, panel: Panel, origin: Ints, steps: int | None = None) -> Windows:
         return panel.windows(origin, self.window, steps or self.setup.horizon, self.setup.zeros)
 
-    def ends(self, panel: Panel) -> tuple[Ints, Ints]:
-        """Each tuning or held-out series' last period, and its span up to there."""
-        end = np.maximum(panel.end, self.setup.present) if self.setup.zeros else panel.end
-        return end, panel.spans + end - panel.end
-
-    def cut(self, panel: Panel, back: Ints) -> Windows:
-        """Without so many of each series' last periods."""
-        found = self.windows(panel, self.ends(panel)[0] - back)
+    def cut(self, panel: Panel, end: Ints, back: Ints) -> Windows:
+        """Without so many periods before each one's `end`, after which nothing is scored."""
+        found = self.windows(panel, end - back)
         found.truth[np.arange(self.setup.horizon) >= back[:, None]] = np.nan
         return found
 
     def validation(self, data: Dataset) -> Windows:
-        panel = self.panel(data, self.setup.horizon)
-        return self.cut(panel, np.clip(self.ends(panel)[1] // 2, 1, self.setup.horizon))
+        end, span = self.setup.ends(panel := self.panel(data, self.setup.horizon))
+        return self.cut(panel, end, self.setup.validating(span))
 
     def regressors(self, windows: Windows) -> Floats:
         """(windows, periods + steps, features): those of the known columns, and then the shared season."""
@@ -279,7 +282,7 @@ class SeriesLearned(Learned):
             if len(lacking := np.flatnonzero((np.isnan(points) & ~np.isnan(windows.truth)).any(axis=1))):
                 raise InputError(
                     f"The baseline {name!r} has no value in some of the periods that are scored, as for "
-                    f"{listed(data.names(lacking[:3]))}. Give it one in each."
+                    f"{listed(data.names(lacking[:3]))}. Give it one in each, with a row for every period."
                 )
             found[name] = found["tuned"].about(points)
         return {name: found[name] for name in methods}

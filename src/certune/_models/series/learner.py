@@ -9,7 +9,7 @@ from msgspec import structs
 
 from certune import _progress
 from certune._arrays import Floats
-from certune._data import hashing
+from certune._data import frames, hashing
 from certune._data.calendar import Calendar
 from certune._data.dataset import Dataset
 from certune._data.labels import Labels
@@ -36,6 +36,7 @@ from certune._store.view import plain, restored
 from certune._wording import about, counted
 
 _MOST_SERIES, _MOST_CELLS, _MOST_LEVELS, _MOST_FEATURES = 4000, 3_000_000, 40, 100
+_FEW_ABSENT, _MOSTLY_ABSENT = 0.02, 0.6
 _FANS = 3
 
 
@@ -86,7 +87,7 @@ class SeriesLearner(Learner):
     def tune(self, tuning: Tuning) -> Tuned:
         sample = self.samples(tuning)[0].gather()
         _progress.stage(f"Tuning the forecaster on {len(sample):,} series")
-        learned, panel = self._untuned(sample)
+        learned, panel = self._untuned(sample, bool(tuning.held_out))
 
         def train() -> Plain:
             random = np.random.default_rng(tuning.settings.seed)
@@ -105,53 +106,72 @@ class SeriesLearner(Learner):
         shown = partial(_diagnostics, learned, sample, tuning.settings.baselines or [])
         return Tuned(learned, losses, [Move(len(sample), False, found["trail"])], diagnose=shown)
 
-    def _untuned(self, data: Dataset) -> tuple[SeriesLearned, Panel]:
+    def _untuned(self, data: Dataset, certifies: bool) -> tuple[SeriesLearned, Panel]:
         model, calendar = self._model, calendar_of(data, self._source, self._model.step)
-        (traits, design, notes), (rows, series, _) = self._columns(data, calendar), data.whole()
-        period, target = periods_of(data, calendar), data.target[rows]
-        absent = int((np.diff(period) - 1)[np.diff(series) == 0].sum())
-        is_log = not (target % 1 > 0).any() and np.fmin.reduce(target) == 1 and np.mean(target == 1) > 0.1
-        zeros = model.absent == "zero" or (
-            model.absent == "auto" and bool(is_log) and absent > 0.02 * len(rows)
-        )
-        if absent or zeros:
-            notes.append(
-                f"Each {calendar.noun} without a row counts as {'0' if zeros else 'unknown, not as 0'}"
-                f"{', since the counts are often 1 and never 0' * (zeros and model.absent == 'auto')}."
-            )
-            if model.absent == "auto":
-                _progress.warn(
-                    f"{notes[-1]} {option('absent', 'unknown' if zeros else 'zero')} changes that."
-                )
+        zeros, absent, of_absent = self._absence(data, calendar)
+        traits, design, notes = self._columns(data, calendar, zeros and absent > _FEW_ABSENT)
         first = Panel.of(data, calendar, Design(sources=(), terms=()), (), 2000, zeros)
         seasons = self._seasons(calendar, first)
         lengths = " and ".join(map(about, seasons.lengths))
-        notes.insert(0, f"A season lasts {lengths} {calendar.noun}s." if lengths else "No season is assumed.")
-        measured = [name for name in traits if name not in data.features.text]
+        of_seasons = f"A season lasts {lengths} {calendar.noun}s." if lengths else "No season is assumed."
         setup = Setup(
             horizon=model.horizon,
             calendar=calendar,
             seasons=seasons,
             zeros=zeros,
-            present=present_of(first.end, model.horizon),
+            present=present_of(first, calendar),
             traits=traits,
-            measured=measured,
-            notes=notes,
+            measured=[name for name in traits if name not in data.features.text],
+            notes=[of_seasons, *of_absent, *notes],
         )
-        window = seasons.window(model.horizon)
-        panel = Panel.of(
-            data, calendar, design, traits, window + training.reach(model.horizon, seasons.lag), zeros
+        window, further = (
+            seasons.window(model.horizon),
+            training.reach(model.horizon, seasons.lag),
         )
+        panel = Panel.of(data, calendar, design, traits, window + further, zeros)
+        end, span = setup.ends(panel)
+        panel = panel.until(end, zeros)
+        # A shared season would learn the very shocks of the periods that validate, and flatter the certificate.
         whole = panel.windows(
-            np.maximum(panel.end, setup.present) if zeros else panel.end, window, model.horizon, zeros
+            end - certifies * setup.validating(span) * (span > 3), window, model.horizon, zeros
         )
-        # Whole numbers that many series share are names, such as a region's.
-        amounts = [name for name in measured if not _are_codes(panel.traits[name].cast(float).to_numpy())]
         whole = whole.take(np.flatnonzero((whole.values == whole.values).any(axis=1)))
+        # Whole numbers that many series share are names, such as a region's.
+        amounts = [
+            name
+            for name in setup.measured
+            if not _are_codes(frames.unnamed(panel.traits[name]).cast(float).to_numpy())
+        ]
         learned = SeriesLearned(
             self._arguments, setup, design, Borrowing.learned(whole, amounts, seasons), bank.start(seasons)
         )
         return training.with_slopes(_with_usual_sizes(learned, whole), whole), panel
+
+    def _absence(self, data: Dataset, calendar: Calendar) -> tuple[bool, float, list[str]]:
+        """Whether a period without a row is a zero, the share of such periods, and a note on that."""
+        (rows, series, _), choice = data.whole(), self._model.absent
+        count, target = (
+            int((np.diff(periods_of(data, calendar)) - 1)[np.diff(series) == 0].sum()),
+            data.target[rows],
+        )
+        share, least = count / (count + len(rows)), np.fmin.reduce(target)
+        is_log = (
+            least == 1
+            and not (target % 1 > 0).any()
+            and (np.mean(target == 1) > 0.1 or share > _MOSTLY_ABSENT)
+        )
+        zeros = choice == "zero" or (choice == "auto" and bool(is_log) and share > _FEW_ABSENT)
+        if choice == "auto" and not zeros and least > 0 and share > _MOSTLY_ABSENT:
+            raise InputError(
+                f"{share:.0%} of the {calendar.noun}s have no row, and no value is 0. "
+                f"Give {option('absent', 'zero')} if nothing happened in them, or "
+                f"{option('absent', 'unknown')} if they were not measured."
+            )
+        note = f"Each {calendar.noun} without a row counts as {'0' if zeros else 'unknown, not as 0'}"
+        note += ", since the counts start at 1." if zeros and choice == "auto" else "."
+        if count and choice == "auto":
+            _progress.warn(f"{note} {option('absent', 'unknown' if zeros else 'zero')} changes that.")
+        return zeros, share, [note] * bool(count or zeros)
 
     def _seasons(self, calendar: Calendar, panel: Panel) -> Seasons:
         if self._model.season is not None:
@@ -160,7 +180,9 @@ class SeriesLearner(Learner):
             return Seasons.found_in(panel.values)
         return Seasons.within(calendar.seasons(), float(np.quantile(panel.spans, 0.9)))
 
-    def _columns(self, data: Dataset, calendar: Calendar) -> tuple[list[str], Design, list[str]]:
+    def _columns(
+        self, data: Dataset, calendar: Calendar, lacks_zeros: bool
+    ) -> tuple[list[str], Design, list[str]]:
         """The traits, the design of what is known ahead, and notes on both."""
         found, rows, notes = sorted_columns(data, calendar, self._model.horizon), data.whole().rows, []
         known = (
@@ -180,8 +202,19 @@ class SeriesLearner(Learner):
                 _progress.warn(
                     f"Left out {listed(left_out)}: {reason}. {option('known')} names the columns to use."
                 )
+        if known and lacks_zeros:  # only the periods with a sale would show what a column does
+            cause = f"the periods without a row have no {listed(known)}. To use it, add those rows, with a target of 0"
+            if self._known:
+                raise InputError(f"{option('known')} cannot be used: {cause}.")
+            known = []
+            _progress.warn(f"Left out what is known ahead: {cause}.")
+        fills = {name: 0.0 for name in known if name in found.blank_is_zero}
         columns: dict[str, Floats | Labels] = {name: data.features.column(name, rows) for name in known}
-        design = designed(columns, _MOST_LEVELS)
+        columns |= {name: np.nan_to_num(np.asarray(columns[name])) for name in fills}
+        design = structs.replace(designed(columns, _MOST_LEVELS), fills=fills)
+        notes += [f"An empty {listed(fills)} counts as 0."] * bool(fills)
+        if idle := [name for name in known if name not in design.sources]:
+            _progress.warn(f"Left out {listed(idle)}: it never changed, so its effect is unknown.")
         if design.width > _MOST_FEATURES:
             raise InputError(
                 f"The columns that are known ahead make {counted(design.width, 'feature')}, and the limit is "

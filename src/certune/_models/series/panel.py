@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from certune._arrays import Flags, Floats, Ints
-from certune._data import frames
+from certune._data import frames, hashing
 from certune._data.calendar import Calendar
 from certune._data.dataset import Dataset, Features
 from certune._data.labels import MISSING, Labels
@@ -18,6 +18,7 @@ from certune._errors import InputError
 from certune._memory import check_memory
 from certune._notices import option
 
+_FEWEST_AT_THE_END, _LEAP = 3, 3  # series, and periods
 NEVER = -(2**40)
 """The end of a series that has no value yet."""
 
@@ -90,6 +91,11 @@ class Panel:
     def take(self, series: Ints | Flags | slice) -> Self:
         chosen = np.flatnonzero(series) if isinstance(series, np.ndarray) and series.dtype == bool else series
         return type(self)(**{name: each[chosen] for name, each in vars(self).items()})
+
+    def until(self, end: Ints, zeros: bool) -> Self:
+        """As it was at these periods."""
+        values, known = self.between(end - self.values.shape[1] + 1, self.values.shape[1], zeros)
+        return replace(self, end=end, listed=end, values=values, known=known)
 
     def compact(self) -> Self:
         """In half the memory, where that loses nothing."""
@@ -172,10 +178,24 @@ def lateness(horizon: int) -> int:
     return max(2 * horizon, 12)
 
 
-def present_of(ends: Ints, horizon: int) -> int:
-    """The last of these periods, unless a few lie far beyond the rest."""
-    ends = ends[ends > NEVER]
-    return int(ends[ends <= np.quantile(ends, 0.9, method="higher") + lateness(horizon)].max())
+def present_of(panel: Panel, calendar: Calendar) -> int:
+    """The last period with a value. One that lies far beyond its own series and nearly all others is refused."""
+    own = np.flatnonzero(panel.end > NEVER)
+    latest = own[np.argsort(-panel.end[own], kind="stable")[: min(_FEWEST_AT_THE_END, (len(own) + 1) // 2)]]
+    for series in latest[panel.end[latest] > panel.end[latest[-1]] + _LEAP]:
+        has_value = np.nan_to_num(panel.values[series]) != 0  # a zero may stand for an absent row
+        leaps = np.diff(np.append(np.flatnonzero(has_value[:-1]), len(has_value) - 1))
+        is_lone = not len(leaps) or leaps[-1] > _LEAP * leaps[:-1].max(initial=1)
+        if is_lone and (has_value[-1] or np.isnan(panel.values[series, -2:]).any()):
+            raise misdated(panel, int(series), calendar)
+    return int(panel.end[latest[0]])
+
+
+def misdated(panel: Panel, series: int, calendar: Calendar) -> InputError:
+    return InputError(
+        f"The series {hashing.names(panel.ids[series : series + 1])[0]!r} has a row for the {calendar.noun} of "
+        f"{calendar.name(panel.end[series])}, long after the other rows. Correct its date, or leave it out."
+    )
 
 
 def periods_of(data: Dataset, calendar: Calendar) -> Ints:
@@ -197,6 +217,8 @@ def coded(design: Design, features: Features, rows: Ints) -> Floats:
     read, found = design.reader(features, rows), np.empty((len(rows), len(design.sources)))
     for at, name in enumerate(design.sources):
         found[:, at] = read(name).recoded(design.levels[name]) if name in design.levels else read(name)
+        if design.fills and name in design.fills:
+            found[np.isnan(found[:, at]), at] = design.fills[name]
     return found
 
 

@@ -18,9 +18,13 @@ class Forecast(NamedTuple):
     deviation: Floats
     quantiles: Floats  # (levels, windows, steps)
 
-    def about(self, points: Floats) -> "Forecast":
-        """Point forecasts with this one's deciles around them, so that they do not lose for want of any."""
-        return Forecast(points, self.deviation, points + self.quantiles - self.quantiles[MEDIAN])
+    def about(self, means: Floats) -> "Forecast":
+        """Point forecasts as the means of this one's distributions, so that they do not lose for want of any."""
+        is_scaled = (self.quantiles.min(axis=0) >= 0) & (self.mean > 0) & (means >= 0)
+        scaled = self.quantiles * means / np.where(is_scaled, self.mean, 1)
+        return Forecast(
+            means, self.deviation, np.where(is_scaled, scaled, self.quantiles + means - self.mean)
+        )
 
 
 def _mean(values: Floats) -> Floats:
@@ -81,7 +85,10 @@ def by_step(truth: Floats, forecasts: Mapping[str, Forecast], scale: Floats) -> 
     found, seen = [], truth == truth
     for method, (mean, _, deciles) in forecasts.items():
         low = deciles[len(DECILES) % len(deciles)]
-        error, inside = np.abs(truth - deciles[MEDIAN]), (low <= truth) & (truth <= deciles[-1])
+        error, inside = (
+            np.abs(truth - (deciles[MEDIAN] if method == "tuned" else mean)),
+            (low <= truth) & (truth <= deciles[-1]),
+        )
         loss = pinball(truth, deciles)
         for step in (0, *(np.flatnonzero(seen.any(axis=0)) + 1).tolist()):
             own = np.s_[:, step - 1 : step] if step else np.s_[:, :]

@@ -21,6 +21,7 @@ from certune._search.stochastic import adam
 _MOST_WINDOWS, _MOST_CELLS, _BATCH = 4000, 4_000_000, 96
 _RATE, _LONGEST, _PULL = 0.07, 0.3, 0.12
 _LEVEL_WEIGHTS = np.array([0.3, *[1] * (len(bank.KNOTS) - 2), 0.3])[:, None, None]
+_WINDOWS_FOR_SHOCKS = 1500
 _NO_SLIPS = 0.995
 _WILD = 20  # times the usual loss, from which a window's share of the gradient grows no more
 
@@ -32,17 +33,19 @@ def reach(horizon: int, lag: int) -> int:
 
 def pool(learned: SeriesLearned, panel: Panel, random: np.random.Generator) -> Windows:
     """The same number from each series, as nearly as can be, at origins in the last two thirds of its history."""
-    setup, spans = learned.setup, learned.ends(panel)[1]
+    setup, spans = learned.setup, panel.spans
     furthest = np.minimum(
         spans - np.maximum((spans + 2) // 3, min(setup.seasons.lag + 2, 14)),
         reach(setup.horizon, setup.seasons.lag),
     )
-    furthest = np.maximum(furthest, np.clip(spans // 2, 1, setup.horizon))
+    furthest = np.maximum(furthest, setup.validating(spans))
     cells = (panel.values.shape[1] + setup.horizon) * (2 + learned.design.width)
     count = int(min(_MOST_WINDOWS, max(_MOST_CELLS // cells, 2 * _BATCH), 2 * furthest.sum()))
     places = (np.arange(count) + random.random(count)) * len(panel) / count
     series = places.astype(np.int64)
-    windows = learned.cut(panel.take(series), 1 + (places % 1 * furthest[series]).astype(np.int64))
+    windows = learned.cut(
+        panel.take(series), panel.end[series], 1 + (places % 1 * furthest[series]).astype(np.int64)
+    )
     is_scored = (windows.values == windows.values).any(axis=1) & (windows.truth == windows.truth).any(axis=1)
     return windows.take(np.flatnonzero(is_scored))
 
@@ -53,6 +56,8 @@ def with_slopes(learned: SeriesLearned, windows: Windows) -> SeriesLearned:
         return learned
     evidence = learned.evidence(Transformed.of(windows.values), learned.regressors(windows))
     slopes = Slopes.learned(evidence, np.append(np.zeros(learned.design.width), 1))
+    # That season was shrunk for its noise, and the very series that it came from would undo that.
+    slopes.mean[:, -1] = np.minimum(slopes.mean[:, -1], 1)
     return replace(learned, setup=structs.replace(learned.setup, slopes=slopes))
 
 
@@ -96,13 +101,30 @@ def trained(
     first = np.concatenate([criterion(learned.parameters, batch())[0] for _ in range(2)])
     usual = float(np.minimum(first, np.quantile(first, 0.98)).mean()) or 1.0
 
+    # Series that share their shocks are fewer than they seem, and would teach those shocks as laws.
+    pull = 2 * _PULL * (1 / series + _shared_share(learned, windows) ** 2)
+
     def sampled(point: Floats) -> tuple[float, Floats]:
         losses, gradient = criterion(unflatten(point), batch(), _WILD * usual)
         _progress.passing(f"Tuning the forecaster: loss {losses.mean():.4g}")
-        return float(losses.mean()), gradient / usual + 2 * _PULL / series * (point - start)
+        return float(losses.mean()), gradient / usual + pull * (point - start)
 
     point, trail = adam(sampled, start, min(50 + series // 30, 200), _RATE, _LONGEST)
     return _unbiased(replace(learned, parameters=unflatten(point)), windows, series), trail
+
+
+def _shared_share(learned: SeriesLearned, windows: Windows) -> float:
+    """The correlation between the errors of forecasts from one origin, one step ahead."""
+    some = windows.take(np.arange(0, len(windows.values), 1 + len(windows.values) // _WINDOWS_FOR_SHOCKS))
+    made = learned.forecast(
+        some._replace(truth=some.truth[:, :1], known=some.known[:, : some.values.shape[1] + 1]),
+        np.array([0.5]),
+    )
+    errors = np.nan_to_num((some.truth[:, 0] - made.mean[:, 0]) / (made.deviation[:, 0] + 1e-300)).clip(-3, 3)
+    errors, origin = errors - errors.mean(), np.unique(some.origin, return_inverse=True)[1]
+    counts, squares = np.bincount(origin), errors @ errors
+    products = np.sum(np.bincount(origin, errors) ** 2) - squares
+    return float(np.clip(products / (counts @ (counts - 1) + 1) / (squares / len(errors) + 1e-300), 0, 1))
 
 
 def _unbiased(learned: SeriesLearned, windows: Windows, series: int) -> SeriesLearned:

@@ -1,0 +1,91 @@
+"""Rows as dicts, which need no table, give what the same rows give in one."""
+
+import datetime
+import warnings
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import certune as ct
+from certune._data import records
+from certune._deploy import predicting
+
+DAY = datetime.date(2024, 1, 1)
+
+
+def shops(ids):
+    random, rows = np.random.default_rng(0), 30 * len(ids)
+    day, price, kind = np.arange(rows) % 30, random.uniform(5, 9, rows), random.choice(["a", "b", "7"], rows)
+    y = (
+        price
+        + (kind == "a")
+        + day / 3
+        + random.normal(size=len(ids)).repeat(30)
+        + random.normal(0, 0.1, rows)
+    )
+    columns = {"day": np.datetime64(DAY) + day, "price": price, "kind": kind, "y": y}
+    return pl.DataFrame({"shop": np.repeat(ids, 30)} | columns)
+
+
+@pytest.fixture(scope="module", params=["numbers", "words", "ridge"])
+def fitted(request):
+    table = shops(
+        ["Oslo", "bern", "01", "2024-01-05", "7", "x y"] if request.param == "words" else range(1, 9)
+    )
+    roles = {"instance": "shop", "target": "y", "order": "day", "categorical": ["kind"]}
+    if request.param == "ridge":
+        return ct.tune(ct.Ridge(), ct.Instances.from_frame(table, **roles)).fit(table)
+    return ct.fit(table, **roles)
+
+
+def outcome(fitted, rows):
+    with warnings.catch_warnings(record=True, action="always") as said:
+        try:
+            found = (
+                np.append(fitted.predict(rows), fitted.predict_interval(rows)).round(9).astype(str).tolist()
+            )
+        except ct.InputError as error:
+            found = str(error)
+    return found, [str(each.message) for each in said]
+
+
+ROW = st.fixed_dictionaries(
+    {
+        "shop": st.sampled_from(
+            [1, 7, 70, "7", "07", 7.0, True, "Oslo", "oslo", "Bern", "Rome", "x y", "5/1/2024", None]
+        ),
+        "price": st.sampled_from([6.5, 7, "7,5", 0.001, 1e4, None, np.nan, np.inf, True]),
+        "kind": st.sampled_from(["a", "A", 7, "new", None]),
+    },
+    optional={
+        "day": st.sampled_from([DAY, "2024-02-03", datetime.datetime(2024, 2, 3, 4), "3 Feb 2024", None])
+    },
+)
+
+
+@settings(derandomize=True, max_examples=120, database=None, deadline=None)
+@given(row=ROW)
+def test_a_dict_gives_what_its_table_gives(fitted, row):
+    found = outcome(fitted, row)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(predicting, "plain_rows", lambda *_: None)
+        assert found == outcome(fitted, row)
+
+
+def test_plain_rows_open_no_table_and_keep_their_order(fitted, monkeypatch):
+    rows = [{"shop": 7, "price": price, "kind": "b", "day": DAY} for price in (6.0, 8, 7.0)]
+    expected = fitted.predict(pl.DataFrame(rows * 20, strict=False))[:3]
+    assert fitted.predict({name: [each[name] for each in rows] for name in rows[0]}) == pytest.approx(
+        expected
+    )
+    monkeypatch.delattr(predicting, "frame_table")
+    for given_as in (rows, pl.DataFrame(rows, strict=False), pl.DataFrame(rows, strict=False).to_pandas()):
+        assert fitted.predict(given_as) == pytest.approx(expected)
+
+
+def test_a_dict_of_uneven_lists_is_refused():
+    with pytest.raises(ct.InputError, match="lists of one length"):
+        records.as_frame({"a": [1, 2], "b": 3})
