@@ -1,5 +1,6 @@
 """Rows as dicts, which need no table, give what the same rows give in one."""
 
+import copy
 import datetime
 import warnings
 
@@ -89,3 +90,15 @@ def test_plain_rows_open_no_table_and_keep_their_order(fitted, monkeypatch):
 def test_a_dict_of_uneven_lists_is_refused():
     with pytest.raises(ct.InputError, match="lists of one length"):
         records.as_frame({"a": [1, 2], "b": 3})
+
+
+def test_rows_taken_in_one_by_one_give_what_they_do_together_and_leave_a_copy_alone():
+    table = shops(range(40)).drop("day")
+    old, new = table[:300], table[300::20].sample(fraction=1, shuffle=True, seed=0)
+    fitted = ct.fit(old, instance="shop", target="y", shared="linear", exclude="kind")
+    kept, before, together = copy.copy(fitted), fitted.predict(table), copy.copy(fitted).update(new)
+    for row in new.iter_rows(named=True):
+        fitted.update(row)
+    assert fitted.predict(table) == pytest.approx(together.predict(table))
+    assert fitted.predict(new.row(-1, named=True)) == pytest.approx(together.predict(new)[-1])
+    assert (kept.predict(table) == before).all()

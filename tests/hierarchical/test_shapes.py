@@ -275,6 +275,8 @@ def test_a_giant_is_fitted_as_it_would_be_in_a_block(stores, family, monkeypatch
     table = stores(instances=120, rows=20).with_columns(y=(pl.col("y").abs()).round())
     first = table.columns[0]
     table = table.with_columns(pl.col(first).gather(np.maximum(np.arange(len(table)), 1200)))
-    alone = tuned(table, family=family).fit(table).predict(table)
+    alone = (result := tuned(table, family=family)).fit(table).predict(table)
     monkeypatch.setattr("certune._solvers.mixed.stack._FEWEST_ALONE", 10**9)
-    assert alone == pytest.approx(tuned(table, family=family).fit(table).predict(table), rel=1e-4, abs=1e-6)
+    assert alone == pytest.approx(result.fit(table).predict(table), rel=1e-7)
+    # The search stops at a looser tolerance.
+    assert result.tuning.loss == pytest.approx(tuned(table, family=family).tuning.loss, rel=1e-3)

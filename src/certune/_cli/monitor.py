@@ -63,7 +63,7 @@ def monitor(
             watch = (
                 fitted.watched(rows, watch)
                 if fitted
-                else watched(saved, observations.read(saved, rows, None, None), watch)
+                else watched(saved, observations.read(saved, rows, None), watch)
             )
             watch.write(state)
     found = Monitoring(watch)

@@ -11,6 +11,8 @@ from certune._arrays import Ints
 from certune._data import frames, hashing
 from certune._io import is_whole, is_word, look_alike, meanings
 
+_FEW, _MOST_CHUNKS = 16, 64
+
 
 @dataclass(frozen=True)
 class Ids:
@@ -80,12 +82,34 @@ class Ids:
                 return False
         return True
 
+    def extended(self, new: pl.DataFrame) -> "Ids":
+        """With more at the end. What was worked out of these passes on to the answer."""
+        frame = pl.concat([self.frame, new])
+        found, own = (
+            Ids(frame.rechunk() if frame.n_chunks() > _MOST_CHUNKS else frame, self.zones),
+            vars(self),
+        )
+        if "_rows" in own and "_spellings" in own:
+            rows, added = own.pop("_rows"), Ids(new)
+            rows |= {parts: len(self.frame) + at for parts, at in added._rows.items()}
+            spellings = [
+                (values.update(more[0]) or values, lowered.update(more[1]) or lowered, is_plain and more[2])
+                for (values, lowered, is_plain), more in zip(
+                    own.pop("_spellings"), added._spellings, strict=True
+                )
+            ]
+            vars(found).update(_rows=rows, _spellings=spellings)
+        return found
+
     def name(self, row: int) -> str:
         return hashing.readable(hashing.keys(self.frame[row : row + 1])[0])
 
 
 def places_among(known: Ids, new: Ids) -> Ints:
     """For each new id, the row of the known one that it surely is, or −1."""
+    few = new.frame.rows() if len(new.frame) <= _FEW and not any([*known.zones, *new.zones]) else [(None,)]
+    if all(None not in each for each in few) and None not in (places := list(map(known.place, few))):
+        return np.array(places, dtype=np.int64)
     number, first = hashing.first_seen(new.frame)
     new = Ids(new.frame[first], new.zones)
     written = _places(known, new)

@@ -56,9 +56,15 @@ def as_frame(data: Any) -> Any:
         or len(set(map(len, data.values()))) != 1
     ):
         raise InputError("A dict must hold one value for each column, or lists of one length.")
-    return pl.DataFrame(
-        [pl.Series(str(name), list(values), dtype=pl.Object) for name, values in data.items()]
+    return pl.DataFrame([_column(str(name), list(values)) for name, values in data.items()])
+
+
+def _column(name: str, values: list[Any]) -> pl.Series:
+    """The reader settles a mix of types."""
+    is_plain = set(map(type, values)) == {float} or all(
+        type(each) is int and abs(each) < 2**63 for each in values
     )
+    return pl.Series(name, values, dtype=None if is_plain else pl.Object)
 
 
 def plain_rows(records: Records, request: Request, known: Ids, codes: bool) -> tuple[Features, Ints] | None:

@@ -1,5 +1,6 @@
 """The public fitted model."""
 
+import copy
 import hashlib
 import threading
 import warnings
@@ -68,11 +69,16 @@ class Fitted:
         self._kept, self._rows, self._watch = models, rows, watch
         self._origins = origins or {}  # each file's revision when it was last read or written
         self._predictor: Predictor | None = None
+        self._known = Ids(models.ids, rows.data.id_zones())  # which keeps its index from call to call
         self._restarted, self._summarised = False, summarised
 
     def __getstate__(self) -> dict[str, Any]:
         self._keep_estimates()
-        return vars(self) | {"_predictor": None}
+        return vars(self) | {"_predictor": None, "_known": Ids(self._kept.ids, self._known.zones)}
+
+    def __copy__(self) -> Self:
+        """`update` writes in place, so a copy cannot share the arrays."""
+        return copy.deepcopy(self)
 
     def _keep_estimates(self) -> None:
         """No rows are kept, so it is now or never. A model that has no summary still predicts."""
@@ -111,17 +117,9 @@ class Fitted:
     def predictor(self) -> Predictor:
         """For certune's own use."""
         record, last = self.result.record, self._predictor
-        # It keeps what it has worked out of the ids.
-        if not (
-            last
-            and last.models is self._kept
-            and last.fitted is self._rows
-            and last.calibration is record.intervals
-        ):
-            last = Predictor(
-                self._models, self._rows, record.intervals, record.settings.data.roles.get("order")
-            )
-            self._predictor = last
+        if not (last and last.fitted is self._rows and last.calibration is record.intervals):
+            order = record.settings.data.roles.get("order")
+            last = self._predictor = Predictor(self._models, self._rows, record.intervals, order, self._known)
         return last
 
     @property
@@ -252,14 +250,22 @@ class Fitted:
         with _UPDATING, interruptible():
             if not isinstance(self._kept, InstanceModels):
                 self._kept = self._kept.updated(*self._later(rows))
+                self._known = Ids(self._kept.ids, self._known.zones)
                 return self
             new = self._observed(rows, split=False)
             if (delivery := _delivery(new.data)) in self._rows.deliveries:
                 _progress.warn("These rows were taken in before, so nothing has changed.")
                 return self
             is_later = len(new.early_rows(new.data)) < new.data.counts.sum()
-            effects = self._models.learned.new_levels(held(new.data, Threads(thread_count(None))), None)
-            models = self._models.with_levels(effects).updated(new.data, new.instance, thread_count(None))
+            learned, threads = self._models.learned, thread_count(None)
+            effects = (
+                learned.new_levels(held(new.data, Threads(threads)), None) if learned.design.levels else {}
+            )
+            models, known = self._models.with_levels(effects), self._known
+            if len(added := new.data.ids.filter(new.instance < 0)):
+                known = known.extended(added.rename(dict(zip(added.columns, known.names, strict=True))))
+            models.take_in(new.data, new.instance, known.frame, threads)
+            self._known = known
             levels = {
                 name: self._rows.levels.get(name, {}) | effects.get(name, {})
                 for name in self._rows.levels | effects
@@ -291,8 +297,9 @@ class Fitted:
         """Write the models beside their result, in the folder `path`. `certune.load` opens them."""
         storage.require_writable(path, _options.flag("overwrite", overwrite))
         self._keep_estimates()
-        (ids, arrays), file = self._kept.saved(), storage.models_file(path, self.result.record)
-        with storage.locked(file):
+        file = storage.models_file(path, self.result.record)
+        with storage.locked(file), _UPDATING:
+            ids, arrays = self._kept.saved()
             if (
                 self._origins.get(file.resolve(), now := saved_models.revision(file)) != now
                 and storage.files(path)[0].exists()
@@ -323,7 +330,7 @@ class Fitted:
     def _later(self, rows: Any) -> tuple[Dataset, Ints]:
         reader, every = self.result.read(self.result.described(rows, split=False), "later")
         return (data := every.gather()), observations.places(
-            data, reader.settings, self._kept.ids, self._rows.data
+            data, reader.settings, self._known, self._rows.data
         )
 
     def _forecast_rows(self, series: "Series", frame: Any, levels: list[float]) -> Floats:
@@ -336,7 +343,7 @@ class Fitted:
 
     def _observed(self, rows: Any, *, split: bool) -> observations.Observations:
         described = self.result.described(rows, split=split)
-        return observations.read(self.result, described, self._models, self._rows)
+        return observations.read(self.result, described, self.predictor)
 
     def _wanted(self, frame: Any) -> Wanted:
         wanted = self.predictor.wanted(frame)
@@ -366,7 +373,7 @@ def _delivery(data: Dataset) -> str | None:
     if (
         times is None
         and len(np.unique(data.targets(whole))) < _FEWEST_TELLING
-        and not are_telling(held(data, Threads(1)))
+        and (len(whole.rows) == 1 or not are_telling(held(data, Threads(1))))
     ):
         return None
     contents = data.fingerprints()[0] ^ hashing.stable_hashes(hashing.keys(data.ids), 0, "names")

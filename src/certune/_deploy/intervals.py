@@ -9,8 +9,8 @@ from bisect import bisect_left
 from functools import partial
 
 import numpy as np
+import scipy
 from msgspec.structs import replace
-from scipy.special import ndtri
 
 from certune._arrays import Floats
 from certune._certify.statements import not_made
@@ -98,7 +98,11 @@ def _unseen_factor(tuning: Forecasts) -> float:
         predictive.needed(tuning.target), USUAL_LEVEL, weights=tuning.shares, method="inverted_cdf"
     )
     # What is common to few draws is itself unsure, and these were among them.
-    factor = needed / ndtri((1 + USUAL_LEVEL) / 2) * math.sqrt(1 + 6 / (tuning.data.draws().max() + 1))
+    factor = (
+        needed
+        / scipy.special.ndtri((1 + USUAL_LEVEL) / 2)
+        * math.sqrt(1 + 6 / (tuning.data.draws().max() + 1))
+    )
     return float(np.clip(factor, 1, 100))
 
 
@@ -155,7 +159,7 @@ def _width(intervals: Intervals | None, level: float) -> float | None:
 
 def limits(predictive: Predictive, intervals: Intervals | None, level: float) -> Floats:
     """Certified ones, or else the model's own. Nothing is certified for an instance without rows."""
-    own, unseen = float(ndtri((1 + level) / 2)), predictive.situation.unseen
+    own, unseen = float(scipy.special.ndtri((1 + level) / 2)), predictive.situation.unseen
     if intervals is None:
         return predictive.limits(own)
     if (width := _width(intervals, level)) is not None:

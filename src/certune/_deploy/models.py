@@ -87,16 +87,18 @@ class InstanceModels:
 
     def with_levels(self, effects: Effects) -> Self:
         """A new level has no instance's own part yet."""
+        if not effects:
+            return self
         learned, fits = self.learned.with_levels(effects), dict(self.completed().fits)
         for name, shape in learned.shapes(fits).items():
             if sparse.issparse(each := fits[name]):
                 fits[name] = sparse.csr_array((each.data, each.indices, each.indptr), (len(self.ids), *shape))
         return type(self)(learned, self.ids, fits)
 
-    def updated(self, data: Dataset, instance: Ints, threads: int) -> Self:
-        """With more rows. `instance` is the place of each of theirs, and new ones are appended."""
+    def take_in(self, data: Dataset, instance: Ints, ids: pl.DataFrame, threads: int) -> None:
+        """More rows, in place. `instance` is the place of each of theirs, or −1 for those with which `ids` ends."""
         learned, old, known = self.learned, self.completed().fits, instance >= 0
-        parts, places = [dict(old)], instance[known]
+        parts, places = [], instance[known]
         for batch in learned.batches(data.take(known)) if known.any() else ():
             before = taken(old, places[: len(batch)])
             latest = np.fmax(before["latest"], _latest(batch, "whole"))
@@ -108,11 +110,9 @@ class InstanceModels:
                 raise InputError(
                     "These instances are not of the kind that was fitted. Give them to result.fit."
                 )
-        order = np.arange(len(self.ids) + len(data))
-        order[instance[known]] = len(self.ids) + np.arange(known.sum())
-        order = np.delete(order, slice(len(self.ids), len(self.ids) + known.sum()))
-        added = data.ids.filter(~known).rename(dict(zip(data.ids.columns, self.ids.columns, strict=True)))
-        return type(self)(learned, pl.concat([self.ids, added]), taken(joined(parts), order))
+        # Nothing has changed so far, so a fault above loses nothing.
+        new, places = joined(parts), np.append(instance[known], np.arange(len(self.ids), len(ids)))
+        self.fits, self.ids = {name: _with_rows(old[name], places, new[name], len(ids)) for name in old}, ids
 
     def coefficients(self, columns: Ints | slice = _ALL) -> Floats:
         """A row for each instance, in the data's own units: some of the learned `names`, and then the intercept."""
@@ -203,6 +203,27 @@ class InstanceModels:
         rows = Rows(inputs.features, blank, blank + 1, blank.astype(np.int64), starts_of(counts))
         coefficients = self.fits["coefficients"][present] * (present >= 0)[:, None]
         return np.minimum(self.learned.family.scores(coefficients, rows) + inputs.rest, inputs.most)
+
+
+def _with_rows(old: Any, places: Ints, rows: Any, count: int) -> Any:
+    """A dense array is written in place, and grows with room to spare, so that one row does not cost all."""
+    if sparse.issparse(old):
+        if not old.nnz + rows.nnz:
+            return old if count == old.shape[0] else sparse.csr_array((count, old.shape[1]))
+        order = np.arange(count)
+        order[places] = old.shape[0] + np.arange(len(places))
+        return sparse.vstack([old, rows], format="csr")[order]
+    room = old.base if isinstance(old.base, _Room) else old
+    if len(room) < count or not room.flags.writeable:
+        room = _Room((count + count // 8 + 8, *old.shape[1:]))
+        room[: len(old)] = old
+    found = np.ndarray((count, *old.shape[1:]), buffer=room) if isinstance(room, _Room) else room
+    found[places] = rows
+    return found
+
+
+class _Room(np.ndarray):
+    """Memory whose end no array uses yet."""
 
 
 def _covariates(design: Design, features: Features, rows: Ints) -> Floats:

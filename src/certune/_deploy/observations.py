@@ -15,13 +15,13 @@ from certune._data.matching import Ids, doubtful_pair, places_among
 from certune._data.source import Source
 from certune._deploy import intervals
 from certune._deploy.models import InstanceModels
+from certune._deploy.predicting import Predictor
 from certune._deploy.recorded import Recorded
 from certune._errors import InputError, listed
 from certune._io import frame_table
 from certune._models.rows import RowLearned
 from certune._notices import option
 from certune._store.record import Record
-from certune._store.saved_models import FittedRows
 from certune._store.settings import DataSettings
 from certune._wording import counted
 
@@ -69,26 +69,25 @@ def time_of(period: str) -> float:
         return np.nan
 
 
-def read(
-    result: Recorded, rows: Instances, models: InstanceModels | None, fitted: FittedRows | None
-) -> Observations:
+def read(result: Recorded, rows: Instances, predictor: Predictor | None) -> Observations:
     reader, every = result.read(rows, "later")
     data, settings, learned = every.gather(), reader.settings, result.of_rows()
+    models = predictor.models if predictor else None
     for notice in (models.learned if models else learned).notices(every.spaced(HELD_OUT_SAMPLE), "later"):
         _progress.warn(notice)
-    if models is None or fitted is None:
+    if predictor is None:
         return Observations(learned, reader.source, data, None, np.full(len(data), -1), None, every.latest)
-    instance = places(data, settings, models.ids, fitted.data)
-    return Observations(learned, reader.source, data, models, instance, fitted.latest, every.latest)
+    instance = places(data, settings, predictor.known, predictor.fitted.data)
+    return Observations(learned, reader.source, data, models, instance, predictor.fitted.latest, every.latest)
 
 
-def places(data: Dataset, settings: DataSettings, fitted: pl.DataFrame, before: DataSettings) -> Ints:
-    """Of the data's instances among the `fitted` ones, or −1."""
-    if data.ids.width != fitted.width or (not before.has_ids and len(data) != len(fitted)):
+def places(data: Dataset, settings: DataSettings, known: Ids, before: DataSettings) -> Ints:
+    """Of the data's instances among the `known` ones, or −1."""
+    if data.ids.width != known.frame.width or (not before.has_ids and len(data) != len(known.frame)):
         raise InputError(
             "The new rows must name their instances as the fitted ones did: by the same columns, or ids."
         )
-    known, new = Ids(fitted, before.id_zones()), Ids(data.ids, settings.id_zones())
+    new = Ids(data.ids, settings.id_zones())
     instance = places_among(known, new)
     if (pair := doubtful_pair(known, new, instance)) and not settings.keeps_apart():
         raise InputError(

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 from msgspec.structs import asdict
-from scipy.special import ndtri
 
 from certune._arrays import Flags, Floats, Ints
 from certune._data import frames, hashing
@@ -219,7 +219,7 @@ def _effects(held_out: Forecasts) -> tuple[list[Effect], list[Outlier] | None]:
     errors[:, has_errors] = found[1][:, np.searchsorted(found[0], np.array(shown)[has_errors])]
     distance = np.abs(values - mean[shown])
     # Among so many comparisons, chance alone should pass this in one report of twenty.
-    surely = (distance > -ndtri(0.025 / distance.size) * errors) & (errors > 0)
+    surely = (distance > -scipy.special.ndtri(0.025 / distance.size) * errors) & (errors > 0)
     far = np.where(surely, distance / np.maximum(spread[shown], 1e-300), 0)
     worst = [
         each for each in np.argsort(-far.max(axis=1), kind="stable")[:_MOST_OUTLIERS] if far[each].max() > 2

@@ -96,10 +96,7 @@ class Predictor:
     fitted: FittedRows
     calibration: Intervals | None
     order: str | None
-
-    @cached_property
-    def known(self) -> Ids:
-        return Ids(self.models.ids, self.fitted.data.id_zones())
+    known: Ids
 
     @cached_property
     def _request(self) -> Request:

@@ -9,6 +9,7 @@ from certune._errors import InputError
 from certune._memory import check_memory
 from certune._notices import option
 
+_START = 2**16
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")
 # A table has too few words to tell one 8-bit encoding from another, so only Western Excel's is a candidate.
 _CANDIDATES = (*_MARKED, "ascii", "utf-8", "utf-16-le", "utf-16-be", "cp1252")
@@ -19,14 +20,16 @@ _NOT_WESTERN = re.compile(rb"[\xc2\xc3][\x80-\xbf]|[\x80-\xff]{4}")
 def to_utf8(content: bytes, name: str, encoding: str | None, above: int = 0) -> tuple[bytes, list[str]]:
     """The text, and a note if its encoding was assumed. `above` counts the file's earlier lines."""
     check_memory(3 * len(content), name)  # for the copies below
-    found = chardet.detect(
-        content, max_bytes=len(content) + 1, include_encodings=_CANDIDATES, compat_names=False
-    )["encoding"]
+    # ASCII is the same all through, so its start tells as much as the whole.
+    looked_at = _START if content.isascii() else len(content) + 1
+    found = chardet.detect(content, max_bytes=looked_at, include_encodings=_CANDIDATES, compat_names=False)[
+        "encoding"
+    ]
     found = None if found == "cp1252" and _NOT_WESTERN.search(content) else found
     # A byte-order mark outranks the option, so that one option can serve a folder of mixed files.
     used = (found if found in _MARKED else encoding or found) or "utf-8"
     try:
-        content = content.decode(used).encode()
+        content = content if used == "ascii" and content.isascii() else content.decode(used).encode()
     except UnicodeError as error:
         line = above + content.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(

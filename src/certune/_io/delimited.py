@@ -65,7 +65,7 @@ def read_pieces(pieces: Iterable[tuple[bytes, bool]], name: str, options: ReadOp
             text, line = header + content, above + 1 - header.count(b"\n")
         part = _read_rows(text, dialect, line, is_last, name, options)
         part.origins[0].notes += notes
-        above += content.count(b"\n")
+        above += _lines(content)
         yield part
 
 
@@ -77,7 +77,7 @@ def _read_rows(
     footer = find_notes(text, separator) if is_last else None
     text = text[:footer]
     text = _with_regular_quotes(text if text.endswith(b"\n") else text + b"\n", separator, name, line)
-    check_memory(text.count(b"\n") * _ROW_BYTES, name)
+    check_memory(_lines(text) * _ROW_BYTES, name)
     rows = _find_rows(text, separator, line)
     is_unbroken, rows.lines[0] = rows.lines[-1] == line + len(rows.lines) - 1, dialect.header_line
     named = int(rows.widths[0])
@@ -107,6 +107,14 @@ def _read_rows(
         line += text.count(b"\n")
         origin.notes.append(f"Left out the notes from line {line} of {name} on.")
     return table_below(header, body, origin, options, separator)
+
+
+def _lines(text: bytes) -> int:
+    """Several times quicker than `count`."""
+    data = np.frombuffer(text, np.uint8)
+    return sum(
+        int(np.count_nonzero(data[at : at + _CHUNK_BYTES] == 10)) for at in range(0, len(data), _CHUNK_BYTES)
+    )
 
 
 def _with_regular_quotes(text: bytes, separator: str, name: str, first_line: int) -> bytes:

@@ -32,7 +32,7 @@ class SpooledPart(ParquetPart):
     def __init__(self, part: Part, file: Path, spool: "Spool") -> None:
         [origin], cells = part.origins, part.read(part.columns)
         pl.DataFrame({name: each.values for name, each in cells.items()}).write_parquet(
-            file, compression="lz4", statistics=False, row_group_size=2**15
+            file, compression="uncompressed", statistics=False, row_group_size=2**15
         )
         super().__init__(file, origin.name)
         self.origins = [replace(origin, first=1, lines=None, source=origin)]
@@ -84,7 +84,7 @@ def pieces(stream: IO[bytes], name: str) -> Iterator[tuple[bytes, bool]]:
 def _last_row_end(text: bytes) -> int:
     """Outside quotes. An inch mark upsets their count, but then cells hardly hold line breaks too."""
     end = last = text.rfind(b"\n") + 1
-    quotes = text.count(b'"', 0, end)
+    quotes = text.count(b'"', 0, end) if b'"' in text else 0  # searching is ten times quicker than counting
     for _ in range(_MOST_LINES_IN_A_CELL):
         if quotes % 2 == 0:
             return end or last

@@ -88,5 +88,9 @@ def _delimited(frames: Iterable[pl.DataFrame], separator: str) -> Iterator[str]:
 def _as_text(cells: pl.Series) -> pl.Series:
     """A leading apostrophe is how spreadsheets mark a cell as text."""
     text = cells.cast(pl.String).rename("")
+    if text.head(100).str.contains("^-[0-9]").any():  # parsing numbers is quicker than matching them
+        rest = text.filter(~text.cast(pl.Float64, strict=False).is_finite().fill_null(False))
+        if not rest.str.contains(_FORMULA).any():
+            return text
     would_run = text.str.contains(_FORMULA) & ~text.str.contains(_SIGNED_NUMBER)
     return ("'" + text).zip_with(would_run.fill_null(False), text) if would_run.any() else text

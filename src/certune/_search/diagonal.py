@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from certune._search.local import Spot, Surface
 from certune._search.mean_loss import MeanLoss
@@ -52,5 +52,5 @@ def _best_on_diagonal(surface: Surface, *, precise: bool) -> Spot:
     best = int(np.argmin([loss(log) for log in grid]))
     if precise and low < high:
         around = grid[min(best + 1, len(grid) - 1)], grid[max(best - 1, 0)]
-        optimize.minimize_scalar(loss, bounds=around, method="bounded", options={"xatol": 3e-3})
+        scipy.optimize.minimize_scalar(loss, bounds=around, method="bounded", options={"xatol": 3e-3})
     return min(seen, key=lambda spot: spot.loss)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from certune._arrays import Floats, Ints
 from certune._search.mean_loss import MeanLoss, WarmStarts
@@ -88,14 +88,18 @@ def _one_descent(surface: Surface, start: Spot) -> Spot:
         assert spot.slope is not None
         return spot.loss / start.loss, spot.slope / (stretch * start.loss)
 
-    limits = optimize.Bounds((surface.lower - origin) * stretch, (surface.upper - origin) * stretch)
+    limits = scipy.optimize.Bounds((surface.lower - origin) * stretch, (surface.upper - origin) * stretch)
     zero = np.zeros(len(origin))
     if start.slope is None:
         options = {"initial_tr_radius": 1.0, "final_tr_radius": 0.02, "maxfev": 100 * len(origin)}
-        optimize.minimize(lambda x: visit(x).loss, zero, method="COBYQA", bounds=limits, options=options)
+        scipy.optimize.minimize(
+            lambda x: visit(x).loss, zero, method="COBYQA", bounds=limits, options=options
+        )
     else:
         options = {"ftol": surface.tolerance / 4, "gtol": 1e-5, "maxls": 5, "maxfun": 300, "maxcor": 20}
-        optimize.minimize(loss_and_slope, zero, jac=True, method="L-BFGS-B", bounds=limits, options=options)
+        scipy.optimize.minimize(
+            loss_and_slope, zero, jac=True, method="L-BFGS-B", bounds=limits, options=options
+        )
     return best
 
 

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
+import scipy
 from scipy import sparse
-from scipy.linalg import lapack
 
 from certune._arrays import Flags, Floats
 from certune._search.cube import Cube
@@ -154,10 +154,10 @@ def _heights(met: Sequence[Candidate], clip: float, floor: float) -> tuple[Float
 
 def _inverse(matrix: Floats) -> Floats:
     """Of a positive definite one."""
-    factor, failed = lapack.dpotrf(matrix, lower=True)
+    factor, failed = scipy.linalg.lapack.dpotrf(matrix, lower=True)
     if failed:  # by rounding
         return np.linalg.pinv(matrix, hermitian=True).astype(np.float64)
-    half = lapack.dpotri(factor, lower=True)[0]
+    half = scipy.linalg.lapack.dpotri(factor, lower=True)[0]
     whole: Floats = half + np.tril(half, -1).T
     return whole
 

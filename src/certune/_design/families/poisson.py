@@ -1,7 +1,7 @@
 """Counts. Training uses the negative binomial likelihood, with variance μ + κμ². At κ = 0 it is Poisson's."""
 
 import numpy as np
-from scipy.special import xlogy
+import scipy
 
 from certune._arrays import Floats
 from certune._design.family import LARGEST_SCORE, SmoothFamily
@@ -43,7 +43,12 @@ class Poisson(SmoothFamily):
         return float(np.log((weight @ target + weight.mean() / 2) / (weight @ self.mean(offset))))
 
     def deviance(self, score: Floats, target: Floats) -> Floats:
-        excess = xlogy(target, target) - target * np.minimum(score, LARGEST_SCORE) + self.mean(score) - target
+        excess = (
+            scipy.special.xlogy(target, target)
+            - target * np.minimum(score, LARGEST_SCORE)
+            + self.mean(score)
+            - target
+        )
         return np.asarray(2 * np.maximum(excess, 0))
 
     def variance(self, mean: Floats, dispersion: float) -> Floats:

@@ -3,8 +3,8 @@
 import dataclasses
 
 import numpy as np
+import scipy
 from msgspec.structs import replace
-from scipy.sparse.linalg import LinearOperator, cg
 
 from certune._arrays import Flags, Floats, Ints
 from certune._data.dataset import Dataset
@@ -123,5 +123,10 @@ def _step(fits: list[Modes], own: Ints, held: Floats, downhill: Floats) -> Float
         return total
 
     return np.asarray(
-        cg(LinearOperator((len(own),) * 2, bent, dtype=float), downhill, rtol=1e-4, maxiter=200)[0]
+        scipy.sparse.linalg.cg(
+            scipy.sparse.linalg.LinearOperator((len(own),) * 2, bent, dtype=float),
+            downhill,
+            rtol=1e-4,
+            maxiter=200,
+        )[0]
     )

@@ -5,9 +5,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from msgspec import Struct
 from msgspec.structs import replace
-from scipy.special import fdtrc
 
 from certune._arrays import Floats
 from certune._data.dataset import Dataset
@@ -228,5 +228,5 @@ class Selection:
             freedom = spline[2] - line[2], len(own) - spline[2]
             if freedom[0] and before - after > _ENOUGH[0][1] / 2 * before and after > 0:
                 ratio = (before - after) / freedom[0] / (after / freedom[1])
-                found |= {name: ratio} if fdtrc(*freedom, ratio) < 0.01 else {}
+                found |= {name: ratio} if scipy.special.fdtrc(*freedom, ratio) < 0.01 else {}
         return sorted(found, key=found.__getitem__, reverse=True)[:_MOST_CURVES]

@@ -116,10 +116,7 @@ def trained(
 def _shared_share(learned: SeriesLearned, windows: Windows) -> float:
     """The correlation between the errors of forecasts from one origin, one step ahead."""
     some = windows.take(np.arange(0, len(windows.values), 1 + len(windows.values) // _WINDOWS_FOR_SHOCKS))
-    made = learned.forecast(
-        some._replace(truth=some.truth[:, :1], known=some.known[:, : some.values.shape[1] + 1]),
-        np.array([0.5]),
-    )
+    made = learned.forecast(some, np.empty(0))
     errors = np.nan_to_num((some.truth[:, 0] - made.mean[:, 0]) / (made.deviation[:, 0] + 1e-300)).clip(-3, 3)
     errors, origin = errors - errors.mean(), np.unique(some.origin, return_inverse=True)[1]
     counts, squares = np.bincount(origin), errors @ errors

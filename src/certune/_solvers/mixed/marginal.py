@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from certune._arrays import Flags, Floats, Ints
 from certune._design.family import SmoothFamily
@@ -215,7 +215,7 @@ class Likelihood:
             step /= max(1, np.sqrt(step @ downhill / sums.rows))
         values = values + step
 
-        inverse = linalg.lapack.dtrtri(factor, lower=True)[0]
+        inverse = scipy.linalg.lapack.dtrtri(factor, lower=True)[0]
         uncertainty = np.append(np.square(inverse).sum(axis=0), 1 / (sums.common_information + ridge[count:]))
         freedom, squares = (
             np.bincount(tied[shrunk], each[shrunk], len(estimate.ridges))
@@ -235,7 +235,9 @@ class Likelihood:
         free, count = self.ties.free, len(factor)
 
         def preconditioned(vector: Floats) -> Floats:
-            return np.append(linalg.cho_solve((factor, True), vector[:count]), vector[count:] / diagonal)
+            return np.append(
+                scipy.linalg.cho_solve((factor, True), vector[:count]), vector[count:] / diagonal
+            )
 
         def bent(vector: Floats) -> Floats:
             centre = np.zeros(free.shape)
@@ -276,7 +278,7 @@ class Likelihood:
             variances = np.clip(variances, LEAST_VARIANCE, np.where(self.ties.frozen, LEAST_VARIANCE, most))
             return replace(prior, covariance=np.diag(variances[:width]), variances=variances[width:])
         root = np.linalg.cholesky(prior.covariance)
-        whitened = linalg.solve_triangular(root, np.linalg.cholesky(anchor), lower=True)
+        whitened = scipy.linalg.solve_triangular(root, np.linalg.cholesky(anchor), lower=True)
         information = root.T @ sums.information @ root + (pseudo + 1e-9) * np.eye(width)
         pulls = root.T @ sums.pulls @ root / noise + pseudo * whitened @ whitened.T + 1e-9 * np.eye(width)
         values, vectors = np.linalg.eigh(information)

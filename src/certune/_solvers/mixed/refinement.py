@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize
+import scipy
 
 from certune._arrays import Flags, Floats, Ints
 from certune._design.family import SmoothFamily
@@ -130,7 +130,7 @@ def refine(validation: Validation, start: Estimate, ties: Ties, shares: Floats, 
     `shares` are the instances' weights. `span` is their typical number of periods less one: 0 without an order.
     """
     assert start.factor is not None
-    whitening = np.sqrt(start.noise) * linalg.lapack.dtrtri(start.factor, lower=True)[0].T
+    whitening = np.sqrt(start.noise) * scipy.linalg.lapack.dtrtri(start.factor, lower=True)[0].T
     first = replace(start.prior, decay=_FIRST_DECAY / max(span, 1) if span else 0.0)
     # A step multiplies a variance, so one that the likelihood took to 0 could never come back.
     lift = np.maximum(_LEAST_SHARE / max(validation.rows.mean(), 1) - np.diag(first.covariance), 0)
@@ -169,12 +169,12 @@ def refine(validation: Validation, start: Estimate, ties: Ties, shares: Floats, 
         ) * units
 
     limit = np.append(np.full(count, np.inf), _FURTHEST / units[count:])
-    found = optimize.minimize(
+    found = scipy.optimize.minimize(
         objective,
         np.zeros(around.size),
         jac=True,
         method="L-BFGS-B",
-        bounds=optimize.Bounds(-limit, limit),
+        bounds=scipy.optimize.Bounds(-limit, limit),
         options={"maxfun": _EVALUATIONS, "maxiter": _EVALUATIONS, "gtol": 0.05, "ftol": 1e-4},
     )
     return Refined(around.prior(found.x * units * distances), trail)

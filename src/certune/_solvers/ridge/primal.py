@@ -3,7 +3,7 @@
 import copy
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from certune._arrays import Floats
 from certune._solvers.ridge.designs import LastSolved
@@ -71,9 +71,9 @@ class Primal:
         solvers, inverses = np.empty((2, *self._gram.shape))
         for place, gram in enumerate(self._gram):
             system = gram + penalty
-            factor, failed = lapack.dpotrf(system, lower=True)
+            factor, failed = scipy.linalg.lapack.dpotrf(system, lower=True)
             if not failed and (np.diag(factor) ** 2 > _LEAST_PIVOT * np.diag(system)).all():
-                lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+                lower = scipy.linalg.lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
                 solvers[place] = inverses[place] = lower + lower.T - np.diag(np.diag(lower))
             else:
                 solvers[place], inverses[place] = _singular(gram, penalty)
