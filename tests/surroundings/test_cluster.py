@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import series_samples as series
 from distributed import Client, LocalCluster, SchedulerPlugin
+from distributed.comm import CommClosedError
 from samples import described, stores
 
 import certune as ct
@@ -134,3 +135,15 @@ def test_a_forecast_on_a_cluster_is_the_local_one(tmp_path):
     local = series.fit(file)
     assert fitted.certificate.risk.bound == pytest.approx(local.certificate.risk.bound)
     assert fitted.forecast()["mean"].to_numpy() == pytest.approx(local.forecast()["mean"].to_numpy())
+
+
+def test_rows_are_sent_again_if_their_worker_is_lost_on_the_way(alpha, monkeypatch):
+    with cluster_of(2) as client:
+
+        def cut_off(*values, **options):
+            monkeypatch.undo()
+            raise CommClosedError
+
+        monkeypatch.setattr(client, "scatter", cut_off)
+        assert ct.tune(ct.Ridge(), DATA, client=client).alpha == alpha
+        assert client.scatter is not cut_off

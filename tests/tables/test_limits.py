@@ -9,10 +9,12 @@ import subprocess
 import sys
 import zipfile
 
+import numpy as np
 import polars as pl
 import pytest
 import xlsxwriter
 
+import certune as ct
 from certune import _memory
 from certune._io import ReadOptions, frame_table, limits, open_table
 
@@ -69,6 +71,7 @@ def test_a_compression_bomb_under_a_memory_cap(file):
     bomb = file(gzip.compress(b"1,2\n" * 2**20) * 2500)  # 10 GiB
     program = """
 import psutil, resource, sys
+import certune as ct
 from certune import _memory
 from certune._io import open_table
 _memory.free_memory()
@@ -88,3 +91,9 @@ def test_a_lack_of_memory_is_not_blamed_on_the_file(tmp_path, monkeypatch):
     monkeypatch.setattr(pl, "scan_parquet", fail)
     with pytest.raises(MemoryError, match=r"t\.parquet"):
         open_table(tmp_path / "t.parquet")
+
+
+def test_learning_that_would_not_fit_is_refused_before_it_starts(refused, little_memory):
+    values = np.random.default_rng(0).normal(size=(10_000, 30))
+    frame = pl.DataFrame(values).with_columns(store=np.arange(10_000) // 10)
+    refused(lambda: ct.fit(frame, instance="store", target="column_0"), "of 30 columns", "20 MiB is free")

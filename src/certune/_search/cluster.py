@@ -62,11 +62,9 @@ class Cluster:
             self._require_workers()
             return self._client.scatter(list(some), hash=False)
 
-        with self._explained():
-            futures = scattered(*values)
         return [
             _Handle(partial(lambda value: scattered(value)[0], value), future)
-            for value, future in zip(values, futures, strict=True)
+            for value, future in zip(values, self._persisting(lambda: scattered(*values)), strict=True)
         ]
 
     def map_briefly(self, work: Callable[[Any], Outcome], handles: Sequence[Any]) -> list[Outcome]:
@@ -100,11 +98,20 @@ class Cluster:
         return list(self._client.map(work, *live, pure=False))
 
     def _gathered(self, submit: Callable[[], list[Any]]) -> list[Any]:
+        def gathered() -> list[Any]:
+            self._wait(futures := submit())
+            return list(self._client.gather(futures))
+
+        return self._persisting(gathered)
+
+    def _persisting(self, attempt: Callable[[], list[Any]]) -> list[Any]:
+        """A worker that is lost while it is sent something closes the connection, just as a lost scheduler does."""
+        from distributed.comm import CommClosedError
+
         with self._explained():
             for _ in range(_ATTEMPTS):
-                with contextlib.suppress(CancelledError):
-                    self._wait(futures := submit())
-                    return list(self._client.gather(futures))
+                with contextlib.suppress(CancelledError, CommClosedError):
+                    return attempt()
                 self._require_workers()
         raise CertuneError(
             f"The cluster lost its shards {_ATTEMPTS} times in a row. Check its workers' logs."

@@ -18,6 +18,7 @@ from certune._data.source import Request
 from certune._data.table_source import TableSource
 from certune._design import families
 from certune._errors import InputError, listed
+from certune._memory import USE_LESS, check_memory
 from certune._models.learner import Learner, Tuned
 from certune._models.mixed import trees
 from certune._models.mixed.choices import Columns, twins
@@ -34,6 +35,7 @@ from certune._threads import in_parallel
 from certune._wording import counted
 
 _MOST_ROWS, _MOST_CELLS = 500_000, 20_000_000
+_BYTES_IN_LEARNING = 100  # for each cell of the sample, in its folds, candidates and trees
 
 
 class MixedLearner(Learner):
@@ -68,6 +70,8 @@ class MixedLearner(Learner):
 
     def tune(self, tuning: Tuning) -> Tuned:
         options, threads, sample = self.options, tuning.threads, self.samples(tuning)[0].gather()
+        rows, width = int(sample.counts.sum()), len(self.reader.request.features) + 1
+        check_memory(_BYTES_IN_LEARNING * rows * width, f"{rows:,} rows of {width:,} columns", USE_LESS)
         _progress.stage(f"Learning the prior from {counted(len(sample), 'instance')}")
         require_two_classes(sample, "the first")
         pilot = sample.take(slice(tuning.pilot_size))

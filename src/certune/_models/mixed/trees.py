@@ -33,6 +33,7 @@ _SETTINGS = {
 }
 _POOLED = _SETTINGS | {"num_leaves": 12, "learning_rate": 0.1, "lambda_l2": 50, "min_data_in_leaf": 40}
 _CHECKED, _MOST_POOLED_ROWS = 5, 100_000  # one draw in so many stops the boosting
+_ROWS_AT_ONCE = 1024
 
 
 def parts(draws: Ints) -> Ints:
@@ -47,14 +48,13 @@ def inputs(panel: Panel, columns: Ints) -> Floats:
         int(np.searchsorted(columns, narrow.shape[1])),
     )
     found[:, :count] = narrow[:, columns[:count]]
-    if count < len(columns):
-        wide, wanted = panel.wide, columns - narrow.shape[1]
-        at = np.minimum(wanted.searchsorted(wide.indices), len(wanted) - 1)
-        is_wanted, row = (
-            wanted[at] == wide.indices,
-            np.arange(len(narrow)).repeat(wide.indptr[1:] - wide.indptr[:-1]),
-        )
-        found[row[is_wanted], at[is_wanted]] = wide.data[is_wanted]
+    wide, wanted = panel.wide, columns - narrow.shape[1]
+    for start in range(0, len(narrow) * (count < len(columns)), _ROWS_AT_ONCE):
+        edges = wide.indptr[start : start + _ROWS_AT_ONCE + 1]
+        indices, values = wide.indices[edges[0] : edges[-1]], wide.data[edges[0] : edges[-1]]
+        at = np.minimum(wanted.searchsorted(indices), len(wanted) - 1)
+        is_wanted, row = wanted[at] == indices, np.arange(len(edges) - 1).repeat(edges[1:] - edges[:-1])
+        found[start + row[is_wanted], at[is_wanted]] = values[is_wanted]
     return found  # type: ignore[return-value]
 
 

@@ -18,7 +18,7 @@ from certune._models.series.panel import Panel, Windows
 from certune._models.series.transforms import Transformed
 from certune._search.stochastic import adam
 
-_MOST_WINDOWS, _MOST_CELLS, _BATCH = 4000, 4_000_000, 96
+_MOST_WINDOWS, _MOST_CELLS, _MOST_STEPS, _BATCH = 4000, 4_000_000, 200_000, 96
 _RATE, _LONGEST, _PULL = 0.07, 0.3, 0.12
 _LEVEL_WEIGHTS = np.array([0.3, *[1] * (len(bank.KNOTS) - 2), 0.3])[:, None, None]
 _WINDOWS_FOR_SHOCKS = 1500
@@ -40,7 +40,8 @@ def pool(learned: SeriesLearned, panel: Panel, random: np.random.Generator) -> W
     )
     furthest = np.maximum(furthest, setup.validating(spans))
     cells = (panel.values.shape[1] + setup.horizon) * (2 + learned.design.width)
-    count = int(min(_MOST_WINDOWS, max(_MOST_CELLS // cells, 2 * _BATCH), 2 * furthest.sum()))
+    room = max(min(_MOST_CELLS // cells, _MOST_STEPS // setup.horizon), 2 * _BATCH)
+    count = int(min(_MOST_WINDOWS, room, 2 * furthest.sum()))
     places = (np.arange(count) + random.random(count)) * len(panel) / count
     series = places.astype(np.int64)
     windows = learned.cut(
