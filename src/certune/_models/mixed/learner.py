@@ -34,8 +34,8 @@ from certune._store.view import plain
 from certune._threads import in_parallel
 from certune._wording import counted
 
-_MOST_ROWS, _MOST_CELLS = 500_000, 20_000_000
-_BYTES_IN_LEARNING = 100  # for each cell of the sample, in its folds, candidates and trees
+_MOST_ROWS, _MOST_CELLS, _MOST_GRAM_CELLS, _WIDEST_GRAM = 500_000, 20_000_000, 50_000_000, 64
+_CELL_BYTES, _GRAM_CELL_BYTES = 100, 25  # over all folds, candidates and trees
 
 
 class MixedLearner(Learner):
@@ -65,13 +65,15 @@ class MixedLearner(Learner):
         return MixedLearned.of(record)
 
     def samples(self, tuning: Tuning) -> list[Shards]:
-        rows = min(_MOST_ROWS, _MOST_CELLS // (len(self.reader.request.features) + 1))
-        return [max(tuning.pilot, tuning.instances.first(rows), key=len)]
+        width = len(self.reader.request.features) + 1
+        some = tuning.instances.take(slice(_MOST_GRAM_CELLS // min(width, _WIDEST_GRAM) ** 2))
+        return [max(tuning.pilot, some.first(min(_MOST_ROWS, _MOST_CELLS // width)), key=len)]
 
     def tune(self, tuning: Tuning) -> Tuned:
         options, threads, sample = self.options, tuning.threads, self.samples(tuning)[0].gather()
         rows, width = int(sample.counts.sum()), len(self.reader.request.features) + 1
-        check_memory(_BYTES_IN_LEARNING * rows * width, f"{rows:,} rows of {width:,} columns", USE_LESS)
+        needed = _CELL_BYTES * rows * width + _GRAM_CELL_BYTES * len(sample) * min(width, _WIDEST_GRAM) ** 2
+        check_memory(needed, f"{rows:,} rows of {width:,} columns", USE_LESS)
         _progress.stage(f"Learning the prior from {counted(len(sample), 'instance')}")
         require_two_classes(sample, "the first")
         pilot = sample.take(slice(tuning.pilot_size))
