@@ -9,7 +9,6 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 import certune as ct
-from certune import exact
 
 SPACE = {
     "complete": ct.Range(0, 1),  # 0 is single linkage, and 1 is complete
@@ -47,9 +46,16 @@ def loss(setting, instance):
 
 
 if __name__ == "__main__":
-    [first] = instances(1)
-    found = exact.pieces(lambda share: loss(DEFAULT | {"complete": share}, first), 0, 1)
-    print("With the default distance, the first loss changes at complete =", np.round(found.breaks, 4))
     problem = ct.Function(loss, SPACE, default=DEFAULT, loss_range=LOSS_RANGE)
     result = ct.tune(problem, instances(600), evaluations=6000)
     print(result)
+
+    # With the distance fixed, one real hyperparameter is left, and its whole curve can be traced.
+    # New instances keep the statements true, since the distance was learned from the others.
+    linkage = ct.Function(
+        lambda setting, instance: loss(result.alpha | setting, instance),
+        {"complete": SPACE["complete"]},
+        default={"complete": 1.0},
+        loss_range=LOSS_RANGE,
+    )
+    print(ct.tune(linkage, instances(300, seed=1), prove=120))

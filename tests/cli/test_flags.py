@@ -20,6 +20,8 @@ CALLS = {
 }
 # What is not an option, or has a flag of its own in the commands.
 NO_ROW = {"df", "reading", "model", "data", "threads", "client", "checkpoint"}
+# A portfolio chooses by a Python function, which no flag can give.
+NO_ROW |= {"portfolio", "features"}
 # Python's None means 0.3 here, and a report always writes the seed. --horizon chooses its model, so may be absent.
 OTHER_DEFAULT = {"validation", "seed", "horizon"}
 

@@ -89,6 +89,9 @@ class Assessment:
         tuned = losses["tuned"]
         if tuned.loss is None or tuned.unclipped_loss is None:
             return []
+        if failures := list(dict.fromkeys(text for each in self.scores.values() for text in each.failures)):
+            message = f"{counted(len(failures), 'held-out evaluation')} failed, at the loss that a failure counts as."
+            found.append(Notice.of("failures", f"{message} {failures[0]}"))
         for name, label in self.baselines.items():
             if (other := losses[name]).loss is None or other.unclipped_loss is None:
                 continue

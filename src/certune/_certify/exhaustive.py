@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from certune._certify.proof import Proof
 from certune._certify.regret import confidence_bounds, worded_regret
 from certune._certify.statements import not_made, too_few
 from certune._certify.uniform import no_uniform_statements, nothing_counted, worded_uniform
+from certune._models.learner import Covered
 from certune._store.certificate import Regret, Uniform
 from certune.exact._curve import Curve
 from certune.exact._steps import Table
@@ -19,6 +21,14 @@ from certune.theory._bounds import Deviation
 _PARTS = 8
 _GAP = 1e-4  # a share of the regret's bound, within which its search is finished
 _ROUNDED = "At this value, rounding settles a tie otherwise than exact arithmetic, which this bound is about."
+
+
+def exact_proof(covered: Covered | str, delta: float, families: int, advice: str) -> Proof:
+    """Text is the reason why there is none. The model was picked among `families` on the counted draws."""
+    if isinstance(covered, str):
+        return Proof(None, not_made(Regret, covered, delta, 0), no_uniform_statements(covered, delta, 0))
+    uniform = exact_uniform(covered.counted, covered.tuned, delta / families, advice)
+    return Proof(uniform.excess.eta, exact_regret(covered.held_out, covered.tuned, delta), uniform)
 
 
 def exact_regret(held_out: Curve | Table, setting: Any, delta: float) -> Regret:

@@ -18,7 +18,7 @@ from certune._proving.least_loss import LeastLoss
 from certune._search.criterion import Criterion
 from certune._search.mean_loss import MeanLoss
 from certune._search.space import Box
-from certune._store.certificate import GapSearch, Regret
+from certune._store.certificate import GapSearch, Regret, Uniform
 from certune._wording import at_most
 
 _GAP = 1e-3  # a share of the loss, within which a proof is finished
@@ -30,6 +30,8 @@ class Proof:
     eta: float | None
     """How far the counted draws' mean loss at alpha can be above its least value in the box."""
     regret: Regret
+    uniform: Uniform | None = None
+    """Where the proof gives its own, and needs no structure."""
 
 
 def prove(

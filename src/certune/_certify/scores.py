@@ -1,5 +1,6 @@
 """How the tuned values and the baselines do on instances, computed straight from their contents."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +14,7 @@ from certune._data.instance_set import InstanceSet, draw_shares
 from certune._data.shards import Shards
 from certune._design.family import FoldScores
 from certune._models.learned import Learned
+from certune._models.learner import RunScores
 from certune._search.mean_loss import instance_losses
 from certune._store.record import MeanLosses
 
@@ -25,6 +27,7 @@ class Scores:
     unclipped: Floats
     was_clipped: Flags
     by_class: Floats | None = None
+    failures: Sequence[str] = ()
 
     @classmethod
     def of_folds(cls, losses: Floats, folds: int, clip: float, by_class: Floats | None = None) -> "Scores":
@@ -65,11 +68,13 @@ def score(
     def joined(parts: list[FoldScores]) -> Scores:
         losses = np.concatenate([part.losses for part in parts]).reshape(-1, folds)[order].ravel()
         tables = [part.by_class for part in parts if part.by_class is not None]
-        return Scores.of_folds(
+        scores = Scores.of_folds(
             losses,
             folds,
             clip,
             np.concatenate(tables).reshape(-1, folds, 2, 2).mean(axis=1)[order] if tables else None,
         )
+        failures = [each for part in parts if isinstance(part, RunScores) for each in part.failures]
+        return dataclasses.replace(scores, failures=failures)
 
     return {name: joined([batch[name] for batch in batches]) for name in methods}

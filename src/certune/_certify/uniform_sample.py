@@ -45,13 +45,18 @@ class UniformSample:
             scope += f"It covers draws of instances up to {limits[0]:,} training and {limits[1]:,} validation rows."
         return cls(tuning, floor, structure, counted, scope, families)
 
+    @property
+    def advice(self) -> str:
+        return "A smaller pilot leaves more of them." * (
+            2 * self.tuning.pilot_size > len(self.tuning.instances)
+        )
+
     def statements(
         self, losses: Floats, clip: float, families: int, eta: float | None, delta: float
     ) -> Uniform:
         """`losses` are all the tuning instances', clipped."""
         tuning = self.tuning
         draws = tuning.instances.take(self.instances).draws()
-        is_mostly_pilot = 2 * tuning.pilot_size > len(tuning.instances)
         return uniform_statements(
             self.structure,
             draw_means(losses[self.instances], draws, clip),
@@ -61,7 +66,7 @@ class UniformSample:
             eta=eta,
             scope=self.scope,
             floor=self.floor,
-            advice="A smaller pilot leaves more of them." * is_mostly_pilot,
+            advice=self.advice,
         )
 
     def saved_structure(self) -> Plain | None:

@@ -100,6 +100,7 @@ CONFIGURING = Flags(
         "evaluations", Form("N", int), "The most runs, held-out ones included.", usual="by the space's size"
     ),
     Flag("seconds", Form("SECONDS", float), "About how long all the runs may take."),
+    Flag("prove", Form("SECONDS", float), "In a finite space, prove that no other setting does much better."),
     Flag("start", Starts("RESULT|JSON"), 'Start from a saved result, or from values such as {"step": 0.1}.'),
     replace(CLIP, usual="the end of loss-range, or the tuning losses' 99th percentile"),
     HOLDOUT,

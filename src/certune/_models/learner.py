@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from certune._arrays import Floats
 from certune._data.reading import Reader
 from certune._data.shards import Shards
+from certune._design.family import FoldScores
 from certune._models.learned import Learned
 from certune._models.tuning import Tuning
 from certune._notices import Notice
@@ -15,6 +16,25 @@ from certune._search.criterion import Criterion
 from certune._search.space import Space
 from certune._store.record import Diagnostics, Move, Record
 from certune._store.settings import Settings
+
+if TYPE_CHECKING:
+    from certune.exact._curve import Curve
+    from certune.exact._steps import Table
+
+
+class Covered(NamedTuple):
+    """Every setting's losses, on the tuning draws that a uniform bound may count and on held-out ones."""
+
+    counted: "Curve | Table"
+    held_out: "Curve | Table"
+    tuned: Any
+    """A curve's float, or a table's row."""
+
+
+class RunScores(FoldScores):
+    """Of runs that may have failed."""
+
+    failures: Sequence[str] = ()
 
 
 class Searched(NamedTuple):
@@ -40,6 +60,8 @@ class Tuned:
     importance: dict[str, float] = field(default_factory=dict)
     runs: bytes | None = None
     """A table of the search's evaluations, as Parquet."""
+    cover: Callable[[Shards], Covered | str] | None = None
+    """For `prove`, in place of a search of the box. It is given the held-out draws, and may say why it cannot."""
 
 
 class Learner(ABC):
@@ -50,7 +72,7 @@ class Learner(ABC):
     identity: Any
     """Plain data that differs between models whose checkpoints must not be mixed."""
     accepts: Collection[str] = ()
-    """Which of bounds, loss, prove, size_limits, evaluations, seconds, start and baselines it uses, and allows."""
+    """Which of bounds, loss, prove, size_limits, evaluations, seconds, start, portfolio and baselines it uses."""
 
     @abstractmethod
     def __init__(self, model: Any, data: Any) -> None: ...

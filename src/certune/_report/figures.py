@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from certune._arrays import Flags, Floats
+from certune._store.record import WholeCurve
 
 _BLUE, _ORANGE, _GREY = "#1f66b3", "#c2570c", "#5d6874"
 _BINS, _LEVELS = 40, 80
@@ -47,6 +48,22 @@ def curve(x: Sequence[float], y: Sequence[float]) -> str:
         axes.plot(x, y, color=_BLUE)
 
     return _image(draw, 1.9)
+
+
+def whole_curve(traced: WholeCurve, tuned: float, default: float, is_logarithmic: bool) -> str:
+    scale: Callable[[Any], Any] = np.log10 if is_logarithmic else np.asarray
+    x = scale(traced.x)
+
+    def draw(axes: Axes) -> None:
+        axes.axvline(scale(default), color=_GREY, linewidth=0.8, linestyle="--")
+        axes.axvline(scale(tuned), color=_ORANGE, linewidth=1.2)
+        axes.fill_between(x.repeat(2)[1:-1], *np.repeat([traced.low, traced.high], 2, axis=1), color=_BLUE)
+        axes.plot(x, traced.at, ".", color=_BLUE, markersize=1.5)
+        axes.set(xlabel="α", ylabel="tuning loss")
+        if is_logarithmic:
+            axes.xaxis.set_major_formatter(lambda power, _: _short(10**power))
+
+    return _image(draw, 2.3, left=0.25)
 
 
 def caterpillar(effects: Sequence[Sequence[float]], errors: Sequence[Sequence[float]], feature: int) -> str:

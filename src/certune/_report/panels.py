@@ -87,6 +87,9 @@ def spreads(record: Record, losses: Losses) -> list[Row]:
     rows = []
     for name, label in record.description.baselines.items():
         if len(gain := losses.gains(name).drop_nulls().to_numpy()):
+            gain = np.where(
+                abs(gain) > 1e-12 * abs(record.held_out[name].loss or 0), gain, 0
+            )  # not by rounding
             rows.append(
                 {
                     "label": label,

@@ -56,6 +56,7 @@ def python_call(record: Record) -> list[str]:
         lines.append(f"data = DATA  # made by ct.Instances.{maker}, with the same arguments")
     lines += _model_lines(record)
     run = _keywords(TUNING.unusual(_given(record, TUNING) | _given(record, CONFIGURING)))
+    run += [f"portfolio={record.settings.portfolio!r}", "features=FEATURES"] * bool(record.settings.portfolio)
     lines += _call("result = ct.tune", ["model", "data", *run])
     return [*lines, *again]
 

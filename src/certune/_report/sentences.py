@@ -67,6 +67,21 @@ def data_notes(record: Record) -> list[str]:
     return [*notes, *record.description.notes]
 
 
+def portfolio(record: Record) -> list[str]:
+    """A heading, and a line for each setting."""
+    if not (saved := record.learned.get("portfolio")):
+        return []
+    if len(saved["settings"]) == 1:
+        return ["No choice by these features clearly beat the best single setting, so that is always chosen."]
+    return [
+        "Each instance gets one of these settings, by its features:",
+        *(
+            f"{share:.0%} of them: " + ", ".join(f"{name}={each}" for name, each in values.items())
+            for values, share in zip(saved["settings"], saved["shares"], strict=True)
+        ),
+    ]
+
+
 def alpha_note(record: Record, name: str) -> str:
     if name in record.description.fixed:
         return "fixed"

@@ -37,6 +37,7 @@ def screen(record: Record, spell: Spelling, details: bool) -> RenderableType:
         [_effects(record)]
         if record.overview and (record.overview.effects or record.overview.curves) and not record.estimates
         else [],
+        list(map(plain, sentences.portfolio(record))),
         [_alphas(record)] * (details or not record.settings.by_fit),
         [_losses(record)] if is_checked and (details or not record.settings.by_fit) else [],
         [

@@ -1,5 +1,6 @@
 """Opening what was saved: a result, and the fitted models if they lie beside it."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
 
@@ -10,6 +11,7 @@ from certune._deploy.fitted import Fitted
 from certune._deploy.models import InstanceModels
 from certune._deploy.watch import Watch
 from certune._models import catalogue
+from certune._models.custom.custom import with_features
 from certune._models.rows import RowLearned
 from certune._models.series.model import NAME as FORECASTER
 from certune._run.result import Result
@@ -17,14 +19,15 @@ from certune._select import selection
 from certune._store import saved_models, storage
 
 
-def load(path: str | Path, *, model: object = None) -> Any:
+def load(path: str | Path, *, model: object = None, features: Callable[[Any], Any] | None = None) -> Any:
     """Open a saved `Result`, the `Fitted` models that were saved with one, or a `Selection`.
 
-    Nothing that it names is imported or run, so a model of your own comes as `model`.
+    Nothing that it names is imported or run, so a model of your own comes as `model`, and a portfolio's
+    function as `features`.
     """
     if selection.is_saved(path):
         return selection.Selection.read(path)
-    result = load_result(path, model)
+    result = load_result(path, with_features(model, features))
     return load_fitted(path, result, storage.beside(path, "monitor.json")) or result
 
 

@@ -7,6 +7,7 @@ import polars as pl
 from certune import _options, _progress
 from certune._certify.partition import HELD_OUT_SAMPLE
 from certune._data import frames
+from certune._data.objects import Item
 from certune._data.ranges import ranges_of
 from certune._data.table_source import TableSource
 from certune._deploy.fitted import Fitted
@@ -14,6 +15,7 @@ from certune._deploy.models import InstanceModels
 from certune._deploy.recorded import Recorded
 from certune._deploy.summary import Summarised
 from certune._errors import InputError
+from certune._models.custom.custom import NEEDS_FEATURES
 from certune._models.mixed.learned import MixedLearned
 from certune._models.series.model import NAME as FORECASTER
 from certune._run.recertify import recertified
@@ -40,6 +42,19 @@ class Result(Recorded):
     def importance(self) -> dict[str, float]:
         """For each value that differs from the default, its approximate share of the gain, the largest first."""
         return dict(self.record.tuning.importance)
+
+    @property
+    def portfolio(self) -> list[dict[str, Any]]:
+        """The settings among which `choose` picks."""
+        return [dict(each) for each in self.record.learned.get("portfolio", {}).get("settings", [self.alpha])]
+
+    def choose(self, instance: Any) -> dict[str, Any]:
+        """The values to run this instance with. Without a portfolio, they are always `alpha`."""
+        if not self.record.settings.portfolio:
+            return self.alpha
+        if self._source is None:
+            raise InputError(NEEDS_FEATURES)
+        return dict(cast(Any, self.restored()).chosen([Item("", instance)])[0])
 
     def fit(
         self, new_data: Any, *, training_only: bool = False, threads: int | None = None, client: Any = None

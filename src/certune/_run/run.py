@@ -24,7 +24,7 @@ from certune._errors import InputError
 from certune._models.learned import Learned
 from certune._models.learner import Searched, Tuned
 from certune._models.tuning import Tuning
-from certune._notices import Notice
+from certune._notices import Notice, advice
 from certune._run.implied import possible_units, traits
 from certune._run.result import Result
 from certune._run.start import Lineage
@@ -107,7 +107,16 @@ class Run:
             self._delta,
             tuning.threads,
         )
-        if tuning.settings.prove is not None and self._best.searched and not withheld(self._notices):
+        if tuning.settings.prove is None or withheld(self._notices):
+            return
+        if self._best.cover:
+            from certune._certify.exhaustive import exact_proof
+
+            if isinstance(covered := self._best.cover(self._partition.held_out), str):
+                self._notices.append(notice := advice(covered))
+                covered = str(notice)
+            self._proof = exact_proof(covered, self._delta, len(self._compared), self._counted.advice)
+        elif self._best.searched:
             self._prove(self._best.searched, tuning.settings.prove)
 
     def _prove(self, searched: Searched, seconds: float) -> None:
@@ -205,7 +214,8 @@ class Run:
         )
 
     def _uniform(self) -> Uniform:
-        proof = self._proof
+        if (proof := self._proof) and proof.uniform:
+            return proof.uniform
         eta, search = (proof.eta, proof.regret.eta_search) if proof else (None, None)
         uniform = self._counted.statements(
             self._scores.clipped, self._clip, len(self._compared), eta, self._delta

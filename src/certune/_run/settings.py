@@ -10,7 +10,17 @@ from certune._models.learner import Learner
 from certune._notices import option
 from certune._store.settings import Settings
 
-_FOR_SOME_MODELS = ("bounds", "loss", "prove", "size_limits", "evaluations", "seconds", "start", "baselines")
+_FOR_SOME_MODELS = (
+    "bounds",
+    "loss",
+    "prove",
+    "size_limits",
+    "evaluations",
+    "seconds",
+    "start",
+    "portfolio",
+    "baselines",
+)
 
 
 def checked(given: Settings) -> Settings:
@@ -29,7 +39,7 @@ def checked(given: Settings) -> Settings:
     def positive(name: str) -> float | None:
         return None if (value := getattr(given, name)) is None else _options.positive_number(name, value)
 
-    budget = given.evaluations
+    budget, size = given.evaluations, given.portfolio
     return Settings(
         bounds=bounds,
         clip=positive("clip"),
@@ -43,6 +53,7 @@ def checked(given: Settings) -> Settings:
         evaluations=None if budget is None else _options.whole_number("evaluations", budget, 1),
         seconds=positive("seconds"),
         start=given.start,
+        portfolio=None if size is None else _options.whole_number("portfolio", size, 2),
         baselines=[str(name) for name in as_list(given.baselines)] or None,
         by_fit=given.by_fit,
     )

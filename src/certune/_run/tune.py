@@ -14,6 +14,7 @@ from certune._data.schema import Columns, as_list
 from certune._deploy import row_checks
 from certune._errors import InputError
 from certune._models.catalogue import learner_class
+from certune._models.custom.custom import with_features
 from certune._models.tuning import Tuning
 from certune._run.checkpoint import open_journal
 from certune._run.implied import with_implied_roles
@@ -55,6 +56,8 @@ def tune(
     evaluations: int | None = None,
     seconds: float | None = None,
     start: Any = None,
+    portfolio: int | None = None,
+    features: Callable[[Any], Any] | None = None,
     baselines: Columns | None = None,
     threads: int | None = None,
     client: Any = None,
@@ -71,18 +74,23 @@ def tune(
         holdout: Each draw's chance of being held out.
         delta: The chance that a statement is wrong.
         seed: With the ids, it decides which draws are held out.
-        prove: Seconds to spend on proving that no other alpha in the box does much better.
+        prove: Seconds to spend on proving that no other alpha in the box does much better. A `Function` needs
+            one real hyperparameter, or a finite space.
         size_limits: The most training and validation rows that the SVM's uniform statement covers.
         pilot: How many tuning draws fix the scales, the bounds and H. The uniform bound counts the others.
         evaluations: For a `Function` or `Convex`, the most losses to compute, the held-out ones included.
         seconds: For those, about how long all the losses may take.
         start: For those, a list of values by name and of earlier results, from which the search starts.
+        portfolio: For those, the most settings among which the result's `choose` picks for each instance.
+        features: With `portfolio`, a function from an instance to a dict or a list of numbers and text.
         baselines: Columns of your own predictions, over each of which a gain is certified.
         threads: How many to use; all cores by default. The result does not depend on it.
         client: A Dask client, whose workers then read, hold and solve the instances.
         checkpoint: A file that keeps the search's progress, so that the same call goes on after a kill.
     """
-    first = Start.of(start)
+    if (portfolio is None) != (features is None):
+        raise InputError("portfolio and features go together: how many settings, and what to choose one by.")
+    model, first = with_features(model, features), Start.of(start)
     settings = Settings(
         bounds=bounds,
         clip=clip,
@@ -96,6 +104,7 @@ def tune(
         evaluations=evaluations,
         seconds=seconds,
         start=first.saved,
+        portfolio=portfolio,
         baselines=list(map(str, as_list(baselines))),
     )
     return tuned(model, with_implied_roles(data), settings, threads, client, checkpoint, start=first)

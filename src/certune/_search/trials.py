@@ -111,13 +111,19 @@ class Trials:
         """
         cases = sample.tolist()
         if allowance == math.inf:
-            wanted = [(each, at, math.inf) for at in cases for each in field if each.lacks(at)]
-            while wanted:
-                wanted = wanted[self._advance(wanted) :]
+            self.complete([(each, at) for at in cases for each in field])
         else:
             while wanted := self._within(field, cases, allowance):
                 self._advance(wanted)
         return np.array([[math.inf if each.lacks(at) else each.losses[at] for at in cases] for each in field])
+
+    def complete(self, runs: Sequence[tuple[Candidate, int]], end: float = math.inf) -> bool:
+        """Make those that are lacking, unless `elapsed` reaches `end` first."""
+        wanted = [(each, at, math.inf) for each, at in runs if each.lacks(at)]
+        while wanted and self.elapsed < end:
+            most = int(min(max((end - self.elapsed) * self._rate, self.slots), len(wanted)))
+            wanted = wanted[self._advance(wanted[:most]) :]
+        return not wanted
 
     def _within(
         self, field: Sequence[Candidate], cases: list[int], allowance: float

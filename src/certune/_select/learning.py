@@ -18,9 +18,9 @@ from certune._data import hashing
 from certune._data.instances import read_options
 from certune._errors import InputError
 from certune._notices import advice, option
+from certune._search.selector import TREES, Selector
 from certune._select.scenario import Scenario, from_tables
 from certune._select.selection import CrossValidation, Levels, Means, Record, Selection, encoded
-from certune._select.selector import TREES, Selector
 from certune._threads import thread_count
 from certune._wording import counted
 

@@ -20,8 +20,8 @@ from certune._data.instances import read_options
 from certune._errors import InputError
 from certune._io import Table
 from certune._notices import Notice, Spelling, as_argument, option, worded
+from certune._search.selector import Selector
 from certune._select.scenario import as_table, is_array
-from certune._select.selector import Selector
 from certune._store import storage
 from certune._store.view import plain
 from certune._wording import about, confidence, counted

@@ -86,6 +86,16 @@ class Profile(Struct, frozen=True):
     loss: list[float]
 
 
+class WholeCurve(Struct, frozen=True):
+    """The traced mean loss `at` some breaks `x`, and its `low` and `high` between neighbours."""
+
+    x: list[float]
+    at: list[float]
+    low: list[float]
+    high: list[float]
+    instances: int
+
+
 class Errors(Struct, frozen=True, rename={"label": "class"}):
     cost_group: str | None
     label: str
@@ -103,6 +113,7 @@ class Diagnostics(Struct, frozen=True, omit_defaults=True):
     errors: list[Errors] | None = None
     fitted: int | None = None  # the held-out instances behind the last two
     forecasts: Forecasts | None = None
+    curve: WholeCurve | None = None
 
 
 class Intervals(Struct, frozen=True):

@@ -55,6 +55,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     seconds: float | None = None
     start: list[Keywords | str] | None = None
     """Values by name, or a word that stands for an earlier result."""
+    portfolio: int | None = None
     baselines: list[str] | None = None
     by_fit: bool = False
     """Whether `fit` made the run, and not `tune`."""

@@ -57,20 +57,19 @@ class Curve(Steps):
         clip: float,
         draws: Ints | None = None,
         budget: Budget | None = None,
+        run: Callable[[list[Callable[[], Pieces]]], list[Pieces]] = lambda calls: [each() for each in calls],
     ) -> "Curve":
         """`losses` has each instance's loss as a function of the hyperparameter, under the instance's name.
 
         It raises `UntraceableError` or `BudgetError` unless all are traced: some would not be a fair sample.
+        `run` makes the calls that trace them, which it may send to other processes.
         """
-        traced = []
+        clipped = [partial(_clipped, loss, floor, clip) for loss in losses.values()]
         with spending(budget, "tracing the losses"):
-            for name, loss in losses.items():
-                clipped = partial(_clipped, loss, floor, clip)
-                try:
-                    traced.append((clipped, pieces(clipped, low, high)))
-                except InputError as error:
-                    raise type(error)(f"On the instance {name!r}: {error.message}") from error.__cause__
-            return cls(traced, floor, clip, draws)
+            found = run(
+                [partial(_named_pieces, *each, low, high) for each in zip(losses, clipped, strict=True)]
+            )
+            return cls(list(zip(clipped, found, strict=True)), floor, clip, draws)
 
     def take(self, instances: Any) -> "Curve":
         """The curve of those instances that a mask marks."""
@@ -189,6 +188,13 @@ class Curve(Steps):
             (limit, 2.0, []),
             *((share(x), 0.0, [x.nearest]) for x in flat),
         ]
+
+
+def _named_pieces(name: str, loss: Loss, low: float, high: float) -> Pieces:
+    try:
+        return pieces(loss, low, high)
+    except InputError as error:
+        raise type(error)(f"On the instance {name!r}: {error.message}") from error.__cause__
 
 
 def _clipped(loss: Loss, floor: float, clip: float, x: Any) -> Any:

@@ -68,6 +68,10 @@ class Table(Steps):
         cells = np.arange(len(losses))
         super().__init__([(cells, column, column) for column in self._table.T], len(cells), floor, clip)
 
+    def take(self, draws: Any) -> "Table":
+        """The table of those draws that a mask marks."""
+        return Table(self._table[:, np.flatnonzero(draws)], self.floor, self.clip)
+
     def minimiser(self) -> int:
         """The first row with the least mean loss."""
         return int(self._table.mean(axis=1).argmin())

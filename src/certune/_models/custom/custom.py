@@ -1,5 +1,6 @@
 """What all of a user's own objectives share: a declared space, a default, a range of losses, and failures."""
 
+import copy
 import hashlib
 import math
 from abc import ABC, abstractmethod
@@ -18,6 +19,10 @@ from certune._search.domain import Domain
 from certune._search.parameters import Values, is_number, shown
 from certune._search.trials import Outcome
 from certune.theory._structures import not_a_structure
+
+NEEDS_FEATURES = (
+    "A result holds no code, so give a portfolio's again: certune.load(path, model=..., features=...)."
+)
 
 
 class Job(NamedTuple):
@@ -48,8 +53,10 @@ class Custom(ABC):
     """The share of its range by which a loss may stray outside."""
     is_random = False
     """Whether each run takes a seed."""
-    is_timed = False
-    """Whether the loss is a time, so that a run can be cut short."""
+    is_time = is_timed = False
+    """Whether the loss is a time, and whether a run can then be cut short."""
+    features: Callable[[Any], Any] | None = None
+    """Of an instance, for a portfolio."""
 
     def __init__(
         self,
@@ -122,6 +129,20 @@ class Custom(ABC):
     def _where(self, job: Job) -> str:
         seed = f" with the seed {job.seed}" * self.is_random
         return f"On the instance {job.item.name!r} at {shown(job.values)}{seed}"
+
+
+def with_features(model: object, features: Callable[[Any], Any] | None) -> object:
+    if features is None:
+        return model
+    if not isinstance(model, Custom):
+        raise InputError(
+            "features is for the portfolio of one ct.Function or ct.Convex. Give that as the model."
+        )
+    if not callable(features):
+        raise InputError(f"features must be a function of an instance, not {features!r:.80}.")
+    model = copy.copy(model)
+    model.features = features
+    return model
 
 
 def name_of(function: object, role: str) -> str:

@@ -76,7 +76,7 @@ class Function(Custom):
     @contextmanager
     def running(self, threads: int, gradient: bool = False) -> Iterator[Run]:
         # A crash can count as a failure only if it happens in a process of its own.
-        isolated = self.failure is not None and (threads > 1 or is_on_a_cluster())
+        isolated = self.failure is not None
         if is_on_a_cluster() and not isolated:
             reseed(self.loss)
         with closing(Processes(self, self.loss, threads, _ONE_THREAD, self._here, isolated)) as processes:

@@ -38,8 +38,12 @@ def whole(searched: bytes, record: Record, losses: pl.DataFrame) -> pl.DataFrame
         .join(known, "instance", "left", maintain_order="left")
         .with_columns(role=pl.lit("tuning"))
     ]
-    settings = {"default": record.baselines["default"], "tuned": record.alpha}
-    for name in ["default", "tuned"][: 1 + (settings["tuned"] != settings["default"])]:
+    single = "best_single" if record.settings.portfolio else "tuned"
+    settings = {"default": record.baselines["default"]}
+    settings |= {single: record.alpha} if record.alpha != settings["default"] else {}
+    if len(record.learned.get("portfolio", {}).get("settings", ())) > 1:
+        settings["tuned"] = {}  # the selector's choices are not kept
+    for name in settings:
         loss = pl.col(f"{name}_unclipped")
         scored = losses.filter(pl.col("role").is_in(["held_out", "spent"]) & loss.is_not_null())
         status = pl.when(loss.eq_missing(failure)).then(pl.lit("failed")).otherwise(pl.lit("ok"))

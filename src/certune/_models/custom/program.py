@@ -37,7 +37,7 @@ class Program(Custom):
         limit, failure = specification.time_limit, specification.failure
         if specification.loss == "par10":
             failure = 10 * limit
-        is_time = specification.loss != "output"
+        self.is_time = is_time = specification.loss != "output"
         usual = (0, max(limit, failure or 0) if is_time else math.inf)
         super().__init__(
             Path(specification.command[0]).name, domain, specification.loss_range or usual, failure, None
