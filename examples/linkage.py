@@ -58,4 +58,4 @@ if __name__ == "__main__":
         default={"complete": 1.0},
         loss_range=LOSS_RANGE,
     )
-    print(ct.tune(linkage, instances(300, seed=1), prove=120))
+    print(ct.tune(linkage, instances(300, seed=1), prove=60))

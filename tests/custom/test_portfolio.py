@@ -46,7 +46,9 @@ def test_each_kind_gets_a_setting_and_the_certificate_is_about_the_choice(result
     data, held_out = instances(150), result.losses.filter(role="held_out")
     chosen = [distance(result.choose(data[int(at)]), data[int(at)]) for at in held_out["instance"]]
     assert held_out["tuned"].to_list() == chosen
-    assert held_out["best_single"].to_list() == [distance(result.alpha, data[int(at)]) for at in held_out["instance"]]
+    assert held_out["best_single"].to_list() == [
+        distance(result.alpha, data[int(at)]) for at in held_out["instance"]
+    ]
     loss, single = fresh_loss(result), np.mean([distance(result.alpha, each) for each in instances(200, 1)])
     assert len(result.portfolio) == 3
     assert loss < 0.2 * single
@@ -79,7 +81,10 @@ def test_a_saved_portfolio_chooses_and_is_certified_again(result, tmp_path):
     again = loaded.certify(fresh, threads=1)
     assert again.held_out.tuned.loss == pytest.approx(np.mean([distance(result.choose(x), x) for x in fresh]))
     assert again.choose(fresh[0]) == result.choose(fresh[0])
-    assert json.loads((tmp_path / "result.json").read_text())["learned"]["portfolio"]["settings"] == result.portfolio
+    assert (
+        json.loads((tmp_path / "result.json").read_text())["learned"]["portfolio"]["settings"]
+        == result.portfolio
+    )
     for given in ({}, {"model": PROBLEM}):
         with pytest.raises(ct.InputError, match="features="):
             ct.load(tmp_path, **given).choose(fresh[0])
@@ -88,7 +93,7 @@ def test_a_saved_portfolio_chooses_and_is_certified_again(result, tmp_path):
 
 
 def test_a_structure_does_not_cover_a_selector():
-    structure = ct.theory.PiecewiseConstant(hyperparameters=2, boundaries=3, degree=1)
+    structure = ct.theory.AffineTests(2, tests=2)
     problem = ct.Function(distance, PROBLEM.space, loss_range=(0, 1), structure=structure)
     result = tuned(problem=problem, evaluations=300)
     assert result.certificate.uniform.risk.status == "not_made"

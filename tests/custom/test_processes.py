@@ -46,7 +46,7 @@ def test_with_a_price_for_failure_even_the_first_run_is_in_a_worker():
     from distributed import Client
 
     instances = {str(at): 3 if at % 4 == 0 else 0 for at in range(12)}
-    result = ct.tune(crashing(), instances, threads=2)
+    result = ct.tune(crashing(), instances, threads=1)
     history = result.history.filter(way="fast")
     assert sorted(history.filter(status="failed")["instance"]) == ["0", "4", "8"]
     with Client(processes=False, n_workers=1, threads_per_worker=2, dashboard_address=None) as client:

@@ -65,7 +65,11 @@ def test_the_statements_hold_on_a_known_population(space):
         made, risk = result.certificate, expected(result.alpha["x"])
         regrets.append(made.regret.bound)
         excess = risk - expected(0.85)
-        wrong += [excess > made.regret.bound, risk > made.uniform.risk.bound, excess > made.uniform.excess.bound]
+        wrong += [
+            excess > made.regret.bound,
+            risk > made.uniform.risk.bound,
+            excess > made.uniform.excess.bound,
+        ]
     assert wrong.max() <= 5
     assert np.median(regrets) < 0.3
 
@@ -96,7 +100,7 @@ def test_a_function_that_escapes_is_refused_whatever_a_failure_costs(failure):
 
 def test_workers_trace_and_a_crash_in_one_is_an_error():
     def loss(values, centre):
-        return math.nan if values["x"] > 0.7 else 0.5 * misses({"x": values["x"]}, centre)
+        return math.nan if values["x"] > 0.7 else 0.5 * (abs(values["x"] - centre) > 0.15)
 
     assert 0.5 < proved(loss, problem={"failure": 1}).alpha["x"] <= 0.7
     with pytest.raises(ct.InputError, match=r"died.*leave out `prove`"):
@@ -132,7 +136,9 @@ def slowed(monkeypatch):
 
 def test_with_too_little_time_the_first_draws_are_used_and_counted(slowed):
     result = proved(slowed, instances=centres(300), prove=100, evaluations=2000)
-    used, held_out, timed = map(int, re.findall(r"(\d+) (?:of the|held-out|timed)", result.description.notes[0]))
+    used, held_out, timed = map(
+        int, re.findall(r"(\d+) (?:of the|held-out|timed)", result.description.notes[0])
+    )
     assert timed + used + held_out <= 100
     assert result.certificate.regret.draws == held_out >= 25
     assert result.certificate.uniform.risk.draws == used - timed
@@ -159,11 +165,15 @@ def test_the_command_proves_a_finite_space_and_refuses_a_time(run, tmp_path):
     (tmp_path / "cases").mkdir()
     for at in range(50):
         (tmp_path / "cases" / str(at)).write_text(str(at))
-    spec = 'command = ["sh", "-c", "echo {x}", "{instance}"]\nloss-range = [0, 1]\n[space]\nx = {choices = [1, 0.5, 0]}'
-    (tmp_path / "spec.toml").write_text(spec)
+    spec = 'command = ["sh", "-c", "echo {x}", "{instance}"]\ntime-limit = 30\n[space]\nx = {choices = [1, 0.5, 0]}'
+    (tmp_path / "spec.toml").write_text(f"loss-range = [0, 1]\n{spec}")
     call = "configure", tmp_path / "spec.toml", tmp_path / "cases", "--prove", 1000, "--threads", 1, "--json"
     result = json.loads(run(*call).out)
     assert result["alpha"] == {"x": 0}
-    assert result["certificate"]["regret"]["status"] == result["certificate"]["uniform"]["risk"]["status"] == "certified"
-    (tmp_path / "spec.toml").write_text(f'loss = "seconds"\n{spec}'.replace("loss-range = [0, 1]", "time-limit = 1"))
+    assert (
+        result["certificate"]["regret"]["status"]
+        == result["certificate"]["uniform"]["risk"]["status"]
+        == "certified"
+    )
+    (tmp_path / "spec.toml").write_text(f'loss = "seconds"\n{spec}')
     assert "--prove needs a loss that repeats itself" in run(*call).err

@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 import certune as ct
+from certune._search import selector
 from certune._search.selector import Selector, greedy_portfolio
-from certune._select import selector
 
 NAMES = ["small", "large", "steady"]
 
