@@ -9,6 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+FEWEST_DRAWS = 10  # held-out ones, for any statement
 _LARGE_FRACTIONS = (0.5, 0.7, 0.9, 0.99)
 _FAVOURED_WEIGHT = 0.95
 _AT_A_TIME = 2**12  # draws, whose stakes stay in the cache

@@ -93,9 +93,8 @@ def test_data_that_are_not_affine_in_the_hyperparameters_are_not_taken_to_be():
         x, square = cp.Variable(), cp.CallbackParam(lambda: parameters["a"].value ** 2)
         return cp.Problem(cp.Minimize(cp.square(x - square))), x
 
-    compiled = Compiled(build, {"a": (0, 10)})
-    assert not compiled.has_gradients
-    assert compiled.evaluate(np.array([3.0]), None)[0] == pytest.approx(9)
+    with pytest.raises(ValueError, match="CallbackParam"):
+        Compiled(build, {"a": (0, 10)})
 
 
 def test_a_mixed_integer_problem_is_solved_through_cvxpy():

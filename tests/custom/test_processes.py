@@ -49,6 +49,8 @@ def test_with_a_price_for_failure_even_the_first_run_is_in_a_worker():
     result = ct.tune(crashing(), instances, threads=1)
     history = result.history.filter(way="fast")
     assert sorted(history.filter(status="failed")["instance"]) == ["0", "4", "8"]
+    held_out = len(history.filter(status="failed", role="held_out"))
+    assert any(each.startswith(f"{held_out} held-out evaluation") for each in result.warnings)
     with Client(processes=False, n_workers=1, threads_per_worker=2, dashboard_address=None) as client:
         assert ct.tune(crashing(), instances, client=client).to_dict() == result.to_dict()
 

@@ -155,6 +155,17 @@ def test_when_the_time_runs_out_the_search_stays_and_the_statements_go(space):
     assert made.risk.status == "certified"
 
 
+def test_a_space_too_large_for_the_time_is_searched_as_without_prove():
+    space = {"x": ct.Choice([k / 3000 for k in range(3000)])}
+    result, plain = (proved(space=space, prove=prove, evaluations=400) for prove in (1e-3, None))
+    assert result.history.equals(plain.history)
+
+
+def test_a_traced_loss_outside_its_range_is_refused():
+    with pytest.raises(ct.InputError, match="the loss is -1, which is outside loss_range"):
+        proved(lambda values, centre: -1 if 0.9 < values["x"] < 0.9001 else centre)
+
+
 def test_a_checkpoint_gives_the_same_proof_again(tmp_path):
     for name, space in {"real": REAL, "finite": FINITE}.items():
         first, second = (proved(space=space, checkpoint=tmp_path / name) for _ in range(2))

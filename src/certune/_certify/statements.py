@@ -9,14 +9,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from certune._arrays import Floats, Ints
-from certune._confidence import lower_confidence_bound
+from certune._confidence import FEWEST_DRAWS, lower_confidence_bound
 from certune._notices import Notice
 from certune._store.certificate import Gain, HeldOutStatements, Statement, Tail
 from certune._wording import at_least, at_most, counted
 
 Kind = TypeVar("Kind", bound=Statement)
 
-FEWEST_DRAWS = 10
 STOPPED = "The run was stopped before this statement was made."
 _FATAL = ("clusters", "crowded", "dependent_targets", "duplicate_rows", "reused_draws")
 ASSUMPTIONS = (

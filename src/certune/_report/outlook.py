@@ -3,7 +3,8 @@
 import polars as pl
 
 from certune import theory
-from certune._certify.statements import FEWEST_DRAWS, draw_means
+from certune._certify.statements import draw_means
+from certune._confidence import FEWEST_DRAWS
 from certune._data import frames, hashing
 from certune._store.losses import Losses
 from certune._store.record import Record

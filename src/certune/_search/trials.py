@@ -74,6 +74,14 @@ class Trials:
     def enter(self, values: Values) -> Candidate:
         return self.candidates.setdefault(key(values), Candidate(values, len(self.candidates)))
 
+    def absorb(self, other: "Trials") -> None:
+        """Its runs, which were whole and of the same cases."""
+        own = [self.enter(each.values) for each in other.candidates.values()]
+        for number, at, loss, status in other.runs:
+            own[number].losses[at] = loss
+            self.runs.append((own[number].number, at, loss, status))
+        self.failures += other.failures
+
     @property
     def made(self) -> int:
         return len(self.runs)

@@ -13,7 +13,7 @@ from certune import _options
 from certune._arrays import Flags, Floats, Ints
 from certune._certify.partition import draw_hashes, is_tuning
 from certune._certify.standalone import certify
-from certune._certify.statements import FEWEST_DRAWS
+from certune._confidence import FEWEST_DRAWS
 from certune._data import hashing
 from certune._data.instances import read_options
 from certune._errors import InputError

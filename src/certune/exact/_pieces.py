@@ -143,6 +143,8 @@ def _require_same(value: Value, function: Callable[[Any], Any], x: float) -> Non
 def _on_float(function: Callable[[Any], Any], x: float) -> float:
     try:
         result = function(x)
+    except InputError:
+        raise
     except Exception as error:
         raise InputError(
             f"At {x!r} the function raised {error!r}. Mend that, or narrow the range."

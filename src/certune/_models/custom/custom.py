@@ -109,15 +109,18 @@ class Custom(ABC):
             raise InputError(f"{self._where(job)}, the loss is {loss!r:.80}. Return one number.")
         if not math.isfinite(loss := float(loss)):
             return self.failed(job, f"the loss is {loss}")
+        self.require_in_range(loss, lambda: self._where(job))
+        return Outcome(min(max(loss, self.loss_range[0]), self.loss_range[1]), slopes)
+
+    def require_in_range(self, loss: float, where: Callable[[], str]) -> None:
         low, high = self.loss_range
         rounding = self._rounding * max(abs(low), abs(high) if high < math.inf else 1)
         if not low - rounding <= loss <= high + rounding:
             raise InputError(
-                f"{self._where(job)}, the loss is {loss:.10g}, which is outside loss_range, {low:g} to "
+                f"{where()}, the loss is {loss:.10g}, which is outside loss_range, {low:g} to "
                 f"{high:g}. Widen loss_range"
                 + (", or end it with inf to have large losses clipped." if loss > high else ".")
             )
-        return Outcome(min(max(loss, low), high), slopes)
 
     def failed(self, job: Job, fault: str, cause: BaseException | None = None) -> Outcome:
         text = f"{self._where(job)}, {fault.rstrip('.')}."

@@ -12,6 +12,7 @@ import numpy as np
 
 from certune import _progress
 from certune._algebra.budget import Budget, BudgetError, spending
+from certune._confidence import FEWEST_DRAWS
 from certune._data.objects import Item
 from certune._data.shards import Shards
 from certune._errors import CertuneError, InputError
@@ -92,17 +93,21 @@ class Exhaustive(ABC):
     def search(self, trials: Trials) -> tuple[list[Candidate], bool]:
         """The minimiser if there was time for one, and whether it is that of all the tuning draws."""
         _progress.stage("Finding every setting's loss on the tuning instances")
-        made, elapsed, end = trials.made, trials.elapsed, self._clock(trials) + self._seconds
+        # Apart from the search's, whose budget does not pay for the proof, and which must find settings untried.
+        own = Trials(
+            trials.instances, trials.evaluate, trials.journal, trials.slots, 0, failure=trials.failure
+        )
+        elapsed, end = trials.elapsed, self._clock(own) + self._seconds
         try:
             with self._working():
-                best, is_whole = self._minimiser(trials, lambda: end - self._clock(trials))
+                best, is_whole = self._minimiser(own, lambda: end - self._clock(own))
         except BudgetError:
             best, is_whole = [], False
-        self._left = end - self._clock(trials)
+        self._left = end - self._clock(own)
         best, is_whole = trials.step(lambda: [best, is_whole])  # a resumed run must search as this one does
-        # The search's own budget does not pay for the proof.
-        trials.evaluations += trials.made - made
         trials.seconds += trials.elapsed - elapsed
+        if is_whole:
+            trials.absorb(own)
         return list(map(trials.enter, best)), is_whole
 
     def _minimiser(self, trials: Trials, left: Callable[[], float]) -> tuple[list[Values], bool]:
@@ -119,6 +124,8 @@ class Exhaustive(ABC):
         affordable = int(min(_PLANNED * left() / max(pace, 1e-9), count + tuning.held_out))
         # The regret is the sharper statement, and a search can make up for a minimiser of fewer draws.
         self._held_out = min(tuning.held_out, max(affordable // 2, affordable - count))
+        if self._held_out < FEWEST_DRAWS <= tuning.held_out:
+            raise BudgetError("Too few draws would fit.")
         used = max(affordable - self._held_out, timed)
         losses = self._cover(trials, tuning.instances, range(used), left())
         best = self._best(losses)
@@ -199,7 +206,7 @@ class _Tracing(Exhaustive):
 
     def _cover(self, trials: Trials, instances: Shards, draws: range, seconds: float) -> Curve:
         custom, items = self._custom, instances.take(slice(draws.start, draws.stop)).gather().items
-        [(name, span)], clip, end = custom.space.items(), self._tuning.clip, time() + seconds
+        [span], clip, end = custom.space.values(), self._tuning.clip, time() + seconds
         assert isinstance(span, Range)
         assert clip is not None
 
@@ -209,7 +216,7 @@ class _Tracing(Exhaustive):
                 raise min(errors, key=lambda each: isinstance(each, BudgetError))
             return found
 
-        losses = {item.name: partial(_loss, custom.loss, name, custom.failure, item.value) for item in items}
+        losses = {item.name: partial(_loss, custom, item.value) for item in items}
         try:
             return Curve.trace(
                 losses, span.low, span.high, custom.loss_range[0], clip, None, _budget(end), run
@@ -247,11 +254,15 @@ def _until(values: dict[str, float], call: Callable[[], Pieces]) -> Pieces | Cer
         return error
 
 
-def _loss(function: Callable[..., Any], name: str, failure: float | None, instance: Any, x: Any) -> Any:
-    loss = function({name: x}, instance)
+def _loss(custom: Function, instance: Any, x: Any) -> Any:
+    loss = custom.loss(dict.fromkeys(custom.space, x), instance)
     loss = loss.item() if isinstance(loss, np.ndarray | np.generic) and loss.size == 1 else loss
-    if isinstance(loss, float) and not math.isfinite(loss):
-        return math.nan if failure is None else failure
+    if not isinstance(loss, float | int):
+        return loss
+    if not math.isfinite(loss):
+        return math.nan if custom.failure is None else custom.failure
+    if isinstance(x, float):  # every piece is also tried on one
+        custom.require_in_range(loss, lambda: f"At {x!r}")
     return loss
 
 
