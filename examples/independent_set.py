@@ -39,5 +39,5 @@ if __name__ == "__main__":
     found = exact.pieces(lambda rho: loss({"rho": rho}, first), 0, 3)
     print("The first graph's loss changes at rho =", np.round(found.breaks, 4))
     problem = ct.Function(loss, SPACE, default=DEFAULT, loss_range=LOSS_RANGE)
-    result = ct.tune(problem, instances(1000), prove=60)
+    result = ct.tune(problem, instances(600), prove=120)
     print(result)

@@ -107,7 +107,7 @@ class CustomLearner(Learner):
             )
         tried = f"{counted(len(trials.tried), 'setting')} in {counted(trials.made, 'evaluation')}"
         notes = [exhaustive.note] if exhaustive and found else []
-        notes += [f"{search.method} tried {tried}."] * (not is_exact)
+        notes += [f"{'The races' if portfolio else search.method} tried {tried}."] * (not is_exact)
         if capped := sum(run[3] == "capped" for run in trials.runs):
             notes.append(f"It cut short {counted(capped, 'run')} that could no longer win.")
         space = Space({name: custom.space[name] for name in winner.values})
