@@ -87,6 +87,8 @@ def test_without_a_range_the_pilot_fixes_h_and_is_not_counted():
 
 def test_a_flat_loss_keeps_the_default_and_a_smooth_one_is_solved():
     assert proved(lambda values, centre: centre, problem={"default": {"x": 0.123}}).alpha == {"x": 0.123}
+    idle = proved(space=FINITE | {"idle": ct.Choice([1, 2])}, problem={"default": {"x": 0, "idle": 2}})
+    assert idle.alpha["idle"] == 2 > idle.alpha["x"] > 0
     result = proved(lambda values, centre: (values["x"] - centre) ** 2, instances=centres(8), holdout=0)
     assert result.alpha["x"] == pytest.approx(np.mean(centres(8)), abs=1e-12)
     assert result.certificate.regret.status == "not_made"

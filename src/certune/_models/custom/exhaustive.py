@@ -79,7 +79,7 @@ class Exhaustive(ABC):
 
     @abstractmethod
     def _best(self, losses: Any) -> Values:
-        """Of equals, the default."""
+        """Of equals, the default, or what changes the fewest of its values."""
 
     @abstractmethod
     def _place(self, values: Values) -> Any: ...
@@ -164,7 +164,8 @@ class _Listing(Exhaustive):
 
     def __init__(self, custom: Custom, tuning: Tuning, listed: list[Values]) -> None:
         super().__init__(custom, tuning)
-        self._listed = sorted(listed, key=lambda each: each != custom.default)
+        usual = custom.domain.usual
+        self._listed = sorted(listed, key=lambda each: sum(each[name] != usual[name] for name in each))
 
     def _cover(self, trials: Trials, instances: Shards, draws: range, seconds: float) -> Table:
         field, end = list(map(trials.enter, self._listed)), trials.elapsed + seconds
@@ -246,7 +247,7 @@ def _budget(end: float) -> Budget:
     return Budget(seconds=max(end - time(), 1e-9), cells=10**12, progress=False)
 
 
-def _until(values: dict[str, float], call: Callable[[], Pieces]) -> Pieces | CertuneError:
+def _until(values: dict[str, float], call: Callable[[], Pieces]) -> Any:
     try:
         with spending(_budget(values["end"]), "tracing"):
             return call()
