@@ -13,14 +13,14 @@ from certune import _options
 from certune._arrays import Flags, Floats, Ints
 from certune._certify.partition import draw_hashes, is_tuning
 from certune._certify.standalone import certify
-from certune._certify.statements import FEWEST_DRAWS
+from certune._confidence import FEWEST_DRAWS
 from certune._data import hashing
 from certune._data.instances import read_options
 from certune._errors import InputError
 from certune._notices import advice, option
+from certune._search.selector import TREES, Selector
 from certune._select.scenario import Scenario, from_tables
 from certune._select.selection import CrossValidation, Levels, Means, Record, Selection, encoded
-from certune._select.selector import TREES, Selector
 from certune._threads import thread_count
 from certune._wording import counted
 
