@@ -47,10 +47,8 @@ class Product(Term, frozen=True, kw_only=True, tag="product", dict=True):
         return number[row].astype(np.float64), row, place[row]
 
     def features(self, values: Read) -> Floats:
-        (cells, row, place), matrix = (
-            self.entries(values),
-            np.zeros((len(as_labels(values(self.columns[0])).codes), len(self.cells))),
-        )
+        (cells, row, place), first = self.entries(values), values(self.columns[0])
+        matrix = np.zeros((len(first.codes if isinstance(first, Labels) else first), len(self.cells)))
         matrix[row, place] = cells
         return matrix
 
