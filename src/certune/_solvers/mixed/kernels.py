@@ -30,6 +30,14 @@ def pulls(x: Floats, starts: Ints, values: Floats, into: Floats) -> None:
 
 
 @kernel
+def inner(left: Floats, right: Floats, owner: Ints, into: Floats) -> None:
+    """into[fold, instance] += the products of the coefficients that it owns. These vectors are flat."""
+    for fold in range(len(into)):
+        for k in range(len(owner)):
+            into[fold, owner[k]] += left[fold, k] * right[fold, k]
+
+
+@kernel
 def grams(x: Floats, starts: Ints, weights: Floats, tile: Floats, into: Floats) -> None:
     """into += XᵀWX."""
     width = x.shape[1]

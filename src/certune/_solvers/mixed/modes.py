@@ -117,12 +117,12 @@ class Curvature:
 
     @cached_property
     def _pair_diagonal(self) -> Floats:
-        squares = self.weight.reshape(len(self.weight), -1) @ self.stack.pairs.power(2)
+        squares = self.weight.reshape(len(self.weight), -1) @ self.stack.squared_pairs
         return np.asarray(squares + 1 / self.prior.variances[self.stack.pair_feature])
 
     def pair_leverages(self) -> Floats:
         """Each row's, as if each pair were fitted alone."""
-        variances = (1 / self._pair_diagonal) @ self.stack.pairs.power(2).T
+        variances = (1 / self._pair_diagonal) @ self.stack.squared_pairs.T
         return np.asarray(self.weight * variances.reshape(self.weight.shape))
 
     def _preconditioned(self, vectors: Floats) -> Floats:

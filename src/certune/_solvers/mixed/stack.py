@@ -126,21 +126,30 @@ class Stack:
 
     def joined(self, dense: Floats, paired: Floats) -> Floats:
         flat = dense.reshape(len(dense), -1)
-        return np.hstack([flat, paired]) if paired.size else flat
+        return np.concatenate([flat, paired], axis=1) if paired.size else flat
 
     def inner(self, left: Floats, right: Floats) -> Floats:
         """Each instance's inner product of two vectors over own coefficients."""
-        (a, b), (c, d) = self.parts(left), self.parts(right)
-        sums: Floats = np.einsum("fbdl,fbdl->fbl", a, c)
-        for fold in range(len(sums) if b.size else 0):
-            sums[fold] += np.bincount(self.pair_owner, b[fold] * d[fold], sums[0].size).reshape(-1, WIDTH)
+        sums = np.zeros((len(left), self.blocks, WIDTH))
+        kernels.inner(left, right, self._owner, sums.reshape(len(left), -1))
         return sums
 
     def scaled(self, own: Floats, factors: Floats) -> Floats:
-        dense, paired = self.parts(own)
-        return self.joined(
-            dense * factors[:, :, None], paired * factors.reshape(len(own), -1)[:, self.pair_owner]
-        )
+        return own * factors.reshape(len(own), -1).take(self._owner, axis=1)
+
+    @cached_property
+    def _owner(self) -> Ints:
+        """Of each own coefficient."""
+        dense = np.arange(self.blocks * WIDTH).reshape(-1, 1, WIDTH).repeat(self.width, axis=1)
+        return np.append(dense, self.pair_owner)
+
+    @cached_property
+    def squared_pairs(self) -> Any:
+        return self.pairs.power(2)
+
+    @cached_property
+    def _by_pair(self) -> Any:
+        return self.pairs.T
 
     def dense_scores(self, coefficients: Floats) -> Floats:
         scores = np.empty((len(coefficients), self.length, WIDTH))
@@ -163,7 +172,9 @@ class Stack:
     def pulls(self, values: Floats) -> Floats:
         """Xᵀ · values."""
         flat = values.reshape(len(values), -1)
-        return self.joined(self.dense_pulls(values), flat @ self.pairs if self.pairs.nnz else flat[:, :0])
+        return self.joined(
+            self.dense_pulls(values), (self._by_pair @ flat.T).T if self.pairs.nnz else flat[:, :0]
+        )
 
     def grams(self, weights: Floats) -> Floats:
         """XᵀWX of the dense features."""
