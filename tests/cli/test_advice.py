@@ -20,17 +20,26 @@ FLAGS = {
     for name, command in typer.main.get_command(_cli._application()).commands.items()
 }
 LEARNING = "tune", "fit", "backtest"
-READING = *LEARNING, "predict", "certify", "monitor", "update"
+READING = *LEARNING, "predict", "certify", "monitor", "update", "forecast"
 # The commands that can print a file's messages, or a function's. The first match counts.
 PRINTED_BY = {
-    r"_io/writing": ["predict"],
+    r"_io/writing": ["predict", "forecast"],
+    # These tell the user to fit again.
+    r"_data/calendar.py:_unpacked|_models/series/panel|_deploy/fitted.py:forecast": ["fit"],
+    r"_data/calendar|_models/series/": LEARNING,
+    r"_deploy/later_periods.py:watched": ["monitor"],
+    r"_run/forecast_backtest": ["backtest"],
+    r"_run/start|_models/custom/exhaustive": ["configure"],
+    r"_select/": ["select"],
     r"_run/(fit.py:before_fitting|formula)|_solvers/laplace": ["fit"],
     r"_io/features|_io/table.py:_flat_columns|_run/(fit|implied)|_models/mixed/|_design/|_solvers/": LEARNING,
     r"_data/(classes|lags|outliers)": LEARNING,
     r"_data/(compatibility.py:require_two_classes|table_source.py:(require_most_rows|__init__))": LEARNING,
+    r"_data/table_source": READING[:-1],  # rows with targets
     r"_models/penalised/ridge": ["tune", "backtest"],
     r"_models/rows.py:(?!notices)": [],  # the commands give the order themselves
     r"_io/|_data/|_models/|_deploy/observations|_certify/ledger": READING,
+    r"_deploy/forecasting": ["forecast"],
     r"_deploy/(monitor|watch)": ["monitor"],
     r"_run/backtest": ["backtest"],
     r"_run/settings|_flags/models": ["tune", "backtest"],

@@ -180,13 +180,10 @@ def test_the_uniform_statement_for_a_negative_loss():
     assert best.certificate.risk.status == "not_made"
 
 
-def test_without_an_explicit_bound_there_is_no_uniform_statement():
+def test_two_quantifier_blocks_get_a_uniform_statement_that_says_nothing_on_three_instances():
     found = LASSO.minimize(lasso_rows(3, 0), loss_range=(0, 1), held_out=lasso_rows(9, 1)).certificate
-    assert (found.uniform.risk.status, found.uniform.risk.bound, found.risk.status) == (
-        "not_made",
-        None,
-        "certified",
-    )
+    assert (found.uniform.risk.status, found.risk.status) == ("vacuous", "certified")
+    assert found.uniform.risk.bound >= 1
 
 
 def test_losses_are_clipped_before_the_mean():

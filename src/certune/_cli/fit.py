@@ -45,8 +45,5 @@ def fit(
         fitted = result.fit(instances, threads=threads, client=client) if out else None
     deliver(fitted or result, shown, out, force, quiet, checkpoint)
     if not quiet:
-        note(
-            f"To use it: certune {f'forecast {out}' if 'horizon' in arguments else f'predict {out} --on DATA'}"
-            if out
-            else "Nothing was saved: --out keeps the model."
-        )
+        use = f"certune forecast {out}" if "horizon" in arguments else f"certune predict {out} --on DATA"
+        note(f"To use it: {use}" if out else "Nothing was saved: --out keeps the model.")

@@ -26,7 +26,7 @@ def register(app: typer.Typer) -> None:
 
 
 def forecast(
-    result: Annotated[Path, replace(table.RESULT, help="A model that was fitted with --horizon.")],
+    result: Annotated[Path, replace(table.RESULT, help="A model from certune fit --horizon.")],
     on: Annotated[list[str] | None, _FUTURE],
     quantiles: Annotated[list[float], _QUANTILES],
     totals: Annotated[list[str] | None, Flag("totals", table.COLUMNS, "Forecast the sums by these traits.")],

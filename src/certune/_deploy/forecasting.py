@@ -47,7 +47,7 @@ def forecast_table(
     if future is None and known:
         raise InputError(
             f"This forecast uses {listed(known, most=12)}, so give a table with their values in the periods ahead as "
-            f"{option('future')}. If they are not known ahead, fit again with {option('exclude', list(known))}."
+            f"{option('future')}. If they are not known ahead, exclude them and fit again."
         )
     wanted, row = (
         (series.upcoming(by is not None), None) if future is None else wanted_in(series, fitted, future)

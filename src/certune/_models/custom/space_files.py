@@ -49,9 +49,7 @@ def _irace(lines: dict[int, str]) -> Parameters:
                 found.forbidden.append(Rule.of(line))
             elif not section:
                 if not (parts := _IRACE.fullmatch(line)) or parts[1] in found.space:
-                    raise InputError(
-                        'Write each parameter once, as in: ants "--ants " i (5, 100) | mode == "a".'
-                    )
+                    raise InputError('Write each parameter once, as in: ants "-a " i (5, 100) | mode == "a".')
                 found.space[parts[1]] = _irace_parameter(*parts.groups()[2:])
                 found.switches[parts[1]] = parts[2][1:-1]
         except InputError as error:

@@ -206,8 +206,8 @@ def periods_of(data: Dataset, calendar: Calendar) -> Ints:
     if len(twice := np.flatnonzero((np.diff(period) == 0) & (np.diff(series) == 0))):
         raise InputError(
             f"The series {data.names(series[twice[:1]])[0]!r} has two rows for the {calendar.noun} of "
-            f"{calendar.name(period[twice[0]])}. Add them up or delete one, or give {option('instance')} the "
-            "column that tells them apart."
+            f"{calendar.name(period[twice[0]])}. Add them up or delete one, or fit with the column that "
+            f"tells them apart under {option('instance')}."
         )
     return period
 
