@@ -1,6 +1,6 @@
 """The shared non-linear part: boosted trees on the features and traits, whose score becomes one more feature."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -212,7 +212,7 @@ class Grower:
         trains, shared = self._trains(rows, part), np.zeros(len(self.part))
         target, weight = self.panel.target[trains], self.panel.weight[trains]
         booster = lightgbm.Booster(_SETTINGS, self._binned.subset(np.flatnonzero(trains).tolist()))
-        own: list[Floats | None] = [None] * len(rows)
+        last: Sequence[Modes | None] = [None] * len(rows)
 
         def derivatives(scores: Floats, _: Any) -> tuple[Floats, Floats]:
             slope, bend = self.family.derivatives(linear + scores, target, self.prior.dispersion)
@@ -224,15 +224,20 @@ class Grower:
 
         others = self.inputs[~trains] if watched else None
         while True:
-            fits = [
-                Modes(each, self.family, self.prior, start, 1e-3, each.stack.laid_out(shared))
-                for each, start in zip(rows, own, strict=True)
+            last = fits = [
+                Modes(
+                    each,
+                    self.family,
+                    self.prior,
+                    old.own if old else None,
+                    1e-3,
+                    each.stack.laid_out(shared),
+                    old,
+                )
+                for each, old in zip(rows, last, strict=True)
             ]
             yield booster, shared, fits
-            own, linear = (
-                [each.own for each in fits],
-                (self._in_order([each.scores[0] for each in fits]) - shared)[trains],
-            )
+            linear = (self._in_order([each.scores[0] for each in fits]) - shared)[trains]
             done = booster.current_iteration()
             for _ in range(_ROUNDS_IN_A_STAGE):
                 booster.update(fobj=derivatives)

@@ -155,16 +155,25 @@ class Modes:
         start: Floats | None = None,
         tolerance: float = _EXACT,
         offset: Floats | float = 0.0,
+        before: "Modes | None" = None,
     ) -> None:
+        """`before` had another offset and all else the same, and lends what does not depend on that."""
         self.rows, self.family, self.prior = rows, family, prior
         # Amounts may have so little noise that a rough fit's error would pass for the instances' differences.
         stack, tolerance = rows.stack, _EXACT if family.has_units else tolerance
         self.recency = np.exp(-prior.decay * rows.age) if prior.decay else 1.0
         self.weight = rows.weight * self.recency if prior.decay else rows.weight
-        self.scores = rows.shared_scores(prior.centre, prior.common) + (stack.offset + offset)
+        self.shared: Floats = (
+            before.shared if before else rows.shared_scores(prior.centre, prior.common) + stack.offset
+        )
+        self.scores = self.shared + offset
         self.own = np.zeros((len(self.weight), stack.size))
         direct = family.quadratic and not stack.pairs.nnz
         if direct and tolerance > _EXACT:
+            known = None if prior.decay else rows.grams
+            self.curvature: Curvature = (
+                before.curvature if before else Curvature(stack, prior, self.weight, known)
+            )
             self._solve_once()
             return
         if start is not None and not direct:
@@ -192,8 +201,7 @@ class Modes:
 
     def _solve_once(self) -> None:
         """Least squares without the check. A search can trust it, for what it finds is checked when it is scored."""
-        rows, stack, prior = self.rows, self.rows.stack, self.prior
-        self.curvature = Curvature(stack, prior, self.weight, None if prior.decay else rows.grams)
+        stack, prior = self.rows.stack, self.prior
         self.own = self.curvature.solve(stack.pulls(self.weight * (stack.target - self.scores)), 0)
         self.scores += stack.scores(self.own)
         self.residuals = self.weight * (stack.target - self.scores)
