@@ -58,7 +58,12 @@ class InstanceSet(ABC):
 
     def take(self, instances: Ints | Flags | slice) -> Self:
         chosen: Any = np.arange(*instances.indices(len(self))) if isinstance(instances, slice) else instances
-        return self._taken(np.flatnonzero(chosen) if chosen.dtype == bool else chosen)
+        chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+        return (
+            self
+            if len(chosen) == len(self) and (chosen == np.arange(len(self))).all()
+            else self._taken(chosen)
+        )
 
     def first(self, rows: int) -> Self:
         """The first instances that have about this many rows in all, and at least two."""

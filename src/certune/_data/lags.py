@@ -13,7 +13,8 @@ _INSTANCES, _ROWS, _COLUMNS, _FURTHEST, _FEWEST_CHANGES = 1000, 4000, 200, 4, 30
 
 def lag_notices(data: Dataset) -> list[Notice]:
     """On the first column that is, row after row, the target of a few rows before, or that follows it."""
-    if data.split.is_ordered or data.split.is_given or data.features.is_sparse or not data.counts.any():
+    is_small = data.counts.sum() < _FEWEST_CHANGES
+    if data.split.is_ordered or data.split.is_given or data.features.is_sparse or is_small:
         return []
     some = data.take(data.counts > 0).spaced(_INSTANCES).first(_ROWS)
     whole = some.whole()

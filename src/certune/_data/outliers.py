@@ -64,7 +64,7 @@ def column_ends(matrix: Floats) -> tuple[Floats, Floats]:
 
 def suspects(matrix: Floats) -> Ints:
     """The columns that may have an outlying value. This spares sorting the others."""
-    if not matrix.size:
+    if not matrix.size or len(matrix) < 3:
         return np.empty(0, dtype=np.int64)
     least, most = column_ends(matrix)
     some = np.sort(matrix[:: -(-len(matrix) // _SAMPLE)], axis=0)

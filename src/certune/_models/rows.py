@@ -188,7 +188,8 @@ def joined(parts: list[Arrays], order: Ints | None = None) -> Arrays:
     for name in list(parts[0]):
         pieces = [part.pop(name) for part in parts]
         if sparse.issparse(pieces[0]):
-            whole[name] = sparse.vstack(pieces, format="csr")[np.argsort(place)]
+            stacked = sparse.vstack(pieces, format="csr") if pieces[1:] else pieces[0].tocsr()
+            whole[name] = stacked if order is None else stacked[np.argsort(place)]
             continue
         whole[name], end = np.empty((count, *pieces[0].shape[1:])), count
         while pieces:
