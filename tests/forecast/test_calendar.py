@@ -127,3 +127,12 @@ def test_a_peak_week_stays_sharp():
     history, later = parted(table(values), 6)
     found = fit(history, 6).forecast().groupby("t")["mean"].mean()
     assert found.tolist() == pytest.approx(later.groupby("t").y.mean().tolist(), rel=0.12)
+
+
+@pytest.mark.parametrize("frequency", ["h", "D"])
+def test_text_with_an_offset_comes_back_as_instants(frequency):
+    data = table(steady(5, 40), frequency)
+    data["t"] = data.t.dt.tz_localize("Asia/Kolkata")
+    past, later = parted(data)
+    found = fit(past.assign(t=past.t.map(pd.Timestamp.isoformat))).forecast()
+    assert found.t.tolist() == later.t.tolist()

@@ -106,7 +106,9 @@ def unseen(
     elif example == MISSING:
         remedy = "check that the column was read as before"
     what, effect = (
-        (f"levels of {column!r}", "They have no effect") if column else ("cost groups", "Their cost is 1")
+        (f"levels of {column!r}", "Tuning gave them no effect")
+        if column
+        else ("cost groups", "Their cost is 1")
     )
     message = (
         f"{_share(len(new), len(rows))} of the {whose} have {what} that the pilot never saw, such as {example!r}. "

@@ -1,5 +1,6 @@
 """The one reader and writer of tables: files and data frames in, typed columns out."""
 
+from certune._io.dates import has_offset
 from certune._io.opening import frame_table, open_table
 from certune._io.options import ReadOptions
 from certune._io.spellings import is_whole, is_word, look_alike, meanings
@@ -12,6 +13,7 @@ __all__ = [
     "Table",
     "check_destination",
     "frame_table",
+    "has_offset",
     "is_whole",
     "is_word",
     "look_alike",

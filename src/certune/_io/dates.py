@@ -159,6 +159,11 @@ def _half_converted(dated: list[tuple[str, _Day]]) -> Fault | None:
     )
 
 
+def has_offset(text: str) -> bool:
+    """Whether it is a time with an offset from UTC."""
+    return (moment := _moment(text.strip())) is not None and moment.zoned
+
+
 def _date(days: int) -> date:
     return date.fromordinal(days + _EPOCH)
 

@@ -36,8 +36,9 @@ def checked(given: Settings) -> Settings:
         train, validation = (_options.whole_number("A size limit", limit, 1) for limit in limits)
         limits = train, validation
 
-    def positive(name: str) -> float | None:
-        return None if (value := getattr(given, name)) is None else _options.positive_number(name, value)
+    def positive(name: str, unit: str = "") -> float | None:
+        value = getattr(given, name)
+        return None if value is None else _options.positive_number(name + unit, value)
 
     budget, size = given.evaluations, given.portfolio
     return Settings(
@@ -47,7 +48,7 @@ def checked(given: Settings) -> Settings:
         holdout=_options.share("holdout", given.holdout, zero=True),
         delta=_options.share("delta", given.delta),
         seed=_options.whole_number("seed", given.seed, 0),
-        prove=positive("prove"),
+        prove=positive("prove", ", in seconds,"),
         size_limits=limits,
         pilot=_options.whole_number("pilot", given.pilot, 1),
         evaluations=None if budget is None else _options.whole_number("evaluations", budget, 1),

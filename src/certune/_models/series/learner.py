@@ -20,6 +20,7 @@ from certune._data.source import Request
 from certune._data.table_source import TableSource
 from certune._design.design import Design
 from certune._errors import InputError, listed
+from certune._io import has_offset
 from certune._models.learner import Learner, Tuned
 from certune._models.series import bank, scoring, training
 from certune._models.series.borrowing import Borrowing
@@ -44,7 +45,14 @@ def calendar_of(data: Dataset, source: TableSource, step: str | float | None) ->
     (rows, series, _), order = data.whole(), source.settings().roles["order"]
     assert data.features.times is not None
     are_dates, is_next = bool(source.table.with_dates([order])), np.diff(series, prepend=-1) == 0
-    return Calendar.of(data.features.times[rows], is_next, are_dates, source.table.zones.get(order), step)
+    zone = source.table.zones.get(order)
+    if (
+        are_dates
+        and not zone
+        and has_offset(str(source.table.head().load(ids=[order])[order].drop_nulls()[0]))
+    ):
+        zone = "UTC"  # such text is read as instants, which would otherwise pass for local times
+    return Calendar.of(data.features.times[rows], is_next, are_dates, zone, step)
 
 
 class SeriesLearner(Learner):
