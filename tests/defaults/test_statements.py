@@ -77,6 +77,8 @@ def test_one_column_of_dates_is_the_order_and_two_are_asked_about():
     assert ct.fit(table, **ROLES).settings.data.roles.order == "date"
     for spelt in (pd.to_datetime(table.date).dt.strftime("%Y.%m.%d"), 43_831 + np.tile(np.arange(10), 400)):
         assert ct.fit(table.assign(date=spelt), **ROLES).settings.data.roles.order == "date"
+    serial = table.drop(columns="date").assign(week_ending=spelt)
+    assert ct.fit(serial, **ROLES).settings.data.roles.order == "week_ending"
     with pytest.raises(ct.InputError, match=r"'date', 'paid' hold dates.*`order`"):
         ct.fit(table.assign(paid=np.tile(days(10, "2021-01-01"), 400)), **ROLES)
 

@@ -14,6 +14,7 @@ from certune._notices import option
 _FEW_LEVELS, _RECURS = 20, 3
 _MANY_DATES = 1_000
 _SERIAL_DAYS = 25_569, 73_050  # 1970 to 2099
+_NAME_OF_DATES = re.compile(r"(?i)(?<![a-z])date|^(day|week|month)([ _]?(start|end)(ing)?)?$")
 _NUMBER_AND_UNIT = r"^[<>~≈+−-]?[0-9][0-9.,]* ?([^0-9.,+-][^0-9]{0,11}[23]?)$"
 _CURRENCY_AND_NUMBER = r"^((?:[A-Z]{3} |[A-Z]{1,2}\$ ?))-?[0-9][0-9,]*[.,][0-9]+$"
 _PACKED_DAY = r"^(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])(?:[0-3][0-9])?$"
@@ -98,7 +99,7 @@ def holds_dates(column: Column) -> bool:
             return False
         values = pl.concat([reading.values for reading in column.readings])
         # A spreadsheet counts days from 1900, and only the name tells those from other numbers.
-        is_serial = re.search(r"(?i)(?<![a-z])date", column.name) and values.is_between(*_SERIAL_DAYS).all()
+        is_serial = _NAME_OF_DATES.search(column.name) and values.is_between(*_SERIAL_DAYS).all()
         return bool(is_serial) or _has_packed_days(values)
     some = column.as_labels().drop_nulls().unique(maintain_order=True).head(_FEW_LEVELS)
     return _are_dates(some) and all(map(is_date, some))
