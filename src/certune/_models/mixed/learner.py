@@ -64,15 +64,20 @@ class MixedLearner(Learner):
     def restored(model: Hierarchical, record: Record) -> MixedLearned:
         return MixedLearned.of(record)
 
-    def samples(self, tuning: Tuning) -> list[Shards]:
+    def _cells(self) -> tuple[int, int]:
+        """In a row, and in an instance's Gram matrix."""
         width = len(self.reader.request.features) + 1
-        some = tuning.instances.take(slice(_MOST_GRAM_CELLS // min(width, _WIDEST_GRAM) ** 2))
+        return width, min(width, _WIDEST_GRAM) ** 2
+
+    def samples(self, tuning: Tuning) -> list[Shards]:
+        width, gram = self._cells()
+        some = tuning.instances.take(slice(_MOST_GRAM_CELLS // gram))
         return [max(tuning.pilot, some.first(min(_MOST_ROWS, _MOST_CELLS // width)), key=len)]
 
     def tune(self, tuning: Tuning) -> Tuned:
         options, threads, sample = self.options, tuning.threads, self.samples(tuning)[0].gather()
-        rows, width = int(sample.counts.sum()), len(self.reader.request.features) + 1
-        needed = _CELL_BYTES * rows * width + _GRAM_CELL_BYTES * len(sample) * min(width, _WIDEST_GRAM) ** 2
+        rows, (width, gram) = int(sample.counts.sum()), self._cells()
+        needed = _CELL_BYTES * rows * width + _GRAM_CELL_BYTES * len(sample) * gram
         check_memory(needed, f"{rows:,} rows of {width:,} columns", USE_LESS)
         _progress.stage(f"Learning the prior from {counted(len(sample), 'instance')}")
         require_two_classes(sample, "the first")

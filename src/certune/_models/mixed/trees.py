@@ -48,8 +48,10 @@ def inputs(panel: Panel, columns: Ints) -> Floats:
         int(np.searchsorted(columns, narrow.shape[1])),
     )
     found[:, :count] = narrow[:, columns[:count]]
+    if count == len(columns):
+        return found  # type: ignore[return-value]
     wide, wanted = panel.wide, columns - narrow.shape[1]
-    for start in range(0, len(narrow) * (count < len(columns)), _ROWS_AT_ONCE):
+    for start in range(0, len(narrow), _ROWS_AT_ONCE):
         edges = wide.indptr[start : start + _ROWS_AT_ONCE + 1]
         indices, values = wide.indices[edges[0] : edges[-1]], wide.data[edges[0] : edges[-1]]
         at = np.minimum(wanted.searchsorted(indices), len(wanted) - 1)
@@ -225,15 +227,7 @@ class Grower:
         others = self.inputs[~trains] if watched else None
         while True:
             last = fits = [
-                Modes(
-                    each,
-                    self.family,
-                    self.prior,
-                    old.own if old else None,
-                    1e-3,
-                    each.stack.laid_out(shared),
-                    old,
-                )
+                Modes(each, self.family, self.prior, None, 1e-3, each.stack.laid_out(shared), old)
                 for each, old in zip(rows, last, strict=True)
             ]
             yield booster, shared, fits

@@ -157,7 +157,8 @@ class Modes:
         offset: Floats | float = 0.0,
         before: "Modes | None" = None,
     ) -> None:
-        """`before` had another offset and all else the same, and lends what does not depend on that."""
+        """`before` had another offset and all else the same. It is the start, and lends what has not changed."""
+        start = before.own if before else start
         self.rows, self.family, self.prior = rows, family, prior
         # Amounts may have so little noise that a rough fit's error would pass for the instances' differences.
         stack, tolerance = rows.stack, _EXACT if family.has_units else tolerance
@@ -167,7 +168,7 @@ class Modes:
             before.shared if before else rows.shared_scores(prior.centre, prior.common) + stack.offset
         )
         self.scores = self.shared + offset
-        self.own = np.zeros((len(self.weight), stack.size))
+        self.own: Floats = np.zeros((len(self.weight), stack.size))
         direct = family.quadratic and not stack.pairs.nnz
         if direct and tolerance > _EXACT:
             known = None if prior.decay else rows.grams
