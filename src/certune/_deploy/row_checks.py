@@ -25,7 +25,7 @@ from certune._store.record import Intervals, Record
 from certune._store.settings import Settings
 
 _MOST_CELLS_IN_AN_INSTANCE = 50_000
-_DRAWS_FOR_THE_SHAPE = 1000
+_DRAWS_FOR_THE_SHAPE, _FEWEST_FOR_THE_SHAPE, _ROWS_FOR_THE_SHAPE = 1000, 100, 50_000
 _MARGIN = 1.1
 
 
@@ -44,7 +44,8 @@ def samples(reader: Reader, tuning: Shards, held_out: Shards) -> list[Shards]:
     if not isinstance(reader, RowReader) or reader.settings.kind == "targets":
         return []
     count = intervals.sample_size(tuning, len(reader.request.features))
-    return [first_draws(tuning, min(count, _DRAWS_FOR_THE_SHAPE)), first_draws(held_out, count)]
+    enough = max(int(tuning.first(_ROWS_FOR_THE_SHAPE).draws().max()) + 1, _FEWEST_FOR_THE_SHAPE)
+    return [first_draws(tuning, min(count, enough, _DRAWS_FOR_THE_SHAPE)), first_draws(held_out, count)]
 
 
 def looking_ahead(reader: Reader, settings: Settings) -> Reader:

@@ -23,6 +23,7 @@ from certune._models.mixed.structure import Form, Structure, Units
 from certune._solvers.mixed.stack import Panel
 
 _FEWEST_REPEATS, _CLEAR_SLOPE = 0.02, 4.0
+ROUGH_ROWS = 30_000  # of the pilot, for a number that need only be about right
 _MOST_SCREENED, _SCREENED_CELLS = 2000, 6_000_000
 _LEAST_EFFECTIVE_SHARE = 0.5  # of the rows, under uneven weights
 
@@ -104,7 +105,7 @@ class Columns:
             units = replace(units, shift=float(rest.mean()), scale=scales.spread(rest))
         elif family.has_units:
             units = replace(units, shift=float(np.log(np.abs(pilot.targets(few)).mean() or 1)))
-        damping = _damping(dataclasses.replace(plain, units=units).panel(pilot))
+        damping = _damping(dataclasses.replace(plain, units=units).panel(pilot.first(ROUGH_ROWS)))
         return dataclasses.replace(plain, units=replace(units, damping=damping, step=self.step))
 
     def _sign(self, term: Term) -> float:

@@ -206,7 +206,7 @@ class Selection:
             return []
         for name, column in self._columns.numbers.items():
             if name in (*tried.structure.form.splines, *tried.structure.form.without) or not (
-                curve := Curve.proposed(Sample(name, column.values, spline=True))
+                curve := Curve.proposed(Sample(name, column.values[:_MOST_ROWS], spline=True))
             ):
                 continue
             values = self._data.features.column(name, self._source)

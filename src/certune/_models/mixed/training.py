@@ -12,6 +12,7 @@ from certune._data.instance_set import draw_shares
 from certune._design.choices import is_constant_within
 from certune._design.family import SmoothFamily
 from certune._models.mixed import levels, pooled, trees
+from certune._models.mixed.choices import ROUGH_ROWS
 from certune._models.mixed.fitting import require_solved
 from certune._models.mixed.population import HEADROOM, Population
 from certune._models.mixed.scoring import Scoring, alone
@@ -19,7 +20,7 @@ from certune._models.mixed.structure import Structure, ridge_of
 from certune._solvers.mixed.folds import search_folds
 from certune._solvers.mixed.marginal import LEAST_VARIANCE, Estimate, Likelihood, Ties
 from certune._solvers.mixed.modes import Modes, Prior, Training
-from certune._solvers.mixed.refinement import Refined, Validation, refine
+from certune._solvers.mixed.refinement import Validation, refine
 from certune._solvers.mixed.stack import Panel, stacks
 from certune._threads import in_parallel
 
@@ -31,12 +32,12 @@ class _Candidate(NamedTuple):
     grouped: Estimate
     """With one variance for each group."""
     start: Estimate
-    refined: Refined
+    ties: Ties
     rows: list[Training]
     validation: Validation
 
     def losses(self) -> Floats:
-        return self.validation.losses(self.refined.prior)
+        return self.validation.losses(self.start.prior)
 
 
 class Trainer:
@@ -58,7 +59,8 @@ class Trainer:
             curved = self._candidate(self.panel.with_feature(grown[1]), linear, correlated)
             if shared == "trees" or self._is_better(curved.losses(), linear.losses()):
                 chosen = curved
-        prior, panel = chosen.refined.prior, chosen.panel
+        prior, trail = refine(chosen.validation, chosen.start, chosen.ties, self.shares, self.span)
+        panel = chosen.panel
         coefficients, between = pooled.fitted(prior, panel, self.family, self.shares, self.draws), None
         if shared != "linear":
             start = pooled.scores(prior, coefficients, panel)
@@ -71,7 +73,7 @@ class Trainer:
                 self.draws,
                 self.folds.trains[-1] | (not self.ordered),
             )
-        lift, ceiling = self._lift_and_ceiling(chosen)
+        lift, ceiling = self._lift_and_ceiling(chosen, prior)
         population = Population(
             prior,
             chosen.start.noise,
@@ -79,7 +81,7 @@ class Trainer:
             grown[0] if grown and chosen is not linear else None,
             coefficients,
             linear.start.prior,
-            _lone_variance(self.structure, linear.start.prior, pilot),
+            _lone_variance(self.structure, linear.start.prior, pilot.first(ROUGH_ROWS)),
             lift,
             self._reach(),
             ceiling,
@@ -87,33 +89,31 @@ class Trainer:
             self._level_ridges(chosen.start, chosen is not linear),
             self._doubt(chosen),
             between,
-            self._early(chosen, chosen is not linear),
-            levels.weights_of(self._fits(chosen)) if panel.wide.shape[1] else np.empty(0),
+            self._early(chosen, prior),
+            levels.weights_of(self._fits(chosen, prior)) if panel.wide.shape[1] else np.empty(0),
         )
-        return population, chosen.refined.trail
+        return population, trail
 
-    def _fits(self, chosen: _Candidate) -> list[Modes]:
-        prior = chosen.refined.prior
+    def _fits(self, chosen: _Candidate, prior: Prior) -> list[Modes]:
         return in_parallel(
             lambda rows: Modes(rows, self.family, prior, None, 1e-6), chosen.rows, self.threads
         )
 
-    def _lift_and_ceiling(self, chosen: _Candidate) -> tuple[float, float | None]:
+    def _lift_and_ceiling(self, chosen: _Candidate, prior: Prior) -> tuple[float, float | None]:
         """A fit that discounts large counts, as it should to tell instances apart, falls short of their total."""
         if not self.family.log_link:
             return 0.0, None
-        fits = self._fits(chosen)
+        fits = self._fits(chosen, prior)
         actual = sum(np.vdot(each.weight, each.rows.stack.target) for each in fits)
         predicted = sum(np.vdot(each.weight, self.family.mean(each.scores)) for each in fits)
         lift = float(np.log(actual / predicted)) if actual else 0.0
         highest = max(each.rows.stack.gathered(each.scores - each.rows.stack.offset).max() for each in fits)
         return lift, float(highest + lift + HEADROOM)
 
-    def _early(self, chosen: _Candidate, trees: bool) -> Prior | None:
+    def _early(self, chosen: _Candidate, prior: Prior) -> Prior | None:
         if not self.ordered:
             return None
-        prior, ties = chosen.refined.prior, self.structure.ties(trees)
-        likelihood = Likelihood(self._early_rows(chosen), self.family, ties, self.threads)
+        likelihood = Likelihood(self._early_rows(chosen), self.family, chosen.ties, self.threads)
         found = likelihood.maximised(chosen.start, passes=1 if self.family.quadratic else 2).prior
         return replace(prior, centre=found.centre, common=found.common)
 
@@ -172,9 +172,7 @@ class Trainer:
                 or self.shares @ (validation.losses(grouped.prior) - validation.losses(full.prior)) > 0
             ):
                 start = full
-        return _Candidate(
-            panel, grouped, start, refine(validation, start, ties, self.shares, self.span), rows, validation
-        )
+        return _Candidate(panel, grouped, start, ties, rows, validation)
 
     def _for_trees(self, panel: Panel) -> Panel:
         """Without the features that name a period, such as its temperature, by which they would learn its shock."""

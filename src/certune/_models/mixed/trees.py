@@ -18,12 +18,13 @@ from certune._threads import in_parallel
 
 PARTS = 3
 _ROUNDS_IN_A_STAGE, _MOST_STAGES, _PATIENCE = 4, 50, 4
+# With many rows a leaf is sure, so trees are larger and shrunk less, and stop once a little gain costs much time.
+_ROWS_AT_PACE_1, _MOST_PACE, _LEAST_GAIN = 35_000, 2.0, 0.002
 _FEWEST_ROWS, _FEWEST_IN_A_LEAF = 40, 20
 # One thread for each booster, so that the number of cores changes no digit.
 _SETTINGS = {
     "objective": "none",
-    "learning_rate": 0.15,
-    "num_leaves": 31,
+    "bin_construct_sample_cnt": 30_000,
     "lambda_l2": 20,
     "feature_fraction": 0.8,
     "num_threads": 1,
@@ -69,6 +70,10 @@ def _growing(panel: Panel) -> tuple[Any, Ints]:
         return inputs(panel, columns), columns
     both = [sparse.csr_array(inputs(panel, columns[:narrow])), panel.wide[:, common]]
     return sparse.csr_matrix(sparse.hstack(both, dtype=np.float32)), columns
+
+
+def _scores(booster: Any, rows: Any, first_round: int = 0) -> Floats:
+    return Forest.parsed(booster.model_to_string(start_iteration=first_round)).scores(rows)
 
 
 @dataclass(frozen=True)
@@ -144,7 +149,7 @@ def boosted(
             booster.update(fobj=derivatives)
         if booster.current_iteration() == done:
             break
-        scores = scores + booster.predict(others, done, -1, raw_score=True, num_threads=1)
+        scores = scores + _scores(booster, others, done)
         done = booster.current_iteration()
         if (now := losses(scores)).sum() < least.sum():
             least, best = now, done // _ROUNDS_IN_A_STAGE
@@ -166,7 +171,9 @@ class Grower:
 
         self.panel, self.rows, self.family, self.prior = panel, rows, family, prior
         (self.inputs, self._columns), self.part = _growing(panel), parts[panel.owner]
-        self._binned = lightgbm.Dataset(self.inputs, params=_SETTINGS)
+        self._pace = float(np.clip(np.sqrt(len(self.part) / _ROWS_AT_PACE_1), 1, _MOST_PACE))
+        self._settings = _SETTINGS | {"learning_rate": 0.15 * self._pace, "num_leaves": int(31 * self._pace)}
+        self._binned = lightgbm.Dataset(self.inputs, params=self._settings)
 
     def grown(self, early: list[Training] | None, threads: int) -> tuple[Trees, Floats] | None:
         """The trees and their cross-fitted scores, or None if they find nothing.
@@ -188,9 +195,7 @@ class Grower:
             return None
         boosters = [first, *self._boosted(rows, range(1, PARTS), stages, threads)]
         for part, booster in enumerate(boosters[1:], 1):
-            scores[self.part == part] = Forest.parsed(booster.model_to_string()).scores(
-                self.inputs[self.part == part]
-            )
+            scores[self.part == part] = _scores(booster, self.inputs[self.part == part])
         if not (scale := float(scores.std())):
             return None
         models = (each.model_to_string(stages * _ROUNDS_IN_A_STAGE) for each in boosters)
@@ -213,7 +218,7 @@ class Grower:
 
         trains, shared = self._trains(rows, part), np.zeros(len(self.part))
         target, weight = self.panel.target[trains], self.panel.weight[trains]
-        booster = lightgbm.Booster(_SETTINGS, self._binned.subset(np.flatnonzero(trains).tolist()))
+        booster = lightgbm.Booster(self._settings, self._binned.subset(np.flatnonzero(trains).tolist()))
         last: Sequence[Modes | None] = [None] * len(rows)
 
         def derivatives(scores: Floats, _: Any) -> tuple[Floats, Floats]:
@@ -237,12 +242,12 @@ class Grower:
                 booster.update(fobj=derivatives)
             booster.eval_train(keep)
             if watched and booster.current_iteration() > done:
-                shared[~trains] += booster.predict(others, done, -1, raw_score=True, num_threads=1)
+                shared[~trains] += _scores(booster, others, done)
 
     def _stopped(self, rows: list[Training], in_time: bool) -> tuple[Any, Floats, int]:
         """The first part's booster, and its scores and number of stages where the rows that it left out fit best."""
         later = self._in_order([each.weight[0] for each in rows]) == 0
-        weight, least = self.panel.weight * (later if in_time else self.part == 0), np.inf
+        weight, trail = self.panel.weight * (later if in_time else self.part == 0), list[float]()
         for stage, (booster, scores, fits) in enumerate(self._stages(rows, 0, True)):
             total = self._in_order([each.scores[0] for each in fits])
             loss = weight @ self.family.deviance(total, self.panel.target)
@@ -251,9 +256,13 @@ class Grower:
                     [each.residuals[0] * each.rows.stack.scores(each.own)[0] for each in fits]
                 )
                 loss += own[self.part == 0].sum()
-            if loss < least or not stage:
-                least, best = loss, (booster, scores.copy(), stage)
-            if stage >= min(best[2] + _PATIENCE, _MOST_STAGES):
+            if not stage or loss < trail[-1]:
+                best = booster, scores.copy(), stage
+            trail.append(min([*trail[-1:], loss]))
+            worthwhile = 1 - _LEAST_GAIN * (self._pace - 1)
+            if stage == _MOST_STAGES or (
+                stage >= _PATIENCE and trail[-1] >= worthwhile * trail[-1 - _PATIENCE]
+            ):
                 break
         return best
 

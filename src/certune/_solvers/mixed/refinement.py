@@ -46,7 +46,7 @@ class Validation:
         self._weights = [stack.laid_out(weights) for stack in stacks]
         self._training = [Training(stack, stack.laid_out(folds.trains), damping) for stack in stacks]
         self._own: list[Floats | None] = [None] * len(stacks)
-        self._last: tuple[Prior, Floats] | None = None
+        self._known: list[tuple[Prior, Floats]] = []
 
     def _fitted(self, place: int, prior: Prior) -> tuple[Modes, Floats]:
         stack, modes = (
@@ -58,15 +58,16 @@ class Validation:
         return modes, stack.over_rows(deviances.sum(axis=0))
 
     def losses(self, prior: Prior) -> Floats:
-        if self._last and self._last[0] is prior:
-            return self._last[1]
+        for scored, losses in self._known:
+            if scored is prior:
+                return losses
         losses = np.empty(len(self.rows))
         found = in_parallel(
             lambda place: self._fitted(place, prior)[1], range(len(self.stacks)), self.threads
         )
         for stack, each in zip(self.stacks, found, strict=True):
             losses[stack.instances] = each.ravel()[: len(stack.instances)]
-        self._last = prior, losses
+        self._known.append((prior, losses))
         return losses
 
     def softened(self, prior: Prior, shares: Floats, clip: float) -> tuple[float, list[Prior]]:
