@@ -94,7 +94,9 @@ class Instances:
         """Instances from files or folders of one table, with the options of `from_frame`."""
         named = {name: options.pop(name) for name in list(options) if name in Roles.__dataclass_fields__}
         reading = read_options(options)
-        return cls(TableSource(open_table(paths, reading), Roles(instance, target, **named), reading))
+        return cls(
+            TableSource(open_table(paths, reading, verbatim=False), Roles(instance, target, **named), reading)
+        )
 
     @classmethod
     def from_arrays(
@@ -181,7 +183,8 @@ def table_instances(data: Any, options: dict[str, Any]) -> Instances:
 
 def opened(data: Any, reading: ReadOptions) -> Table:
     given = data if isinstance(data := as_frame(data), list | tuple) and data else [data]
-    return (open_table if all(isinstance(each, str | Path) for each in given) else frame_table)(data, reading)
+    are_paths = all(isinstance(each, str | Path) for each in given)
+    return open_table(data, reading, verbatim=False) if are_paths else frame_table(data, reading)
 
 
 def read_options(options: dict[str, Any]) -> ReadOptions:

@@ -21,7 +21,7 @@ def to_utf8(content: bytes, name: str, encoding: str | None, above: int = 0) -> 
     """The text, and a note if its encoding was assumed. `above` counts the file's earlier lines."""
     check_memory(3 * len(content), name)  # for the copies below
     # ASCII is the same all through, so its start tells as much as the whole.
-    looked_at = _START if content.isascii() else len(content) + 1
+    looked_at = _START if (is_ascii := content.isascii()) else len(content) + 1
     found = chardet.detect(content, max_bytes=looked_at, include_encodings=_CANDIDATES, compat_names=False)[
         "encoding"
     ]
@@ -29,7 +29,7 @@ def to_utf8(content: bytes, name: str, encoding: str | None, above: int = 0) -> 
     # A byte-order mark outranks the option, so that one option can serve a folder of mixed files.
     used = (found if found in _MARKED else encoding or found) or "utf-8"
     try:
-        content = content if used == "ascii" and content.isascii() else content.decode(used).encode()
+        content = content if used == "ascii" and is_ascii else content.decode(used).encode()
     except UnicodeError as error:
         line = above + content.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from certune._arrays import Flags, Ints
 from certune._errors import InputError
 from certune._io.cells import Cells, shown
 from certune._io.decoding import to_utf8
@@ -36,10 +36,10 @@ class _Rows:
     """Where each row lies in the text. The header is row 0."""
 
     text: bytes
-    starts: NDArray[np.int64]
-    ends: NDArray[np.int64]
-    widths: NDArray[np.int64]
-    lines: NDArray[np.int64]
+    starts: Ints
+    ends: Ints
+    widths: Ints
+    lines: Ints
 
     def __getitem__(self, row: int) -> bytes:
         return self.text[self.starts[row] : self.ends[row]]
@@ -151,15 +151,15 @@ def _find_rows(text: bytes, separator: str, first_line: int) -> _Rows:
     cuts_before, lines_before, inside = 0, 0, False
     for start in range(0, len(data), _CHUNK_BYTES):
         chunk = data[start : start + _CHUNK_BYTES]
-        breaks, cuts = np.flatnonzero(chunk == ord("\n")), np.flatnonzero(chunk == ord(separator))
+        breaks, cuts = np.flatnonzero(chunk == ord("\n")), chunk == ord(separator)
         row_ends = np.arange(len(breaks))
         if has_quotes:
             quoted = np.logical_xor.accumulate(chunk == ord('"')) ^ inside
-            row_ends, cuts, inside = row_ends[~quoted[breaks]], cuts[~quoted[cuts]], bool(quoted[-1])
+            row_ends, cuts, inside = row_ends[~quoted[breaks]], cuts & ~quoted, bool(quoted[-1])
         ends.append(start + breaks[row_ends])
-        cuts_so_far.append(cuts_before + np.searchsorted(cuts, breaks[row_ends]))
+        cuts_so_far.append(cuts_before + _counted_before(cuts, breaks[row_ends]))
         last_lines.append(lines_before + row_ends)
-        cuts_before, lines_before = cuts_before + len(cuts), lines_before + len(breaks)
+        cuts_before, lines_before = cuts_before + int(np.count_nonzero(cuts)), lines_before + len(breaks)
     all_ends = np.concatenate(ends)
     return _Rows(
         text,
@@ -168,6 +168,15 @@ def _find_rows(text: bytes, separator: str, first_line: int) -> _Rows:
         widths=np.diff(np.concatenate(cuts_so_far), prepend=0).astype(np.int64) + 1,
         lines=first_line + np.concatenate([[0], np.concatenate(last_lines)[:-1] + 1]),
     )
+
+
+def _counted_before(flags: Flags, places: Ints) -> Ints:
+    """The flags before each place, counted 64 at a time."""
+    packed = np.packbits(flags, bitorder="little")
+    words = np.pad(packed, (0, -len(packed) % 8)).view("<u8")
+    word, bit = np.divmod(places, 64)
+    from_there = np.bitwise_count(words[word] >> bit.astype(np.uint64))
+    return np.asarray(np.cumsum(np.bitwise_count(words), dtype=np.int64)[word] - from_there)
 
 
 def _check_widths(rows: _Rows, separator: str, name: str) -> int:

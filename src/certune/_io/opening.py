@@ -37,11 +37,16 @@ _MARKUP = re.compile(rb"\s*<(?:\?xml|!doctype|html|table)\b", re.I)
 _BINARY = re.compile(rb"(?!\xff\xfe|\xfe\xff|.?\0.\0|\0\0)(?:.{0,40}?[\x01-\x08\x0e-\x19]){3}", re.S)
 
 
-def open_table(paths: str | Path | Sequence[str | Path], options: ReadOptions = _DEFAULTS) -> Table:
-    """The rows of these files and folders, one after another. "-" is standard input."""
+def open_table(
+    paths: str | Path | Sequence[str | Path], options: ReadOptions = _DEFAULTS, *, verbatim: bool = True
+) -> Table:
+    """The rows of these files and folders, one after another. "-" is standard input.
+
+    Unless `verbatim`, long text may forget how it spelt its floats.
+    """
     require_live_threads()
     files, notes = find_files(paths)
-    spool, parts = spooling.Spool(), []
+    spool, parts = spooling.Spool(options, verbatim), []
     for file in files:
         for part in _read(file, options, spool):
             part.origins[0].folders = file.folders

@@ -1,5 +1,6 @@
 """Delimited text that is too large to hold: it is parsed piece by piece, into temporary Parquet files."""
 
+import math
 import shutil
 import tempfile
 import weakref
@@ -13,25 +14,28 @@ import polars as pl
 
 from certune._atomic import is_disk_full
 from certune._errors import CertuneError
+from certune._io.cells import Cells
 from certune._io.limits import check_file_size
+from certune._io.missing import missing_among_numbers
+from certune._io.options import ReadOptions
 from certune._io.parquet import ParquetPart
 from certune._io.parts import Part
 from certune._io.unpacking import unpacking
 from certune._memory import check_memory
 
 MOST_BYTES_HELD = 2**27
-PIECE_BYTES = 2**25
-_MOST_LINES_IN_A_CELL = 1000
+PIECE_BYTES = 2**24
+_MOST_LINES_IN_A_CELL, _FIRST_CELLS = 1000, 200
 
 
 class SpooledPart(ParquetPart):
-    """Every cell is still text, and every row keeps its line."""
+    """Every row keeps its line, and every cell its text unless `Spool.kept` finds it a float."""
 
     is_reachable = False
 
     def __init__(self, part: Part, file: Path, spool: "Spool") -> None:
         [origin], cells = part.origins, part.read(part.columns)
-        pl.DataFrame({name: each.values for name, each in cells.items()}).write_parquet(
+        pl.DataFrame({name: spool.kept(each) for name, each in cells.items()}).write_parquet(
             file, compression="uncompressed", statistics=False, row_group_size=2**15
         )
         super().__init__(file, origin.name)
@@ -41,10 +45,29 @@ class SpooledPart(ParquetPart):
     def layout(self) -> Hashable:
         return self.separator, super().layout()
 
+    def text_sample(self) -> list[pl.Series]:
+        """Each column of floats has shown a decimal point."""
+        return super().text_sample() + [pl.Series(["0.5"])] * self._schema.dtypes().count(pl.Float64())
+
 
 class Spool:
-    def __init__(self) -> None:
-        self.bytes, self._files = 0, 0
+    def __init__(self, options: ReadOptions, verbatim: bool) -> None:
+        self.bytes, self._files, self._options, self._verbatim = 0, 0, options, verbatim
+
+    def kept(self, cells: Cells) -> pl.Series:
+        """Floats that a program printed in full are no labels or dates, and are parsed once and not in each pass."""
+        first = cells.values.head(_FIRST_CELLS).drop_nulls()
+        if (
+            self._verbatim
+            or self._options.decimal == ","
+            or 2 * first.str.contains(r"\.[0-9]{8}").sum() <= len(first)
+            or first.str.contains(r"\.[0-9]+0$").any()
+        ):
+            return cells.values
+        floats = cells.values.cast(pl.Float64, strict=False)
+        others = cells.values.filter(floats.is_null()) if floats.has_nulls() else first.clear()
+        is_whole = missing_among_numbers(others.unique(), self._options).all() and math.isfinite(floats.sum())
+        return floats if is_whole else cells.values
 
     @cached_property
     def _folder(self) -> Path:
@@ -70,24 +93,26 @@ class Spool:
 
 def pieces(stream: IO[bytes], name: str) -> Iterator[tuple[bytes, bool]]:
     """Whole rows, and whether they are the last. The last piece is long enough to hold any notes below them."""
-    check_memory(4 * PIECE_BYTES, name)  # two pieces, and the copies that cut and join them
+    check_memory(4 * PIECE_BYTES, name)  # two pieces, and the copies that join them
     with unpacking(name):
         text = stream.read(PIECE_BYTES)
-        while len(more := stream.read(PIECE_BYTES)) == PIECE_BYTES:
-            if end := _last_row_end(text):
-                yield text[:end], False
-            text = text[end:] + more
-            check_file_size(len(text), name)
-        yield text + more, True
+        while True:
+            rest = _rest_of_the_row(text, stream, name)
+            if len(more := stream.read(PIECE_BYTES)) < PIECE_BYTES:
+                yield b"".join([text, *rest, more]), True
+                return
+            yield b"".join([text, *rest]), False
+            text = more
 
 
-def _last_row_end(text: bytes) -> int:
-    """Outside quotes. An inch mark upsets their count, but then cells hardly hold line breaks too."""
-    end = last = text.rfind(b"\n") + 1
-    quotes = text.count(b'"', 0, end) if b'"' in text else 0  # searching is ten times quicker than counting
-    for _ in range(_MOST_LINES_IN_A_CELL):
-        if quotes % 2 == 0:
-            return end or last
-        before = text.rfind(b"\n", 0, end - 1) + 1
-        quotes, end = quotes - text.count(b'"', before, end), before
-    return last
+def _rest_of_the_row(text: bytes, stream: IO[bytes], name: str) -> list[bytes]:
+    """To a line feed outside quotes. An inch mark upsets their count, but then cells hardly hold line breaks too."""
+    lines, size = [], len(text)
+    quotes = text.count(b'"') if b'"' in text else 0  # searching is ten times quicker than counting
+    while line := stream.readline(PIECE_BYTES):
+        lines.append(line)
+        quotes, size = quotes + line.count(b'"'), size + len(line)
+        check_file_size(size, name)
+        if line.endswith(b"\n") and (quotes % 2 == 0 or len(lines) >= _MOST_LINES_IN_A_CELL):
+            break
+    return lines

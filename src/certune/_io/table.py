@@ -27,7 +27,7 @@ from certune._memory import USE_LESS, check_memory
 from certune._notices import option
 
 _MOST_NOTES = 20
-_RUN_ROWS = 1_000_000
+_RUN_ROWS, _CELLS_AT_A_TIME = 1_000_000, 2**22
 
 
 class Stretches(NamedTuple):
@@ -315,6 +315,12 @@ class Table:
         yield from runs
 
     def _columns(self, names: list[str]) -> Iterator[Column]:
+        """A few at a time, so that each batch of text has the memory of the one before."""
+        step = _CELLS_AT_A_TIME // self.height + 1
+        for start in range(0, len(names), step):
+            yield from self._batch(names[start : start + step])
+
+    def _batch(self, names: list[str]) -> Iterator[Column]:
         by_part = [self._read(*each, names) for each in zip(self._parts, self._spellings, strict=True)]
         evidence = [
             DecimalEvidence(part.separator, part.text_sample, self.usual_mark) for part in self._parts

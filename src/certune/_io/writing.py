@@ -1,9 +1,10 @@
 """Write a table as CSV, TSV or Parquet."""
 
 import gzip
+import io
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
 import polars as pl
@@ -16,23 +17,30 @@ from certune._parquet import write_parquet
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@＝＋－＠])"
 _SIGNED_NUMBER = r"^[+-](?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)?$"
-_ROWS_AT_A_TIME = 100_000
+_CELLS_AT_A_TIME = 2**18
 
 
 def write_table(
-    table: pl.DataFrame | Iterable[pl.DataFrame], destination: Path | None, *, overwrite: bool
+    table: pl.DataFrame | Iterable[pl.DataFrame],
+    destination: Path | None,
+    *,
+    overwrite: bool,
+    numbers: Container[str] = (),
 ) -> None:
-    """Write a table or its pieces in the format that the extension names, or CSV on standard output for None."""
+    """Write a table or its pieces in the format that the extension names, or CSV on standard output for None.
+
+    `numbers` are columns whose text has been read as numbers, and so holds no formula.
+    """
     frames = [table] if isinstance(table, pl.DataFrame) else table
     if destination is None:
-        _print(frames)
+        _print(_delimited(frames, ",", numbers))
         return
     ending = _checked_ending(destination, overwrite)
     with atomic_path(destination) as temporary:
         if ending == ".parquet":
             write_parquet(frames, temporary)
             return
-        texts = (text.encode() for text in _delimited(frames, _SEPARATORS[ending]))
+        texts = _delimited(frames, _SEPARATORS[ending], numbers)
         with temporary.open("wb") as file:
             if ending.endswith(".gz"):
                 with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as packed:
@@ -58,31 +66,34 @@ def _checked_ending(destination: Path, overwrite: bool) -> str:
     return endings[0]
 
 
-def _print(frames: Iterable[pl.DataFrame]) -> None:
+def _print(texts: Iterable[bytes]) -> None:
     # UTF-8 whatever the locale, which might not be able to spell the ids.
     binary = getattr(sys.stdout, "buffer", None)
     sys.stdout.flush()
-    for text in _delimited(frames, ","):
+    for text in texts:
         if binary is None:
-            sys.stdout.write(text)
+            sys.stdout.write(text.decode())
         else:
-            binary.write(text.encode())
+            binary.write(text)
     sys.stdout.flush()
 
 
-def _delimited(frames: Iterable[pl.DataFrame], separator: str) -> Iterator[str]:
+def _delimited(frames: Iterable[pl.DataFrame], separator: str, numbers: Container[str]) -> Iterator[bytes]:
+    def written(rows: pl.DataFrame) -> bytes:
+        rows.write_csv(text := io.BytesIO(), separator=separator, include_header=False)
+        return text.getvalue()
+
     for place, frame in enumerate(frames):
         if place == 0:
             names = _as_text(pl.Series(values=frame.columns, dtype=pl.String))
-            yield pl.DataFrame([names.to_list()], orient="row").write_csv(
-                separator=separator, include_header=False
-            )
-        for rows in frame.iter_slices(_ROWS_AT_A_TIME):
-            columns = {
-                str(at): _as_text(column) if column.dtype in (pl.String, pl.Categorical, pl.Enum) else column
-                for at, column in enumerate(rows.get_columns())
-            }
-            yield pl.DataFrame(columns).write_csv(separator=separator, include_header=False)
+            yield written(pl.DataFrame([names.to_list()], orient="row"))
+        columns = {
+            str(at): _as_text(column)
+            if column.dtype in (pl.String, pl.Categorical, pl.Enum) and column.name not in numbers
+            else column
+            for at, column in enumerate(frame.get_columns())
+        }
+        yield from map(written, pl.DataFrame(columns).iter_slices(_CELLS_AT_A_TIME // frame.width + 1024))
 
 
 def _as_text(cells: pl.Series) -> pl.Series:
