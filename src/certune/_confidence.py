@@ -48,8 +48,11 @@ def _surplus(mean: float, values: NDArray[np.float64], delta: float, expected: f
     """The log of the wealth, less the log of what refutes."""
     fractions, weights = bets(len(values), delta, expected)
     wealth = np.zeros(len(fractions))
-    for start in range(0, len(values), _AT_A_TIME):
-        wealth += np.log1p(np.outer(fractions, values[start : start + _AT_A_TIME] / mean - 1)).sum(axis=1)
+    # Eight draws share a logarithm. The cap keeps their product finite, and can only lower the wealth.
+    gains = np.append(np.minimum(values / mean - 1, 1e30), np.zeros(-len(values) % 8))
+    for start in range(0, len(gains), _AT_A_TIME):
+        factors = 1 + gains[start : start + _AT_A_TIME].reshape(8, 1, -1) * fractions[:, None]
+        wealth += np.log(factors.prod(axis=0)).sum(axis=1)
     needed = -math.log(delta) + _LOG_ALLOWANCE * len(values)
     return float(np.logaddexp.reduce(wealth + np.log(weights)) - needed)
 
