@@ -5,7 +5,7 @@ difference penalty of a P-spline, and a straight line costs nothing.
 """
 
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from certune._arrays import Floats
 from certune._design.term import Sample, Term
 
 _KNOTS = 8
+_NARROWEST = 1e-100  # beside a huge value, knots can round to one position
 
 
 class Curve(Term, frozen=True, kw_only=True, tag="curve", dict=True):
@@ -47,18 +48,32 @@ class Curve(Term, frozen=True, kw_only=True, tag="curve", dict=True):
         return (values - self.knots[0]) / (self.knots[-1] - self.knots[0])
 
     def _basis(self, position: Floats) -> Floats:
-        inside = np.minimum(np.maximum(position, 0), 1)
-        found: Floats = self._spline(inside)
-        if len(beyond := (position != inside).nonzero()[0]):
-            found[beyond] += (position - inside)[beyond, None] * self._spline(inside[beyond], 1)
+        starts, powers = self._pieces
+        piece = starts[1:].searchsorted(position, side="right")
+        step, found = (position - starts[piece])[:, None], powers[0].take(piece, axis=0)
+        for each in powers[1:]:
+            found *= step
+            found += each.take(piece, axis=0)
         return found
 
     @cached_property
-    def _spline(self) -> Any:
-        from scipy.interpolate import BSpline
+    def _pieces(self) -> tuple[Floats, list[Floats]]:
+        """Where each cubic starts, and its coefficients from the highest power down. The outer two are lines.
 
-        knots = np.pad(self._position(np.array(self.knots)), 3, mode="edge")
+        A feature's second derivative is a hat on its knot. SciPy's splines take longer to import than a
+        prediction takes.
+        """
+        knots = self._position(np.array(self.knots))
+        widths = np.maximum(np.diff(knots), _NARROWEST)[:, None]
         # A spline whose coefficients are these abscissae is the identity. A hinge in them changes its slope by 1.
-        abscissae = np.convolve(knots[1:-1], np.ones(3) / 3, mode="valid")
-        hinges = np.maximum(abscissae[:, None] - abscissae[1:-1], 0)
-        return BSpline(knots, hinges * np.sqrt(abscissae[2:] - abscissae[:-2]), 3)
+        abscissae = np.convolve(np.pad(knots, 2, mode="edge"), np.ones(3) / 3, mode="valid")
+        areas = np.sqrt(abscissae[2:] - abscissae[:-2])
+        bends = np.diag(2 * areas / np.convolve(widths[:, 0], np.ones(2)))
+
+        def sums(steps: Floats) -> Floats:
+            return np.pad(steps, ((1, 0), (0, 0))).cumsum(axis=0)
+
+        slopes = sums(widths * (bends[:-1] + bends[1:]) / 2)
+        values = sums(widths * (slopes[:-1] + widths * (2 * bends[:-1] + bends[1:]) / 6))
+        powers = np.diff(bends, axis=0) / (6 * widths), bends[:-1] / 2, slopes, values
+        return np.append(0, knots), [np.pad(each, ((1, len(knots) - len(each)), (0, 0))) for each in powers]
