@@ -6,7 +6,7 @@ import numba
 import pytest
 from numba.experimental import jitclass
 
-from certune import _compile
+from certune import _compiler
 
 
 def test_only_certunes_own_compilation_is_announced(caplog):
@@ -21,7 +21,7 @@ def test_only_certunes_own_compilation_is_announced(caplog):
     own.__module__ = "certune.kernel"
     with (
         caplog.at_level(logging.INFO, "certune"),
-        numba.core.event.install_listener("numba:compile", _compile._Announcer()),
+        numba.core.event.install_listener("numba:compile", _compiler._Announcer()),
     ):
         assert Foreign(2.0).value == 2
         assert not caplog.text
@@ -31,14 +31,14 @@ def test_only_certunes_own_compilation_is_announced(caplog):
 
 def test_a_change_to_a_routine_in_another_file_renames_the_cache(tmp_path, monkeypatch):
     package = shutil.copytree(
-        Path(_compile.__file__).parent, tmp_path / "certune", ignore=shutil.ignore_patterns("__pycache__")
+        Path(_compiler.__file__).parent, tmp_path / "certune", ignore=shutil.ignore_patterns("__pycache__")
     )
-    monkeypatch.setattr(_compile, "__file__", str(package / "_compile.py"))
-    before = _compile._stamp.__wrapped__(package / "_solvers/ridge")
+    monkeypatch.setattr(_compiler, "__file__", str(package / "_compiler.py"))
+    before = _compiler._stamp.__wrapped__(package / "_solvers/ridge")
     (package / "_solvers/dense.py").write_text(
         (package / "_solvers/dense.py").read_text(encoding="utf-8") + "#", encoding="utf-8"
     )
-    assert _compile._stamp.__wrapped__(package / "_solvers/ridge") != before
+    assert _compiler._stamp.__wrapped__(package / "_solvers/ridge") != before
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def cached(tmp_path, monkeypatch):
         def doubled(value):
             return 2 * value
 
-        return _compile.kernel(doubled)
+        return _compiler.kernel(doubled)
 
     return fresh
 
