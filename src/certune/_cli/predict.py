@@ -73,7 +73,6 @@ def predict(
     from certune._deploy.fitted import Fitted
     from certune._io import check_destination, open_table, write_table
     from certune._run.loading import load_fitted, load_result
-    from certune._threads import thread_count
 
     if not on and (out is not None or coefficients is None):
         raise InputError("Give the rows to predict with --on, or ask only for --coefficients.")
@@ -102,7 +101,7 @@ def predict(
             )
         if rows is not None:
             carry = not train if carry is None else carry
-            predictions = fitted.predictor.tables(rows, interval, carry, thread_count(threads))
+            predictions = fitted.predictor.tables(rows, interval, carry, threads)
             first = next(predictions)  # so that most faults in the rows are met before anything is written
     if coefficients is not None:
         write_table(fitted.coefficients(errors), coefficients, overwrite=force)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy import sparse
 
+from certune import _sparse as sparse
 from certune._arrays import Floats, Ints
 from certune._data import hashing, splits
 from certune._data.batch import places, starts_of

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy import sparse
 
+from certune import _sparse as sparse
 from certune._arrays import Flags, Floats, Hashes, Ints
 from certune._data import fingerprints, hashing
 from certune._data.batch import Rows, starts_of

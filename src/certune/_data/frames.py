@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-import narwhals as nw
 import polars as pl
 
 from certune._arrays import Flags, Ints
@@ -34,12 +33,15 @@ def complete(frame: pl.DataFrame) -> Flags:
 
 def kind_of(data: object) -> str | None:
     """The library of a data frame, if it is one."""
+    import narwhals as nw
+
     return nw.from_native(data).implementation.value if nw.dependencies.is_into_dataframe(data) else None
 
 
 def as_kind(table: pl.DataFrame, kind: str | None) -> Any:
     if kind in (None, "polars"):
         return table
+    import narwhals as nw
 
     def values(column: pl.Series) -> Any:
         is_time = column.dtype == pl.Datetime and not getattr(column.dtype, "time_zone", None)

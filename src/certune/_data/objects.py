@@ -9,10 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-import joblib
 import numpy as np
 import polars as pl
-from joblib.externals.loky.backend.reduction import dumps
 from numpy.typing import NDArray
 
 from certune._arrays import Flags, Hashes, Ints
@@ -89,18 +87,26 @@ class Objects(InMemory):
 
 def digest(value: Any) -> str:
     """Empty for an object that does not pickle. Those can only be told apart by their ids."""
+    import joblib
+
     with suppress(*UNPICKLABLE):
         return str(joblib.hash(value))
     with suppress(*UNPICKLABLE):  # joblib's hash refuses lambdas and closures
-        return str(joblib.hash(bytes(dumps(value))))
+        return str(joblib.hash(_pickled(value)))
     return ""
+
+
+def _pickled(value: Any) -> bytes:
+    from joblib.externals.loky.backend.reduction import dumps
+
+    return bytes(dumps(value))
 
 
 def _is_rich(value: Any) -> bool:
     with suppress(*UNPICKLABLE):
         return (
             isinstance(value, Path)
-            or len(dumps(value.item() if isinstance(value, np.generic) else value)) > _FEW_BYTES
+            or len(_pickled(value.item() if isinstance(value, np.generic) else value)) > _FEW_BYTES
         )
     return True
 

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
+from certune import _sparse as sparse
 from certune._arrays import Floats, Ints
 from certune._data.batch import Rows, starts_of
 from certune._data.dataset import Dataset, Features
@@ -35,6 +35,8 @@ class InstanceModels:
     fits: Arrays
     pending: tuple[Shards, str] | None = None
     """The rows, while `fits` lacks what only intervals, updates and saving need."""
+    blank: tuple[str, ...] = ()
+    """Sparse arrays without columns, which `fits` lacks until then too, so that predicting does not import SciPy's."""
 
     @classmethod
     def of(cls, learned: RowLearned, data: Shards, rows: str) -> Self:
@@ -47,10 +49,13 @@ class InstanceModels:
     @classmethod
     def restored(cls, learned: RowLearned, ids: pl.DataFrame, arrays: Mapping[str, Any]) -> Self:
         """The inverse of `saved`. What does not fit raises a ValueError or LookupError."""
-        fits = {"latest": arrays["latest"].astype(np.float64).reshape(len(ids))}
+        fits, blank = {"latest": arrays["latest"].astype(np.float64).reshape(len(ids))}, []
         for name, shape in learned.shapes(dict(arrays)).items():
             if name in arrays:
                 fits[name] = values = arrays[name]
+            elif shape == (0,) and not arrays[f"{name}.data"].size:
+                blank.append(name)
+                continue
             else:
                 fits[name] = sparse.csr_array(
                     tuple(arrays[f"{name}.{part}"] for part in _CSR), (len(ids), *shape)
@@ -63,7 +68,7 @@ class InstanceModels:
                 or not np.isfinite(values).all()
             ):
                 raise ValueError(f"{name} is not of finite numbers in the shape {(len(ids), *shape)}")
-        return cls(learned, ids, fits)
+        return cls(learned, ids, fits, blank=tuple(blank))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self.completed())
@@ -75,6 +80,9 @@ class InstanceModels:
                 joined(*data.each(partial(_fitted, self.learned, rows, False, len(data)))),
                 None,
             )
+        if self.blank:
+            self.fits |= {name: sparse.csr_array((len(self.ids), 0)) for name in self.blank}
+            self.blank = ()
         return self
 
     def saved(self) -> tuple[pl.DataFrame, dict[str, Any]]:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy import sparse
 
 from certune import _options, _progress
+from certune import _sparse as sparse
 from certune._arrays import Floats, Ints
 from certune._data.array_source import listed_entries, real_numbers, stacked
 from certune._data.classes import Classes
@@ -31,7 +31,7 @@ from certune._io import Table, frame_table
 from certune._notices import Notice, advice
 from certune._store.record import Intervals
 from certune._store.saved_models import FittedRows
-from certune._threads import in_parallel
+from certune._threads import in_parallel, thread_count
 from certune._wording import counted
 
 
@@ -158,7 +158,9 @@ class Predictor:
         limits = intervals.limits(predictive, self.calibration, level)
         return np.stack([wanted.laid_out(each) for each in limits.T], axis=-1)
 
-    def tables(self, table: Table, level: float | None, carry: bool, threads: int) -> Iterator[pl.DataFrame]:
+    def tables(
+        self, table: Table, level: float | None, carry: bool, threads: int | None
+    ) -> Iterator[pl.DataFrame]:
         """For a few rows at a time: each one's id or all its columns, and what is predicted for it."""
         rows, unseen = self._rows(table), self.models.learned.predicts_unseen
 
@@ -169,9 +171,12 @@ class Predictor:
             return new, beside(first, columns)
 
         # The first run goes alone, for it may work out what the others share.
+        threads = thread_count(1 if threads is None and len(rows.runs) == 1 else threads)
         ends = [0, *range(1, len(rows.runs), threads), len(rows.runs)]
         for start, stop in pairwise(ends):
-            done = in_parallel(predicted, rows.runs[start:stop], threads)
+            done = (
+                in_parallel(predicted, rows.runs[start:stop], threads) if start else [predicted(rows.runs[0])]
+            )
             for new, _ in done:
                 rows.count(new)
             if stop == len(rows.runs):

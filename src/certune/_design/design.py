@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 from msgspec.structs import replace
-from scipy import sparse
 
+from certune import _sparse as sparse
 from certune._arrays import Flags, Floats, Ints
 from certune._data.batch import Batch, Layout, Rows, centred, places, starts_of
 from certune._data.classes import Classes
@@ -157,8 +157,11 @@ class Design(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     def standardised_sparse(self, features: Features, rows: Ints) -> Any:
         """The same as a CSR matrix."""
+        return self.compressed(features, rows).tocsr() if self.terms else _no_columns(len(rows))
+
+    def compressed(self, features: Features, rows: Ints) -> sparse.Compressed:
         if not self.terms:
-            return _no_columns(len(rows))
+            return sparse.Compressed(np.empty(0), rows[:0], rows[:0], (len(rows), 0))
         entries, moved = [], self._shifted
         if len(copied := self._copied[1]):
             numbers = self._numbers(features, rows)
@@ -174,16 +177,18 @@ class Design(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             entries.append(
                 (-np.asarray(self.shift)[column], np.repeat(np.arange(len(rows)), len(moved)), column)
             )
-        cells, row, column = map(np.concatenate, zip(*entries, strict=True))
-        by_row = row.argsort(kind="stable") if len(entries) > 1 or features.is_sparse else slice(None)
-        starts = starts_of(np.bincount(row, minlength=len(rows)))
-        matrix = sparse.csr_array((cells[by_row], column[by_row], starts), (len(rows), self.width))
-        if len(entries) > 1:
-            matrix.sum_duplicates()
-        matrix.data[np.isnan(matrix.data)] = 0
-        if self.scale is not None:
-            matrix.data /= self.scale[matrix.indices]
-        return matrix
+        cells, row, column = entries[0]
+        if len(entries) > 1 or features.is_sparse:
+            cells, row, column = map(np.concatenate, zip(*entries, strict=True))
+            place = row.astype(np.int64) * self.width + column
+            order = place.argsort(kind="stable")
+            cells = cells[order]
+            if len(moved):  # a shift and a value may share a place
+                firsts = np.flatnonzero(np.diff(place[order], prepend=-1))
+                cells, order = np.add.reduceat(cells, firsts), order[firsts]
+            row, column = row[order], column[order]
+        cells = np.where(np.isnan(cells), 0, cells if self.scale is None else cells / self.scale[column])
+        return sparse.Compressed(cells, column, row, (len(rows), self.width))
 
     @cached_property
     def _shifted(self) -> Ints:

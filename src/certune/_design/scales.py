@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from certune import _sparse as sparse
 from certune._arrays import Floats
 from certune._data.batch import Rows, centred
 from certune._data.dataset import Dataset

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import polars as pl
 from msgspec import structs
-from scipy import sparse
 
+from certune import _sparse as sparse
 from certune._arrays import Floats, Ints
 from certune._data.compatibility import require_same_roles, unlike_pilot
 from certune._data.dataset import Dataset, Features, Selection

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
+from certune import _sparse as sparse
 from certune._arrays import Floats
 from certune._data import hashing
 from certune._data.dataset import Dataset

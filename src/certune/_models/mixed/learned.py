@@ -8,8 +8,8 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 import polars as pl
-from scipy import sparse
 
+from certune import _sparse as sparse
 from certune import theory
 from certune._arrays import Flags, Floats, Ints
 from certune._data import hashing
@@ -215,11 +215,10 @@ class MixedLearned(RowLearned):
         if given > 1 and np.abs(changes[known]).max(initial=0) > 1e-9:
             rest += np.einsum("rq,rq->r", panel.dense @ own.prior.centre[:, :given], changes)
         if (wide := panel.wide).shape[1]:
-            row = np.arange(len(rows)).repeat(wide.indptr[1:] - wide.indptr[:-1])
-            if fits["wide"].nnz and len(row):
-                rest += np.bincount(row, wide.data * fits["wide"][instance[row], wide.indices], len(rows))
-            squares = wide.data**2 * own.prior.variances[wide.indices]
-            variance = ~known * own.noise * np.bincount(row, squares, len(rows))
+            if fits["wide"].nnz and len(wide.row):
+                rest += wide.sums(wide.data * fits["wide"][instance[wide.row], wide.indices])
+            if not all_known:
+                variance = ~known * own.noise * wide.sums(wide.data**2 * own.prior.variances[wide.indices])
         if not all_known:
             rest = np.where(known, rest, own.pooled_scores(panel))
         for name, ridge in own.level_ridges.items():
@@ -260,10 +259,13 @@ class MixedLearned(RowLearned):
         of_traits = traits[:, 1:] * prior.centre[0, 1:given] * scale
         named = [*zip(names, (x * own[:, 1:]).T, strict=True)]
         named += zip(structure.traits.layout.sources, of_traits.T, strict=True)
-        wide = panel.wide.multiply(prior.common) + panel.wide.multiply(fits["wide"][instance]).multiply(known)
-        by_column = wide.tocsc()
-        for term, start in zip(structure.wide.terms, structure.wide.starts, strict=False):
-            named.append((term.label, scale * by_column[:, start : start + len(term.names)].sum(axis=1)))
+        if structure.wide.width:
+            wide = panel.wide.tocsr()
+            by_column = (
+                wide.multiply(prior.common) + wide.multiply(fits["wide"][instance]).multiply(known)
+            ).tocsc()
+            for term, start in zip(structure.wide.terms, structure.wide.starts, strict=False):
+                named.append((term.label, scale * by_column[:, start : start + len(term.names)].sum(axis=1)))
         fitted = np.where(
             known[:, 0], fits["traits"][instance, :given] @ prior.centre[0, :given] * scale, usual[:, 0]
         )

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -134,7 +133,8 @@ class Structure:
             if data.weight is None
             else (data.weights(whole) / units.mean_weight) ** units.power
         )
-        dense, wide, traits, offset = self._rows(data.features, whole.rows)
+        dense, traits, offset = self._rows(data.features, whole.rows)
+        wide = self.wide.standardised_sparse(data.features, whole.rows)
         if (gaps := np.isnan(dense)).any():
             sums, counts = (
                 np.add.reduceat(each, starts, axis=0) for each in (np.nan_to_num(dense), 1.0 * ~gaps)
@@ -149,18 +149,19 @@ class Structure:
         )
 
     def single_rows(self, features: Features, rows: Ints) -> Panel:
-        """Each row as an instance of its own, without a target, and with its gaps as NaN."""
-        (dense, wide, traits, offset), ones = self._rows(features, rows), np.ones(len(rows), dtype=np.int64)
-        return Panel(ones, dense, wide, traits, np.zeros(len(rows)), np.ones(len(rows)), offset, 0 * ones)
+        """Each row as an instance of its own, without a target, with its gaps as NaN and `wide` as `Compressed`."""
+        (dense, traits, offset), zeros = self._rows(features, rows), np.zeros(len(rows), dtype=np.int64)
+        wide = self.wide.compressed(features, rows)
+        return Panel(zeros + 1, dense, wide, traits, np.zeros(len(rows)), np.ones(len(rows)), offset, zeros)
 
-    def _rows(self, features: Features, rows: Ints) -> tuple[Floats, Any, Floats, Floats]:
-        """The dense features, the wide ones, the traits and the offset of each row."""
+    def _rows(self, features: Features, rows: Ints) -> tuple[Floats, Floats, Floats]:
+        """The dense features, the traits and the offset of each row."""
         ones = np.ones((len(rows), 1))
         dense, traits = (
             np.concatenate([ones, each.standardised(features, rows, gaps=True)], axis=1)
             for each in (self.dense, self.traits)
         )
-        return dense, self.wide.standardised_sparse(features, rows), traits, self.offsets(features, rows)
+        return dense, traits, self.offsets(features, rows)
 
     def offsets(self, features: Features, rows: Ints) -> Floats:
         if (name := self.options.offset) is None:

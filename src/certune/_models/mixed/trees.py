@@ -7,8 +7,8 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from certune import _sparse as sparse
 from certune._arrays import Flags, Floats, Ints
 from certune._design.family import SmoothFamily
 from certune._solvers.mixed.forest import Forest

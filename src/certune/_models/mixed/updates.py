@@ -6,8 +6,8 @@ Each wide coefficient is remembered apart from the others, which is an approxima
 """
 
 import numpy as np
-from scipy import sparse
 
+from certune import _sparse as sparse
 from certune._arrays import Floats
 from certune._data.dataset import Dataset
 from certune._models.mixed.fitting import Posterior, require_solved

@@ -9,8 +9,8 @@ import copy
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from certune import _sparse as sparse
 from certune._arrays import Floats, Ints
 from certune._solvers.ridge.designs import LastSolved
 from certune._solvers.ridge.penalties import Entries
