@@ -2,7 +2,7 @@
 
 import sys
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,12 @@ def issparse(value: object) -> bool:
     if isinstance(value, np.ndarray) or "scipy.sparse" not in sys.modules:
         return False
     return bool(__getattr__("issparse")(value))
+
+
+@lru_cache(maxsize=16)
+def without_columns(rows: int) -> Any:
+    """Most models have no wide features, and making their matrices is much of a small update."""
+    return __getattr__("csr_array")((rows, 0))
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ def folder(request, tmp_path_factory):
     if request.param == "ridge":
         fitted = ct.tune(ct.Ridge(), ct.Instances.from_frame(table, instance="id", target="y")).fit(table)
     else:
-        fitted = ct.fit(table, instance="id", target="y", shared="linear")
+        fitted = ct.fit(table, instance="id", target="y", splines=["x"], shared="linear")
         assert "x (curve 1)" in fitted.effects()["feature"]
     fitted.save(folder / "model")
     table.head(1).write_csv(folder / "row.csv")

@@ -70,7 +70,9 @@ class Batch:
 
 
 def starts_of(counts: Ints | Flags) -> Ints:
-    return np.concatenate(([0], np.cumsum(counts))).astype(np.int64)
+    starts = np.zeros(len(counts) + 1, dtype=np.int64)
+    np.add.accumulate(counts, dtype=np.int64, out=starts[1:])
+    return starts
 
 
 def places(counts: Ints) -> Ints:
@@ -81,7 +83,7 @@ def places(counts: Ints) -> Ints:
 
 def by_row(rows: Rows, values: Floats) -> Floats:
     """One entry or row for each problem, repeated for each of its rows."""
-    return np.repeat(values, np.diff(rows.starts), axis=0)
+    return values.repeat(rows.starts[1:] - rows.starts[:-1], axis=0)
 
 
 def subset(rows: Rows, keep: Flags) -> Rows:

@@ -123,7 +123,8 @@ class Dataset(InMemory):
         fingerprints.add_instances(
             by_row, targets, owner, self.rows, self.block, self.starts, self.counts, hashes
         )
-        ids = hashing.keys(self.ids) + "\x1e" + self.draw_keys()
+        own = hashing.keys(self.ids)
+        ids = own + "\x1e" + (own if self.units is None else self.draw_keys())
         return hashes[0], hashes[1] ^ hashing.stable_hashes(ids, 0, "names")
 
     def chunks(self, width: int | Ints) -> Iterator["Dataset"]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from certune._arrays import Flags, Ints
@@ -26,9 +27,18 @@ def gather(column: pl.Series, rows: Ints) -> pl.Series:
     return unnamed(column).gather(rows)
 
 
+def rows(frame: pl.DataFrame, chosen: Flags) -> pl.DataFrame:
+    """Polars' filter plans a query, which takes longer than all the work on a few rows."""
+    return frame if chosen.all() else frame[np.flatnonzero(chosen)] if chosen.any() else frame.slice(0, 0)
+
+
 def complete(frame: pl.DataFrame) -> Flags:
     """Which rows have no null."""
-    return numbered(frame).select(pl.all_horizontal(pl.all().is_not_null())).to_series().to_numpy()
+    found = np.ones(len(frame), dtype=bool)
+    for column in frame:
+        if column.has_nulls():
+            found &= unnamed(column).is_not_null().to_numpy()
+    return found
 
 
 def kind_of(data: object) -> str | None:

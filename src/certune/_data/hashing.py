@@ -52,6 +52,8 @@ def stable_hashes(texts: pl.Series, seed: int, purpose: str) -> Hashes:
 
 def first_seen(ids: pl.DataFrame) -> tuple[Ints, Ints]:
     """Number the distinct rows as they first appear: each row's number, and each number's first row."""
+    if len(ids) < 2:
+        return np.arange(len(ids)), np.arange(len(ids))
     table = frames.numbered(ids)
     first = table.with_row_index("row").select(pl.col("row").min().over(table.columns)).to_series().to_numpy()
     is_first = first == np.arange(len(first))

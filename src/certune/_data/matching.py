@@ -1,5 +1,7 @@
 """Finding new ids among known ones, however each side spells them."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +14,7 @@ from certune._data import frames, hashing
 from certune._io import is_whole, is_word, look_alike, meanings
 
 _FEW, _MOST_CHUNKS = 16, 64
+_LIKE_A_NUMBER = re.compile("[-+0-9.,' e]*|true|false")
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Ids:
 
     @cached_property
     def _rows(self) -> dict[tuple[str, ...], int]:
-        return dict(zip(self.frame.reverse().rows(), range(len(self.frame) - 1, -1, -1), strict=True))
+        return dict(zip(reversed(self.frame.rows()), range(len(self.frame) - 1, -1, -1), strict=True))
 
     @cached_property
     def _spellings(self) -> list[tuple[set[str], set[str], bool]]:
@@ -60,12 +63,11 @@ class Ids:
         """
         found = []
         for column in self.frame:
-            own = frames.unnamed(column).drop_nulls().unique()
-            lower = own.str.normalize("NFKC").str.to_lowercase()
-            odd = lower.str.contains(r"^(?:[-+0-9.,' e]*|true|false)$") & ~own.str.contains(
-                "^(?:0|-?[1-9][0-9]*)$"
-            )
-            found.append((set(own.to_list()), set(lower.filter(lower != own).to_list()), not odd.any()))
+            own = set(column.to_list()) - {None}
+            # A whole number is its own lower case, and most ids are such.
+            lower = {each: unicodedata.normalize("NFKC", each).lower() for each in own if not is_whole(each)}
+            lowered = {low for each, low in lower.items() if low != each}
+            found.append((own, lowered, not any(map(_LIKE_A_NUMBER.fullmatch, lower.values()))))
         return found
 
     def place(self, parts: tuple[str, ...]) -> int | None:
@@ -84,7 +86,7 @@ class Ids:
 
     def extended(self, new: pl.DataFrame) -> "Ids":
         """With more at the end. What was worked out of these passes on to the answer."""
-        frame = pl.concat([self.frame, new])
+        frame = self.frame.vstack(new)
         found, own = (
             Ids(frame.rechunk() if frame.n_chunks() > _MOST_CHUNKS else frame, self.zones),
             vars(self),
@@ -125,9 +127,9 @@ def doubtful_pair(known: Ids, new: Ids, places: Ints) -> tuple[str, str] | None:
     if (places >= 0).all():
         return None
     first = hashing.first_seen(new.frame)[1]
-    first = first[frames.complete(new.frame[first])]
+    first = first[frames.complete(new.frame)[first]]
     own = Ids(new.frame[first], new.zones)
-    unknown = own.frame.filter(places[first] < 0)
+    unknown = frames.rows(own.frame, places[first] < 0)
     if 20 * len(unknown) < len(known.frame) and all(map(known.is_clear, unknown.rows())):
         return None
     # An id that was found counts under its known spelling.

@@ -54,7 +54,7 @@ class RowsToPredict:
         self._zones = [table.zones.get(name) for name in self._names]
         rows = max(CELLS_IN_A_RUN // (len(table.columns) + 3), 1)
         self.runs = table.runs(rows) if table.is_lazy and table.height > rows else [table]
-        self._found, self._unknown = np.zeros(len(fitted), dtype=bool), [fitted.clear()]
+        self._found, self._unknown = np.zeros(len(fitted), dtype=bool), list[pl.DataFrame]()
         self._notices = list(map(advice, table.notes))
         self._with_gaps: dict[str, None] = {}
         self._incomplete = self.unknown_rows = 0
@@ -64,7 +64,7 @@ class RowsToPredict:
         features, frame = read_features(run, request.features, request.text or (), request.fills)
         stretches = run.stretches(self._known.frame.columns)
         places = places_among(self._known, Ids(stretches.ids, self._zones))
-        unknown = stretches.ids.filter(places < 0)
+        unknown = frames.rows(stretches.ids, places < 0)
         whose = TO_PREDICT + f" in the {run.height:,} from {run.place(0)} on" * (len(self.runs) > 1)
         return NewRows(
             with_times(features, run, request.period),
@@ -82,7 +82,7 @@ class RowsToPredict:
     def count(self, new: NewRows) -> None:
         is_known = new.instance >= 0
         self._found[new.instance[is_known]] = True
-        self._unknown.append(new.unknown)
+        self._unknown += [new.unknown] * bool(len(new.unknown))
         self.unknown_rows += int((~is_known).sum())
         self._incomplete += int((~new.complete).sum())
         self._with_gaps |= dict.fromkeys(new.with_gaps)
@@ -90,8 +90,9 @@ class RowsToPredict:
 
     def notices(self, predicts_unseen: bool) -> list[Notice]:
         """Raises if an unknown instance may be a fitted one."""
-        notes, unknown, found = [], pl.concat(self._unknown), np.flatnonzero(self._found)
+        notes, unknown = [], pl.concat(self._unknown) if self._unknown else pl.DataFrame()
         if len(unknown):
+            found = np.flatnonzero(self._found)
             new = Ids(pl.concat([self._known.frame[found], unknown]), self._zones)
             if pair := doubtful_pair(self._known, new, np.append(found, np.full(len(unknown), -1))):
                 doubt = (

@@ -21,6 +21,7 @@ TARGET = ""
 _COMMON = 0.02  # the share of rows from which a mild difference is worth a warning
 _FAR, _VERY_FAR = 2, 10  # beyond the range, in its own widths
 FEWEST_REMARKED = 4  # gaps in a column
+_MANY = 20  # distinct values, whose middle shows a change of units
 _MOST_WARNINGS, _SAMPLE = 10, 1024
 
 
@@ -74,7 +75,7 @@ def unlike(
 
 
 def is_ordinary(seen: Range, value: float) -> bool:
-    """Whether it is surely near enough for no notice, in under 20 rows."""
+    """Whether it is surely near enough for no notice, in fewer than `_MANY` rows."""
     low, high, small, _ = seen
     return low - _FAR * (high - low) <= value <= high + _FAR * (high - low) and (
         low * high <= 0 or 50 * abs(value) >= small
@@ -119,7 +120,10 @@ def unseen(
 
 def _outside(ranges: Ranges, names: Sequence[str], matrix: Floats, whose: str) -> Iterator[Notice]:
     unknown = Range(np.nan, np.nan, np.nan, np.nan)
-    low, high, small, missing = np.array([ranges.get(name, unknown) for name in names]).reshape(-1, 4).T
+    seen = [ranges.get(name, unknown) for name in names]
+    if len(matrix) < _MANY and all(all(map(is_ordinary, seen, row)) for row in matrix.tolist()):
+        return
+    low, high, small, missing = np.array(seen).reshape(-1, 4).T
     width = np.where(high > low, high - low, np.maximum(np.abs(high), 1))
     least, most = column_ends(matrix)
     furthest, far = np.maximum(low - least, most - high) / width, np.zeros(len(names), dtype=np.int64)
@@ -134,7 +138,7 @@ def _outside(ranges: Ranges, names: Sequence[str], matrix: Floats, whose: str) -
     gaps = np.isnan(matrix).sum(axis=0) if np.isnan(matrix).any() else 0 * far
     # A change to larger units leaves the values near 0, which may be inside the range.
     middle, distinct = _sizes(matrix, 0.5)
-    is_small = np.where(distinct >= 20, 5 * middle < small, (50 * middle < small) & (low * high > 0))
+    is_small = np.where(distinct >= _MANY, 5 * middle < small, (50 * middle < small) & (low * high > 0))
     is_empty = gaps > (missing + 0.3) * len(matrix) + FEWEST_REMARKED - 1
     for at in np.flatnonzero(is_far | is_small | is_empty).tolist():
         column = "the target" if names[at] == TARGET else repr(names[at])

@@ -257,13 +257,13 @@ class Fitted:
                 _progress.warn("These rows were taken in before, so nothing has changed.")
                 return self
             is_later = len(new.early_rows(new.data)) < new.data.counts.sum()
-            learned, threads = self._models.learned, thread_count(None)
+            learned, threads = self._models.learned, thread_count(None if len(new.data) > 1 else 1)
             effects = (
                 learned.new_levels(held(new.data, Threads(threads)), None) if learned.design.levels else {}
             )
             models, known = self._models.with_levels(effects), self._known
-            if len(added := new.data.ids.filter(new.instance < 0)):
-                known = known.extended(added.rename(dict(zip(added.columns, known.names, strict=True))))
+            if len(added := frames.rows(new.data.ids, new.instance < 0)):
+                known = known.extended(pl.DataFrame(dict(zip(known.names, added, strict=True))))
             models.take_in(new.data, new.instance, known.frame, threads)
             self._known = known
             levels = {

@@ -36,7 +36,17 @@ class InstanceModels:
     pending: tuple[Shards, str] | None = None
     """The rows, while `fits` lacks what only intervals, updates and saving need."""
     blank: tuple[str, ...] = ()
-    """Sparse arrays without columns, which `fits` lacks until then too, so that predicting does not import SciPy's."""
+    """The sparse arrays that have no columns. `fits` lacks them, which spares importing SciPy's and growing them."""
+
+    def __post_init__(self) -> None:
+        found = [name for name, each in self.fits.items() if sparse.issparse(each) and not each.shape[1]]
+        self.blank, self.fits = (
+            (*self.blank, *found),
+            {name: each for name, each in self.fits.items() if name not in found},
+        )
+
+    def _with_blank(self, fits: Arrays) -> Arrays:
+        return fits | {name: sparse.without_columns(len(fits["latest"])) for name in self.blank}
 
     @classmethod
     def of(cls, learned: RowLearned, data: Shards, rows: str) -> Self:
@@ -80,15 +90,12 @@ class InstanceModels:
                 joined(*data.each(partial(_fitted, self.learned, rows, False, len(data)))),
                 None,
             )
-        if self.blank:
-            self.fits |= {name: sparse.csr_array((len(self.ids), 0)) for name in self.blank}
-            self.blank = ()
         return self
 
     def saved(self) -> tuple[pl.DataFrame, dict[str, Any]]:
         """All that is kept: the ids, and NumPy arrays of numbers."""
         arrays: dict[str, Any] = {}
-        for name, each in self.completed().fits.items():
+        for name, each in self._with_blank(self.completed().fits).items():
             parts = _CSR if sparse.issparse(each) else ()
             arrays |= {f"{name}.{part}": getattr(each, part) for part in parts} or {name: each}
         return self.ids, arrays
@@ -97,7 +104,7 @@ class InstanceModels:
         """A new level has no instance's own part yet."""
         if not effects:
             return self
-        learned, fits = self.learned.with_levels(effects), dict(self.completed().fits)
+        learned, fits = self.learned.with_levels(effects), self._with_blank(self.completed().fits)
         for name, shape in learned.shapes(fits).items():
             if sparse.issparse(each := fits[name]):
                 fits[name] = sparse.csr_array((each.data, each.indices, each.indptr), (len(self.ids), *shape))
@@ -108,7 +115,7 @@ class InstanceModels:
         learned, old, known = self.learned, self.completed().fits, instance >= 0
         parts, places = [], instance[known]
         for batch in learned.batches(data.take(known)) if known.any() else ():
-            before = taken(old, places[: len(batch)])
+            before = self._with_blank(taken(old, places[: len(batch)]))
             latest = np.fmax(before["latest"], _latest(batch, "whole"))
             parts.append(learned.updated(before, batch) | {"latest": latest})
             places = places[len(batch) :]

@@ -70,7 +70,7 @@ def time_of(period: str) -> float:
 
 
 def read(result: Recorded, rows: Instances, predictor: Predictor | None) -> Observations:
-    reader, every = result.read(rows, "later")
+    reader, every = result.read(rows, "later", threads=1)  # they are read as one shard
     data, settings, learned = every.gather(), reader.settings, result.of_rows()
     models = predictor.models if predictor else None
     for notice in (models.learned if models else learned).notices(every.spaced(HELD_OUT_SAMPLE), "later"):

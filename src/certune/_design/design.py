@@ -1,7 +1,7 @@
 """How a table's columns become the features that a model sees. It is frozen once it is learned."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property, lru_cache, reduce
+from functools import cache, cached_property, reduce
 from operator import or_
 from typing import Any, NamedTuple
 
@@ -157,7 +157,7 @@ class Design(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     def standardised_sparse(self, features: Features, rows: Ints) -> Any:
         """The same as a CSR matrix."""
-        return self.compressed(features, rows).tocsr() if self.terms else _no_columns(len(rows))
+        return self.compressed(features, rows).tocsr() if self.terms else sparse.without_columns(len(rows))
 
     def compressed(self, features: Features, rows: Ints) -> sparse.Compressed:
         if not self.terms:
@@ -296,11 +296,6 @@ def _entries(matrix: Floats) -> _Entries:
     """Those that are not 0. SciPy takes several times as long to find them."""
     at = matrix.ravel().nonzero()[0]
     return _Entries(matrix.ravel()[at], *np.divmod(at, matrix.shape[1]))
-
-
-@lru_cache(maxsize=4)
-def _no_columns(rows: int) -> Any:
-    return sparse.csr_array((rows, 0))
 
 
 def target_variances(data: Dataset, rows: str) -> Floats:

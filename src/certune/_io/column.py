@@ -92,16 +92,15 @@ class Column:
 
     def changes(self) -> Flags:
         """The rows that are not stored as the one before, or that start a file."""
-        values = [cells.values for cells, _ in self.pieces]
-        found = np.concatenate(
-            [np.append(True, each.slice(1).ne_missing(each.head(-1)).to_numpy()) for each in values]
-        )
+        found = np.concatenate([_changes(cells.values) for cells, _ in self.pieces])
         starts = np.cumsum(self.heights)
         found[starts[starts < len(found)]] = True
         return found
 
     def at(self, rows: Ints) -> "Column":
         """Some of the rows, in rising order. Faults name their places in the whole."""
+        if len(rows) == sum(len(cells.values) for cells, _ in self.pieces):
+            return self
         pieces, start = [], 0
         for cells, evidence in self.pieces:
             first, last = np.searchsorted(rows, [start, start + len(cells.values)])
@@ -359,6 +358,13 @@ def is_categorical(dtype: pl.DataType) -> bool:
 
 def first_row(mask: pl.Series) -> int:
     return int(mask.arg_true()[0])
+
+
+def _changes(values: pl.Series) -> Flags:
+    found = np.ones(max(len(values), 1), dtype=bool)
+    if len(values) > 1:
+        found[1:] = values.slice(1).ne_missing(values.head(-1)).to_numpy()
+    return found
 
 
 def _for_numbers(cells: Cells) -> Cells:

@@ -172,7 +172,7 @@ def dense(matrix: Any) -> Floats:
 
 def square(packed: Floats, width: int) -> Floats:
     """Lower triangles as symmetric matrices."""
-    (row, column), full = np.tril_indices(width), np.empty((len(packed), width, width))
+    (row, column), full = np.tri(width, dtype=bool).nonzero(), np.empty((len(packed), width, width))
     full[:, row, column] = full[:, column, row] = packed
     return full
 

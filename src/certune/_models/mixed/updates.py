@@ -43,10 +43,12 @@ def updated(
     gram = kept[:, None, None] * (square(old.precision, stack.width) - prior.precision)
     own = old.mode - old.traits @ prior.centre.T
     pull, centre = kept[:, None] * own @ prior.precision, traits @ prior.centre.T
-    fixed = panel.offset + panel.wide @ prior.common + panel.wide.multiply(old.wide[owner]).sum(axis=1)
+    fixed = panel.offset + panel.shared(prior.common)
+    if old.wide.nnz:
+        fixed += panel.wide.multiply(old.wide[owner]).sum(axis=1)
 
     mode, weights = old.mode.copy(), panel.weight * recency
-    pairs = stack.pairs.tocsr()[stack.slots] if stack.pairs.nnz else sparse.csr_array((len(x), 0))
+    pairs = stack.pairs.tocsr()[stack.slots] if stack.pairs.nnz else sparse.without_columns(len(x))
     places = stack.pair_owner, stack.pair_feature
     before, held = (
         np.asarray(each[places]) if pairs.nnz else np.empty(0) for each in (old.wide, old.wide_weight)
@@ -88,10 +90,12 @@ def updated(
         squares += np.vecdot(moved, bent - 2 * pull) + np.vecdot(mode - centre, shrunk)
         squares += total(weights * family.pearson(scores, panel.target, prior.dispersion))
         noise = (np.maximum(squares, 0) + NOISE_ROWS * population.noise) / (rows + NOISE_ROWS)
-    wide = old.wide + sparse.csr_array((shift, places), old.wide.shape)
-    wide_weight = old.wide_weight.multiply(kept[:, None]).tocsr() + sparse.csr_array(
-        (curvature, places), old.wide.shape
-    )
+    wide, wide_weight = old.wide, old.wide_weight
+    if pairs.nnz or wide_weight.nnz:
+        wide = wide + sparse.csr_array((shift, places), wide.shape)
+        wide_weight = wide_weight.multiply(kept[:, None]).tocsr() + sparse.csr_array(
+            (curvature, places), wide.shape
+        )
     return Posterior(
         mode, precision[:, np.tri(stack.width, dtype=bool)], noise, traits, weight, rows, wide, wide_weight
     )

@@ -82,7 +82,7 @@ class Stack:
         self.traits = lanes.interleaved(panel.traits[instances])
 
         height, extent = self.length * WIDTH, len(varies)
-        self.size, self.wide = self.blocks * self.width * WIDTH, sparse.coo_array((height, 0))
+        self.size, self.wide = self.blocks * self.width * WIDTH, sparse.without_columns(height)
         self.pairs, self.pair_owner, self.pair_feature = self.wide, owner[:0], owner[:0]
         if not extent:
             return
