@@ -3,6 +3,7 @@
 import copy
 import datetime
 import warnings
+from decimal import Decimal
 
 import numpy as np
 import polars as pl
@@ -53,21 +54,48 @@ def outcome(fitted, rows):
     return found, [str(each.message) for each in said]
 
 
+NUMBERS = (
+    "7,5",
+    "7.5",
+    "7.125",
+    "7,125",
+    "07",
+    "75e-1",
+    "1e999",
+    " 7",
+    "7%",
+    "NA",
+    "",
+    "x",
+    np.float32(7.1),
+    Decimal("7.1"),
+)
+DATES = (
+    "3 Feb 2024",
+    "2024-02-03T04:05:06+01:00",
+    "13/2/2024",
+    "3/2/2024",
+    "2024.02",
+    "2024-W05",
+    "20240203",
+    "10:30",
+)
 ROW = st.fixed_dictionaries(
     {
         "shop": st.sampled_from(
             [1, 7, 70, "7", "07", 7.0, True, "Oslo", "oslo", "Bern", "Rome", "x y", "5/1/2024", None]
         ),
-        "price": st.sampled_from([6.5, 7, "7,5", 0.001, 1e4, None, np.nan, np.inf, True]),
-        "kind": st.sampled_from(["a", "A", 7, "new", None]),
+        "price": st.sampled_from([6.5, 7, 0.001, 1e4, 1e70, None, np.nan, np.inf, True, *NUMBERS]),
+        "kind": st.sampled_from(["a", "A", "a.", 7, "07", "new", " new", "NA", "None", None]),
     },
     optional={
-        "day": st.sampled_from([DAY, "2024-02-03", datetime.datetime(2024, 2, 3, 4), "3 Feb 2024", None])
+        "day": st.sampled_from([DAY, "2024-02-03", datetime.datetime(2024, 2, 3, 4), None, *DATES]),
+        "other": st.sampled_from(["1,5", "1.234.567", "word"]),
     },
 )
 
 
-@settings(derandomize=True, max_examples=120, database=None, deadline=None)
+@settings(derandomize=True, max_examples=300, database=None, deadline=None)
 @given(row=ROW)
 def test_a_dict_gives_what_its_table_gives(fitted, row):
     found = outcome(fitted, row)
@@ -85,6 +113,16 @@ def test_plain_rows_open_no_table_and_keep_their_order(fitted, monkeypatch):
     monkeypatch.delattr(predicting, "frame_table")
     for given_as in (rows, pl.DataFrame(rows, strict=False), pl.DataFrame(rows, strict=False).to_pandas()):
         assert fitted.predict(given_as) == pytest.approx(expected)
+
+
+def test_text_with_one_reading_and_values_that_need_a_notice_open_no_table(fitted, monkeypatch):
+    monkeypatch.delattr(predicting, "frame_table")
+    typed = {"shop": 7, "price": 7.125, "kind": "b", "day": datetime.date(2024, 2, 3)}
+    written = {"shop": "7", "price": "7.125", "kind": "b", "day": "3 Feb 2024"}
+    assert fitted.predict(written) == fitted.predict(typed)
+    for change, words in (({"price": 1e4}, "far outside"), ({"kind": "new"}, "never saw")):
+        with pytest.warns(UserWarning, match=words):
+            fitted.predict(typed | change)
 
 
 def test_a_dict_of_uneven_lists_is_refused():

@@ -89,7 +89,7 @@ class Labels:
         return _recoding(self.levels, levels)[self.codes]
 
 
-def _remembered(work: Callable[..., Outcome]) -> Callable[..., Outcome]:
+def remembered(work: Callable[..., Outcome]) -> Callable[..., Outcome]:
     """For the very same tuples. Every batch of rows comes with all the levels, and hashing them is slow."""
     kept: dict[tuple[int, ...], tuple[Outcome, object]] = {}
 
@@ -97,7 +97,8 @@ def _remembered(work: Callable[..., Outcome]) -> Callable[..., Outcome]:
         if found := kept.get(key := tuple(map(id, levels))):
             return found[0]
         outcome = work(*levels)
-        if all(isinstance(each, tuple) for each in levels):
+        # A single row's level comes in a new tuple each time, and would only push the others out.
+        if all(isinstance(each, tuple) and len(each) > 1 for each in levels):
             if len(kept) >= _MOST_REMEMBERED:
                 kept.clear()
             kept[key] = outcome, levels  # which keeps their ids from being used again
@@ -106,23 +107,23 @@ def _remembered(work: Callable[..., Outcome]) -> Callable[..., Outcome]:
     return remembering
 
 
-@_remembered
+@remembered
 def places_of(levels: Sequence[str]) -> dict[str, int]:
     return {level: index for index, level in enumerate(levels)}
 
 
-@_remembered
+@remembered
 def _ranks(levels: Sequence[str]) -> Ints:
     return _recoding(levels, natural_order(levels))
 
 
-@_remembered
+@remembered
 def _recoding(own: Sequence[str], other: Sequence[str]) -> Ints:
     place = places_of(other)
     return np.array([*(place.get(level, -1) for level in own), -1])
 
 
-@_remembered
+@remembered
 def _by_plain(known: Sequence[str]) -> dict[str, str | None]:
     found: dict[str, str | None] = {}
     for level in known:
@@ -131,7 +132,7 @@ def _by_plain(known: Sequence[str]) -> dict[str, str | None]:
     return found
 
 
-@_remembered
+@remembered
 def _spelt(own: tuple[str, ...], known: Sequence[str]) -> tuple[str, ...]:
     exact = places_of(known)
     if all(each in exact for each in own):

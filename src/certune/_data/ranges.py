@@ -7,7 +7,7 @@ import polars as pl
 
 from certune._arrays import Floats, Ints
 from certune._data.dataset import Dataset, Features
-from certune._data.labels import MISSING, Labels
+from certune._data.labels import MISSING, Labels, remembered
 from certune._data.matching import Ids, doubtful_pair
 from certune._data.outliers import column_ends, is_outlier, suspects
 from certune._data.source import Range, Ranges
@@ -99,8 +99,8 @@ def unseen(
         return []
     example, remedy = labels.levels[np.bincount(new).argmax()], "check their spelling, or merge rare ones"
     strange = [labels.levels[code] for code in np.unique(new)]
-    old, now = (Ids(pl.DataFrame({"level": each}, {"level": pl.String})) for each in (known, strange))
-    if pair := doubtful_pair(old, now, np.full(len(strange), -1)):
+    is_clear = len(strange) == 1 and _as_ids(known).is_clear(tuple(strange))
+    if not is_clear and (pair := doubtful_pair(_as_ids(known), _as_ids(strange), np.full(len(strange), -1))):
         example, remedy = pair[1], f"if that is the pilot's {pair[0]!r}, spell it so"
     elif len(new) <= least * len(rows):
         return []
@@ -116,6 +116,11 @@ def unseen(
         f"{effect}: {remedy}."
     )
     return [Notice.of("unseen_levels", message, column, len(new) / len(rows), example)]
+
+
+@remembered
+def _as_ids(levels: Sequence[str]) -> Ids:
+    return Ids(pl.DataFrame({"level": levels}, {"level": pl.String}))
 
 
 def _outside(ranges: Ranges, names: Sequence[str], matrix: Floats, whose: str) -> Iterator[Notice]:

@@ -1,20 +1,24 @@
-"""A few rows whose values are just as the model knows them. They need no table, which takes milliseconds to open."""
+"""A few rows whose values have only one reading. They need no table, which takes milliseconds to open."""
 
+import math
 from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from certune._arrays import Ints
+from certune._arrays import Floats, Ints
 from certune._data import frames
-from certune._data.dataset import Features
+from certune._data.dataset import LARGEST_VALUE, Features
 from certune._data.labels import MISSING, Labels, label_text, places_of
 from certune._data.matching import Ids
-from certune._data.ranges import FEWEST_REMARKED, is_ordinary
+from certune._data.ranges import FEWEST_REMARKED, TO_PREDICT, is_ordinary, unlike
 from certune._data.source import Request
 from certune._errors import InputError
+from certune._io import ReadOptions, is_word, sure_dates, sure_number
+from certune._notices import Notice
 
 Records = Sequence[Mapping[Any, Any]]
 
@@ -67,48 +71,78 @@ def _column(name: str, values: list[Any]) -> pl.Series:
     return pl.Series(name, values, dtype=None if is_plain else pl.Object)
 
 
-def plain_rows(records: Records, request: Request, known: Ids, codes: bool) -> tuple[Features, Ints] | None:
-    """With each row's instance, or −1. None if a value needs interpreting or a notice, or may be one of `codes`."""
+def plain_rows(
+    records: Records, request: Request, known: Ids, earlier: ReadOptions
+) -> tuple[Features, Ints, list[Notice]] | None:
+    """With each row's instance, or −1. None if it takes the reader to tell what a value means."""
     if len(records) > _MOST_ROWS:
         return None
-    numbers, text, gaps = [], {}, 0
+    numbers, text, gaps, is_usual = [], {}, 0, True
     try:
         for name in request.features:
             values = [each[name] for each in records]
             if name in request.levels:
-                labels = [MISSING if each is None else label_text(each) for each in values]
-                place = places_of(request.levels[name])
-                text[name] = Labels(
-                    np.array([place[each] for each in labels], np.int32), request.levels[name]
-                )
-                gaps += MISSING in labels and not request.fills and FEWEST_REMARKED
+                text[name] = labels = _labels(values, request, name, earlier)
+                is_usual &= labels.levels is request.levels[name]
                 continue
             for each in values:
-                if each is None or (type(each) in _NUMBERS and each != each):
-                    gaps += 1 if request.fills else FEWEST_REMARKED
-                elif (
-                    type(each) not in _NUMBERS
-                    or not is_ordinary(request.ranges[name], each)
-                    or (codes and each % 1 == 0)
-                ):
+                if type(each) not in _NUMBERS:
+                    each = _number(each, records, earlier)
+                if each != each:
+                    gaps += 1
+                elif abs(each) > LARGEST_VALUE or (earlier.na_values and each % 1 == 0):
                     return None
-            numbers.append(values)
-        ids = [[each[name] for name in known.names] for each in records]
-        times = np.array([_time(each[request.period]) for each in records]) if request.period else None
+                elif is_usual:
+                    is_usual = is_ordinary(request.ranges[name], each)
+                numbers.append(each)
+        places = [known.place(tuple([_id(each[name]) for name in known.names])) for each in records]
+        times = _times([each[request.period] for each in records], earlier) if request.period else None
     except (KeyError, ValueError):
         return None
-    if gaps >= FEWEST_REMARKED or any(type(part) not in _NAMES for each in ids for part in each):
-        return None
-    if None in (places := [known.place(tuple(map(str, each))) for each in ids]):
+    if None in places or (gaps and not request.fills):
         return None
     matrix = np.array(numbers, dtype=np.float64).reshape(-1, len(records)).T
-    return Features(tuple(request.features), matrix, text, gaps > 0, times), np.array(places, dtype=np.int64)
+    features, notices = Features(tuple(request.features), matrix, text, gaps > 0, times), []
+    if gaps >= FEWEST_REMARKED or not is_usual:
+        notices = unlike(request.ranges, request.levels, features, np.arange(len(records)), TO_PREDICT)
+    return features, np.array(places, dtype=np.int64), notices
+
+
+def _number(value: Any, records: Records, earlier: ReadOptions) -> float:
+    """NaN if it is missing."""
+    if type(value) is str and len(records) == 1:
+        value = sure_number(value, records[0].values(), earlier)
+    elif not (value is None or type(value) in (np.float32, Decimal)):
+        raise ValueError
+    return math.nan if value is None else float(str(value))
+
+
+def _labels(values: list[Any], request: Request, name: str, earlier: ReadOptions) -> Labels:
+    labels = [MISSING if each is None else label_text(each) for each in values]
+    if MISSING in labels and not request.fills:
+        raise ValueError
+    place = places_of(levels := request.levels[name])
+    is_alone = len(values) == 1 and type(values[0]) is str and not earlier.na_values
+    if is_alone and labels[0] not in place and is_word(labels[0]):
+        place, levels = {labels[0]: 0}, tuple(labels)
+    return Labels(np.array([place[each] for each in labels], np.int32), levels)
+
+
+def _id(value: Any) -> str:
+    if type(value) in _NAMES:
+        return str(value)
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return label_text(value)
+    raise ValueError
+
+
+def _times(values: list[Any], earlier: ReadOptions) -> Floats:
+    """As the order is read."""
+    is_text = all(type(each) is str for each in values)
+    return np.array(sure_dates(values, earlier) if is_text else list(map(_time, values)), dtype=np.float64)
 
 
 def _time(value: Any) -> float:
-    """As the order is read. A ValueError for what may be read in more than one way."""
-    if isinstance(value, str) and len(value) == 10 and value[4] + value[7] == "--":
-        value = date.fromisoformat(value)
     if isinstance(value, datetime):
         moment = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
         return float((moment - _EPOCH) / _MICROSECOND)

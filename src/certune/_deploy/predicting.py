@@ -27,7 +27,7 @@ from certune._data.source import Range, Request
 from certune._deploy import intervals
 from certune._deploy.models import InstanceModels
 from certune._errors import InputError
-from certune._io import Table, frame_table
+from certune._io import ReadOptions, Table, frame_table
 from certune._notices import Notice, advice
 from certune._store.record import Intervals
 from certune._store.saved_models import FittedRows
@@ -127,15 +127,19 @@ class Predictor:
     def _plain(self, frame: Any) -> Wanted | None:
         if (records := as_records(frame)) is None:
             return None
-        request, codes = self._request, bool(self.fitted.data.reading.get("na_values"))
+        request = self._request
         if self.order and not any(
             str(name).strip().lower() == self.order.lower() for each in records for name in each
         ):
             request = self._timeless
-        found = plain_rows(records, request, self.known, codes)
+        found = plain_rows(records, request, self.known, self._earlier)
         if found is None or not (self.models.learned.predicts_unseen or found[1].min() >= 0):
             return None
-        return Wanted(found[0], np.arange(len(records)), found[1], np.asarray, [])
+        return Wanted(found[0], np.arange(len(records)), found[1], np.asarray, found[2])
+
+    @cached_property
+    def _earlier(self) -> ReadOptions:
+        return ReadOptions(**self.fitted.data.lasting_options)
 
     @cached_property
     def _timeless(self) -> Request:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
@@ -74,8 +75,13 @@ def read_dates(distinct: pl.Series, date_order: str | None) -> pl.Series | Fault
         )
         if not stamps.has_nulls():
             return stamps.cast(pl.Int64)
+    keys = date_keys(distinct.to_list(), date_order)
+    return keys if isinstance(keys, Fault) else pl.Series(values=keys, dtype=pl.Int64)
+
+
+def date_keys(texts: Iterable[str], date_order: str | None) -> list[int] | Fault:
     moments = []
-    for text in distinct.to_list():
+    for text in texts:
         if (moment := _moment(text)) is None:
             return Fault(
                 text, "which is not a date that can be sorted. Write it like 2024-01-31, or empty it."
@@ -90,8 +96,7 @@ def read_dates(distinct: pl.Series, date_order: str | None) -> pl.Series | Fault
         return order
     if fault := _unknown_century(dated, order) or _half_converted(dated):
         return fault
-    keys = [(each.day.readings[order] * _DAY if each.day else 0) + each.microseconds for each in moments]
-    return pl.Series(values=keys, dtype=pl.Int64)
+    return [(each.day.readings[order] * _DAY if each.day else 0) + each.microseconds for each in moments]
 
 
 def _mixed_kinds(moments: list[_Moment]) -> Fault | None:
