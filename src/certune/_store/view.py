@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -11,10 +12,26 @@ Kind = TypeVar("Kind")
 
 
 def plain(record: object) -> dict[str, Any]:
-    """Through JSON, so that a record is the same before it is saved and after it is loaded."""
-    builtins = msgspec.to_builtins(record, enc_hook=lambda from_numpy: from_numpy.tolist())
-    fields: dict[str, Any] = json.loads(json.dumps(builtins, allow_nan=False))
+    """As JSON gives it back, so that a record is the same before it is saved and after it is loaded."""
+    fields: dict[str, Any] = _as_read(
+        msgspec.to_builtins(record, enc_hook=lambda from_numpy: from_numpy.tolist())
+    )
     return fields
+
+
+def _as_read(value: Any) -> Any:
+    """Writing a large model's numbers out, only to read them again, would take a tenth of its fit."""
+    if isinstance(value, dict):
+        return {
+            key if isinstance(key, str) else json.dumps(key): _as_read(each) for key, each in value.items()
+        }
+    if isinstance(value, list | tuple):
+        kinds = set(map(type, value))
+        is_done = kinds <= {str, int} or (kinds == {float} and all(map(math.isfinite, value)))
+        return list(value if is_done else map(_as_read, value))
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"JSON cannot hold the number {value}")
+    return value
 
 
 def restored(fields: object, kind: type[Kind]) -> Kind:
