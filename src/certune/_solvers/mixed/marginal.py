@@ -75,6 +75,20 @@ def marginal_weights(curvature: Curvature, values: Floats) -> Floats:
     )
 
 
+def _marginal_pulls(modes: Modes, centre: Floats, common: Floats) -> tuple[Floats, Floats]:
+    """The pulls on B and γ of `marginal_weights` of their scores, in two passes over X and not four.
+
+    With c = Bz and the wide features' scores s, the instance ends at t = K⁻¹(Λc − XᵀWs), and pulls with Λ(c − t).
+    """
+    stack, curvature, precision = modes.rows.stack, modes.curvature, modes.prior.precision
+    weighted = curvature.weight * (stack.wide @ common).reshape(curvature.weight.shape)
+    held = precision @ (centre @ modes.rows.traits)
+    ends = curvature.solve_dense(held - stack.dense_pulls(weighted))
+    weighted += curvature.weight * stack.dense_scores(ends)
+    dense = (held - precision @ ends)[0] @ modes.rows.traits[0].mT
+    return dense.sum(axis=0), stack.by_feature @ weighted.ravel()
+
+
 def _centre_information(each: Floats, traits: Floats, free: Flags) -> Floats:
     """From each instance's A as a packed triangle. Most traits move the intercept alone, and need only its row."""
     (feature, trait), entry = np.nonzero(free), _unpacking(len(free))
@@ -244,8 +258,7 @@ class Likelihood:
             centre[free] = vector[:count]
 
             def part(each: Modes) -> Floats:
-                scores = each.rows.shared_scores(centre, vector[count:])
-                dense, wide = each.rows.shared_pulls(marginal_weights(each.curvature, scores))
+                dense, wide = _marginal_pulls(each, centre, vector[count:])
                 return np.append(dense[free], wide)
 
             return ridge * vector + sum(in_parallel(part, modes, self.threads))

@@ -67,13 +67,6 @@ class Training:
             scores += (self.stack.wide @ common).reshape(scores.shape[1:])
         return scores
 
-    def shared_pulls(self, values: Floats) -> tuple[Floats, Floats]:
-        """The transpose of `shared_scores`."""
-        centre = np.tensordot(self.stack.dense_pulls(values), self.traits, ([0, 1, 3], [0, 1, 3]))
-        return centre, values.sum(axis=0).ravel() @ self.stack.wide if self.stack.wide.shape[1] else np.empty(
-            0
-        )
-
 
 class Curvature:
     """The Hessians K = XᵀWX + the prior's precision."""

@@ -148,6 +148,10 @@ class Stack:
         return self.pairs.power(2)
 
     @cached_property
+    def by_feature(self) -> Any:
+        return self.wide.T
+
+    @cached_property
     def _by_pair(self) -> Any:
         return self.pairs.T
 
