@@ -9,7 +9,7 @@ import polars as pl
 from certune._arrays import Floats, Hashes, Ints
 from certune._compile import kernel, routine
 from certune._data import hashing
-from certune._data.labels import Labels
+from certune._data.labels import Labels, remembered
 from certune._data.splits import Blocks
 
 
@@ -31,8 +31,12 @@ def of_rows(numbers: Any, text: Sequence[Labels], weight: Floats | None, cost_gr
 
 
 def _as_numbers(labels: Labels) -> Floats:
-    levels = hashing.stable_hashes(pl.Series([*labels.levels, ""]), 0, "levels")
-    return levels.astype(np.float64)[labels.codes][:, None]
+    return _hashed(labels.levels)[labels.codes][:, None]
+
+
+@remembered
+def _hashed(levels: Sequence[str]) -> Floats:
+    return hashing.stable_hashes(pl.Series([*levels, ""]), 0, "levels").astype(np.float64)
 
 
 @routine

@@ -1,5 +1,6 @@
 """Columns of text, held as codes."""
 
+import itertools
 import math
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
@@ -32,7 +33,9 @@ def as_number(label: str) -> float | None:
 
 def natural_order(labels: Iterable[str]) -> list[str]:
     """Numbers by value, then words."""
-    return sorted(labels, key=lambda label: ((number := as_number(label)) is None, number or 0.0, label))
+    labels = sorted(labels)
+    numbers = [math.inf if number is None else number for number in map(as_number, labels)]
+    return list(map(labels.__getitem__, np.argsort(numbers, kind="stable").tolist()))
 
 
 def label_text(value: object) -> str:
@@ -45,6 +48,8 @@ def label_text(value: object) -> str:
 
 
 def _plain(label: str) -> str:
+    if label.isascii() and label.isalnum():
+        return label.lower()
     return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
 
 
@@ -56,7 +61,7 @@ class Labels:
     @classmethod
     def of_text(cls, column: pl.Series) -> "Labels":
         column = frames.unnamed(column)
-        levels = natural_order(column.drop_nulls().unique())
+        levels = natural_order(column.drop_nulls().unique().to_list())
         codes = column.cast(pl.Enum(levels)).to_physical().cast(pl.Int32).fill_null(-1)
         return cls(codes.to_numpy(), tuple(levels))
 
@@ -75,10 +80,9 @@ class Labels:
         return Labels(self.codes[rows], self.levels)
 
     def seen(self) -> list[str]:
-        codes = np.unique(self.codes[self.codes >= 0])
-        return list(
-            dict.fromkeys(self.levels[at] for at in codes[_ranks(self.levels)[codes].argsort()].tolist())
-        )
+        codes = np.flatnonzero(np.bincount(self.codes[self.codes >= 0]))
+        in_order = codes[_ranks(self.levels)[codes].argsort()].tolist()
+        return list(dict.fromkeys(map(self.levels.__getitem__, in_order)))
 
     def spelt_as(self, known: Sequence[str]) -> "Labels":
         """A level that differs from just one known level, and only in case, width, spaces or a dot, becomes it."""
@@ -109,7 +113,7 @@ def remembered(work: Callable[..., Outcome]) -> Callable[..., Outcome]:
 
 @remembered
 def places_of(levels: Sequence[str]) -> dict[str, int]:
-    return {level: index for index, level in enumerate(levels)}
+    return dict(zip(levels, itertools.count()))
 
 
 @remembered
@@ -119,8 +123,7 @@ def _ranks(levels: Sequence[str]) -> Ints:
 
 @remembered
 def _recoding(own: Sequence[str], other: Sequence[str]) -> Ints:
-    place = places_of(other)
-    return np.array([*(place.get(level, -1) for level in own), -1])
+    return np.array([*map(places_of(other).get, own, itertools.repeat(-1)), -1])
 
 
 @remembered
@@ -135,7 +138,8 @@ def _by_plain(known: Sequence[str]) -> dict[str, str | None]:
 @remembered
 def _spelt(own: tuple[str, ...], known: Sequence[str]) -> tuple[str, ...]:
     exact = places_of(known)
-    if all(each in exact for each in own):
+    if all(map(exact.__contains__, own)):
         return own
     by_plain = _by_plain(known)
-    return tuple(each if each in exact else by_plain.get(_plain(each)) or each for each in own)
+    spelt = tuple([each if each in exact else by_plain.get(_plain(each)) or each for each in own])
+    return own if spelt == own else spelt  # of which more is remembered

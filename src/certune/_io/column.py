@@ -128,8 +128,8 @@ class Column:
         return self._respelt(names)
 
     def as_labels(self) -> pl.Series:
-        labels = label_texts(self.distinct)
-        missing = missing_among_text(tidy(self.distinct), self.options)
+        labels = label_texts(tidied := tidy(self.distinct))
+        missing = missing_among_text(tidied, self.options)
         missing |= missing_among_text(labels, self.options)
         labels = labels.set(missing, None)
         if not self._has_one_type:
@@ -333,9 +333,9 @@ class Column:
         )
 
 
-def label_texts(text: pl.Series) -> pl.Series:
+def label_texts(tidied: pl.Series) -> pl.Series:
     """One spelling for the labels that programs write in several: TRUE is true, and 1.0 is 1."""
-    tidied = tidy(text).replace({"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"})
+    tidied = tidied.replace({"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"})
     return tidied.str.replace(r"^(-?[1-9][0-9]*|0)\.0+$", "${1}")
 
 

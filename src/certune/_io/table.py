@@ -70,6 +70,7 @@ class Table:
         self._names = dict.fromkeys(name for spellings in self._spellings for name in spellings)
         self.columns = [name for name in self._names if name not in unlisted]
         self._declared_text = {self.resolve(name) for name in options.categorical}
+        self._categories: dict[object, tuple[pl.Series, list[str]]] = {}
         self.zones: dict[str, str] = {}
         """The time zone of each column of typed instants, in its first file. The text of a midnight has none."""
         self._types: dict[str, set[pl.DataType]] = {name: set() for name in self._names}
@@ -204,7 +205,7 @@ class Table:
             (numbers, Column.as_finite_numbers),
             (labels, _as_labels),
             (order, Column.as_order),
-            (features, as_feature),
+            (features, self._as_feature),
             (decimals, Column.as_decimals),
         ]
         wanted = [(str(name), read) for names, read in roles for name in names]
@@ -212,6 +213,20 @@ class Table:
         return pl.DataFrame(
             {name: read(column) for column, (name, read) in zip(columns, wanted, strict=True)}
         )
+
+    def _as_feature(self, column: Column) -> pl.Series:
+        """Telling text from numbers is slow, and a fit asks several times. Text in memory costs little to keep."""
+        if any(isinstance(part, ParquetPart) for part in self._parts):
+            return as_feature(column)
+        key = column.name, column.declared_text, self.options.na_values, self.options.decimal, self.usual_mark
+        if not (found := self._categories.get(key)):
+            notes: list[str] = []
+            found = as_feature(replace(column, note=notes.append)), notes
+            if found[0].dtype == pl.String:
+                self._categories[key] = found
+        for note in found[1]:
+            self._note(note)
+        return found[0]
 
     def stretches(self, ids: Sequence[str]) -> Stretches:
         """The ids as `load` gives them, but once for each stretch."""

@@ -211,14 +211,15 @@ class Structure:
         (free, ridges), names = self.ridge_names(trees), self.group_names(trees)
         order = {name: place for place, name in enumerate(dict.fromkeys(names))}
         groups = np.array([order[name] for name in names])
-        distinct, tied = np.unique(["", *ridges], return_inverse=True)
+        distinct = sorted({*ridges} - {""})
+        place = {name: at for at, name in enumerate(distinct)} | {"": -1}
         # A curve's features are nearly collinear, so sound coefficients can be large.
         curves = {ridge_of(term) for term in self.design.terms if term.bend}
         least = np.array(
-            [_LEAST_PRECISION * (not self.family.quadratic and name not in curves) for name in distinct[1:]]
+            [_LEAST_PRECISION * (not self.family.quadratic and name not in curves) for name in distinct]
         )
         frozen = np.array([not self.form.slopes and name not in (INTERCEPT, TREES) for name in names])
-        return Ties(groups, self.varies, free, tied[1:] - 1, least, frozen)
+        return Ties(groups, self.varies, free, np.array([place[name] for name in ridges]), least, frozen)
 
 
 def ridge_of(term: Term) -> str:
