@@ -33,8 +33,8 @@ def rows(frame: pl.DataFrame, chosen: Flags) -> pl.DataFrame:
 
 
 def complete(frame: pl.DataFrame) -> Flags:
-    """Which rows have no null."""
-    found = np.ones(len(frame), dtype=bool)
+    """Which rows have no null. A frame without columns has lost its height, and gives one flag for all."""
+    found = np.ones(len(frame) if frame.width else 1, dtype=bool)
     for column in frame:
         if column.has_nulls():
             found &= unnamed(column).is_not_null().to_numpy()
