@@ -88,6 +88,8 @@ class Stack:
             return
         cells = panel.wide[self.rows].tocoo()
         self.wide = sparse.csr_array((cells.data, (self.slots[cells.row], cells.col)), (height, len(varies)))
+        if not varies.any():
+            return
         row, column, value = (each[varies[cells.col]] for each in (cells.row, cells.col, cells.data))
         pairs, pair = np.unique(owner[row] * extent + column, return_inverse=True)
         self.pair_owner, self.pair_feature = np.divmod(pairs, extent)
