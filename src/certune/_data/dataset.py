@@ -9,8 +9,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy import sparse
 
+from certune import _sparse as sparse
 from certune._arrays import Flags, Floats, Hashes, Ints
 from certune._data import fingerprints, hashing
 from certune._data.batch import Rows, starts_of
@@ -123,7 +123,8 @@ class Dataset(InMemory):
         fingerprints.add_instances(
             by_row, targets, owner, self.rows, self.block, self.starts, self.counts, hashes
         )
-        ids = hashing.keys(self.ids) + "\x1e" + self.draw_keys()
+        own = hashing.keys(self.ids)
+        ids = own + "\x1e" + (own if self.units is None else self.draw_keys())
         return hashes[0], hashes[1] ^ hashing.stable_hashes(ids, 0, "names")
 
     def chunks(self, width: int | Ints) -> Iterator["Dataset"]:

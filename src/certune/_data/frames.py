@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-import narwhals as nw
+import numpy as np
 import polars as pl
 
 from certune._arrays import Flags, Ints
@@ -27,19 +27,31 @@ def gather(column: pl.Series, rows: Ints) -> pl.Series:
     return unnamed(column).gather(rows)
 
 
+def rows(frame: pl.DataFrame, chosen: Flags) -> pl.DataFrame:
+    """Polars' filter plans a query, which takes longer than all the work on a few rows."""
+    return frame if chosen.all() else frame[np.flatnonzero(chosen)] if chosen.any() else frame.slice(0, 0)
+
+
 def complete(frame: pl.DataFrame) -> Flags:
-    """Which rows have no null."""
-    return numbered(frame).select(pl.all_horizontal(pl.all().is_not_null())).to_series().to_numpy()
+    """Which rows have no null. A frame without columns has lost its height, and gives one flag for all."""
+    found = np.ones(len(frame) if frame.width else 1, dtype=bool)
+    for column in frame:
+        if column.has_nulls():
+            found &= unnamed(column).is_not_null().to_numpy()
+    return found
 
 
 def kind_of(data: object) -> str | None:
     """The library of a data frame, if it is one."""
+    import narwhals as nw
+
     return nw.from_native(data).implementation.value if nw.dependencies.is_into_dataframe(data) else None
 
 
 def as_kind(table: pl.DataFrame, kind: str | None) -> Any:
     if kind in (None, "polars"):
         return table
+    import narwhals as nw
 
     def values(column: pl.Series) -> Any:
         is_time = column.dtype == pl.Datetime and not getattr(column.dtype, "time_zone", None)

@@ -7,7 +7,7 @@ import polars as pl
 
 from certune._arrays import Floats, Ints
 from certune._data.dataset import Dataset, Features
-from certune._data.labels import MISSING, Labels
+from certune._data.labels import MISSING, Labels, remembered
 from certune._data.matching import Ids, doubtful_pair
 from certune._data.outliers import column_ends, is_outlier, suspects
 from certune._data.source import Range, Ranges
@@ -21,6 +21,7 @@ TARGET = ""
 _COMMON = 0.02  # the share of rows from which a mild difference is worth a warning
 _FAR, _VERY_FAR = 2, 10  # beyond the range, in its own widths
 FEWEST_REMARKED = 4  # gaps in a column
+_MANY = 20  # distinct values, whose middle shows a change of units
 _MOST_WARNINGS, _SAMPLE = 10, 1024
 
 
@@ -74,7 +75,7 @@ def unlike(
 
 
 def is_ordinary(seen: Range, value: float) -> bool:
-    """Whether it is surely near enough for no notice, in under 20 rows."""
+    """Whether it is surely near enough for no notice, in fewer than `_MANY` rows."""
     low, high, small, _ = seen
     return low - _FAR * (high - low) <= value <= high + _FAR * (high - low) and (
         low * high <= 0 or 50 * abs(value) >= small
@@ -98,8 +99,8 @@ def unseen(
         return []
     example, remedy = labels.levels[np.bincount(new).argmax()], "check their spelling, or merge rare ones"
     strange = [labels.levels[code] for code in np.unique(new)]
-    old, now = (Ids(pl.DataFrame({"level": each}, {"level": pl.String})) for each in (known, strange))
-    if pair := doubtful_pair(old, now, np.full(len(strange), -1)):
+    is_clear = len(strange) == 1 and _as_ids(known).is_clear(tuple(strange))
+    if not is_clear and (pair := doubtful_pair(_as_ids(known), _as_ids(strange), np.full(len(strange), -1))):
         example, remedy = pair[1], f"if that is the pilot's {pair[0]!r}, spell it so"
     elif len(new) <= least * len(rows):
         return []
@@ -117,9 +118,17 @@ def unseen(
     return [Notice.of("unseen_levels", message, column, len(new) / len(rows), example)]
 
 
+@remembered
+def _as_ids(levels: Sequence[str]) -> Ids:
+    return Ids(pl.DataFrame({"level": levels}, {"level": pl.String}))
+
+
 def _outside(ranges: Ranges, names: Sequence[str], matrix: Floats, whose: str) -> Iterator[Notice]:
     unknown = Range(np.nan, np.nan, np.nan, np.nan)
-    low, high, small, missing = np.array([ranges.get(name, unknown) for name in names]).reshape(-1, 4).T
+    seen = [ranges.get(name, unknown) for name in names]
+    if len(matrix) < _MANY and all(all(map(is_ordinary, seen, row)) for row in matrix.tolist()):
+        return
+    low, high, small, missing = np.array(seen).reshape(-1, 4).T
     width = np.where(high > low, high - low, np.maximum(np.abs(high), 1))
     least, most = column_ends(matrix)
     furthest, far = np.maximum(low - least, most - high) / width, np.zeros(len(names), dtype=np.int64)
@@ -134,7 +143,7 @@ def _outside(ranges: Ranges, names: Sequence[str], matrix: Floats, whose: str) -
     gaps = np.isnan(matrix).sum(axis=0) if np.isnan(matrix).any() else 0 * far
     # A change to larger units leaves the values near 0, which may be inside the range.
     middle, distinct = _sizes(matrix, 0.5)
-    is_small = np.where(distinct >= 20, 5 * middle < small, (50 * middle < small) & (low * high > 0))
+    is_small = np.where(distinct >= _MANY, 5 * middle < small, (50 * middle < small) & (low * high > 0))
     is_empty = gaps > (missing + 0.3) * len(matrix) + FEWEST_REMARKED - 1
     for at in np.flatnonzero(is_far | is_small | is_empty).tolist():
         column = "the target" if names[at] == TARGET else repr(names[at])

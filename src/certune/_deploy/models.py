@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
+from certune import _sparse as sparse
 from certune._arrays import Floats, Ints
 from certune._data.batch import Rows, starts_of
 from certune._data.dataset import Dataset, Features
@@ -35,6 +35,18 @@ class InstanceModels:
     fits: Arrays
     pending: tuple[Shards, str] | None = None
     """The rows, while `fits` lacks what only intervals, updates and saving need."""
+    blank: tuple[str, ...] = ()
+    """The sparse arrays that have no columns. `fits` lacks them, which spares importing SciPy's and growing them."""
+
+    def __post_init__(self) -> None:
+        found = [name for name, each in self.fits.items() if sparse.issparse(each) and not each.shape[1]]
+        self.blank, self.fits = (
+            (*self.blank, *found),
+            {name: each for name, each in self.fits.items() if name not in found},
+        )
+
+    def _with_blank(self, fits: Arrays) -> Arrays:
+        return fits | {name: sparse.without_columns(len(fits["latest"])) for name in self.blank}
 
     @classmethod
     def of(cls, learned: RowLearned, data: Shards, rows: str) -> Self:
@@ -47,10 +59,13 @@ class InstanceModels:
     @classmethod
     def restored(cls, learned: RowLearned, ids: pl.DataFrame, arrays: Mapping[str, Any]) -> Self:
         """The inverse of `saved`. What does not fit raises a ValueError or LookupError."""
-        fits = {"latest": arrays["latest"].astype(np.float64).reshape(len(ids))}
+        fits, blank = {"latest": arrays["latest"].astype(np.float64).reshape(len(ids))}, []
         for name, shape in learned.shapes(dict(arrays)).items():
             if name in arrays:
                 fits[name] = values = arrays[name]
+            elif shape == (0,) and not arrays[f"{name}.data"].size:
+                blank.append(name)
+                continue
             else:
                 fits[name] = sparse.csr_array(
                     tuple(arrays[f"{name}.{part}"] for part in _CSR), (len(ids), *shape)
@@ -63,7 +78,7 @@ class InstanceModels:
                 or not np.isfinite(values).all()
             ):
                 raise ValueError(f"{name} is not of finite numbers in the shape {(len(ids), *shape)}")
-        return cls(learned, ids, fits)
+        return cls(learned, ids, fits, blank=tuple(blank))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self.completed())
@@ -80,7 +95,7 @@ class InstanceModels:
     def saved(self) -> tuple[pl.DataFrame, dict[str, Any]]:
         """All that is kept: the ids, and NumPy arrays of numbers."""
         arrays: dict[str, Any] = {}
-        for name, each in self.completed().fits.items():
+        for name, each in self._with_blank(self.completed().fits).items():
             parts = _CSR if sparse.issparse(each) else ()
             arrays |= {f"{name}.{part}": getattr(each, part) for part in parts} or {name: each}
         return self.ids, arrays
@@ -89,7 +104,7 @@ class InstanceModels:
         """A new level has no instance's own part yet."""
         if not effects:
             return self
-        learned, fits = self.learned.with_levels(effects), dict(self.completed().fits)
+        learned, fits = self.learned.with_levels(effects), self._with_blank(self.completed().fits)
         for name, shape in learned.shapes(fits).items():
             if sparse.issparse(each := fits[name]):
                 fits[name] = sparse.csr_array((each.data, each.indices, each.indptr), (len(self.ids), *shape))
@@ -100,7 +115,7 @@ class InstanceModels:
         learned, old, known = self.learned, self.completed().fits, instance >= 0
         parts, places = [], instance[known]
         for batch in learned.batches(data.take(known)) if known.any() else ():
-            before = taken(old, places[: len(batch)])
+            before = self._with_blank(taken(old, places[: len(batch)]))
             latest = np.fmax(before["latest"], _latest(batch, "whole"))
             parts.append(learned.updated(before, batch) | {"latest": latest})
             places = places[len(batch) :]

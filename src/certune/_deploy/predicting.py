@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy import sparse
 
 from certune import _options, _progress
+from certune import _sparse as sparse
 from certune._arrays import Floats, Ints
 from certune._data.array_source import listed_entries, real_numbers, stacked
 from certune._data.classes import Classes
@@ -27,11 +27,11 @@ from certune._data.source import Range, Request
 from certune._deploy import intervals
 from certune._deploy.models import InstanceModels
 from certune._errors import InputError
-from certune._io import Table, frame_table
+from certune._io import ReadOptions, Table, frame_table
 from certune._notices import Notice, advice
 from certune._store.record import Intervals
 from certune._store.saved_models import FittedRows
-from certune._threads import in_parallel
+from certune._threads import in_parallel, thread_count
 from certune._wording import counted
 
 
@@ -127,15 +127,19 @@ class Predictor:
     def _plain(self, frame: Any) -> Wanted | None:
         if (records := as_records(frame)) is None:
             return None
-        request, codes = self._request, bool(self.fitted.data.reading.get("na_values"))
+        request = self._request
         if self.order and not any(
             str(name).strip().lower() == self.order.lower() for each in records for name in each
         ):
             request = self._timeless
-        found = plain_rows(records, request, self.known, codes)
+        found = plain_rows(records, request, self.known, self._earlier)
         if found is None or not (self.models.learned.predicts_unseen or found[1].min() >= 0):
             return None
-        return Wanted(found[0], np.arange(len(records)), found[1], np.asarray, [])
+        return Wanted(found[0], np.arange(len(records)), found[1], np.asarray, found[2])
+
+    @cached_property
+    def _earlier(self) -> ReadOptions:
+        return ReadOptions(**self.fitted.data.lasting_options)
 
     @cached_property
     def _timeless(self) -> Request:
@@ -158,7 +162,9 @@ class Predictor:
         limits = intervals.limits(predictive, self.calibration, level)
         return np.stack([wanted.laid_out(each) for each in limits.T], axis=-1)
 
-    def tables(self, table: Table, level: float | None, carry: bool, threads: int) -> Iterator[pl.DataFrame]:
+    def tables(
+        self, table: Table, level: float | None, carry: bool, threads: int | None
+    ) -> Iterator[pl.DataFrame]:
         """For a few rows at a time: each one's id or all its columns, and what is predicted for it."""
         rows, unseen = self._rows(table), self.models.learned.predicts_unseen
 
@@ -169,9 +175,12 @@ class Predictor:
             return new, beside(first, columns)
 
         # The first run goes alone, for it may work out what the others share.
+        threads = thread_count(1 if threads is None and len(rows.runs) == 1 else threads)
         ends = [0, *range(1, len(rows.runs), threads), len(rows.runs)]
         for start, stop in pairwise(ends):
-            done = in_parallel(predicted, rows.runs[start:stop], threads)
+            done = (
+                in_parallel(predicted, rows.runs[start:stop], threads) if start else [predicted(rows.runs[0])]
+            )
             for new, _ in done:
                 rows.count(new)
             if stop == len(rows.runs):

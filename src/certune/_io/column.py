@@ -92,16 +92,15 @@ class Column:
 
     def changes(self) -> Flags:
         """The rows that are not stored as the one before, or that start a file."""
-        values = [cells.values for cells, _ in self.pieces]
-        found = np.concatenate(
-            [np.append(True, each.slice(1).ne_missing(each.head(-1)).to_numpy()) for each in values]
-        )
+        found = np.concatenate([_changes(cells.values) for cells, _ in self.pieces])
         starts = np.cumsum(self.heights)
         found[starts[starts < len(found)]] = True
         return found
 
     def at(self, rows: Ints) -> "Column":
         """Some of the rows, in rising order. Faults name their places in the whole."""
+        if len(rows) == sum(len(cells.values) for cells, _ in self.pieces):
+            return self
         pieces, start = [], 0
         for cells, evidence in self.pieces:
             first, last = np.searchsorted(rows, [start, start + len(cells.values)])
@@ -129,8 +128,8 @@ class Column:
         return self._respelt(names)
 
     def as_labels(self) -> pl.Series:
-        labels = label_texts(self.distinct)
-        missing = missing_among_text(tidy(self.distinct), self.options)
+        labels = label_texts(tidied := tidy(self.distinct))
+        missing = missing_among_text(tidied, self.options)
         missing |= missing_among_text(labels, self.options)
         labels = labels.set(missing, None)
         if not self._has_one_type:
@@ -334,9 +333,9 @@ class Column:
         )
 
 
-def label_texts(text: pl.Series) -> pl.Series:
+def label_texts(tidied: pl.Series) -> pl.Series:
     """One spelling for the labels that programs write in several: TRUE is true, and 1.0 is 1."""
-    tidied = tidy(text).replace({"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"})
+    tidied = tidied.replace({"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"})
     return tidied.str.replace(r"^(-?[1-9][0-9]*|0)\.0+$", "${1}")
 
 
@@ -359,6 +358,13 @@ def is_categorical(dtype: pl.DataType) -> bool:
 
 def first_row(mask: pl.Series) -> int:
     return int(mask.arg_true()[0])
+
+
+def _changes(values: pl.Series) -> Flags:
+    found = np.ones(max(len(values), 1), dtype=bool)
+    if len(values) > 1:
+        found[1:] = values.slice(1).ne_missing(values.head(-1)).to_numpy()
+    return found
 
 
 def _for_numbers(cells: Cells) -> Cells:

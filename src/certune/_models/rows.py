@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import polars as pl
 from msgspec import structs
-from scipy import sparse
 
+from certune import _sparse as sparse
 from certune._arrays import Floats, Ints
 from certune._data.compatibility import require_same_roles, unlike_pilot
 from certune._data.dataset import Dataset, Features, Selection
@@ -172,7 +172,7 @@ def dense(matrix: Any) -> Floats:
 
 def square(packed: Floats, width: int) -> Floats:
     """Lower triangles as symmetric matrices."""
-    (row, column), full = np.tril_indices(width), np.empty((len(packed), width, width))
+    (row, column), full = np.tri(width, dtype=bool).nonzero(), np.empty((len(packed), width, width))
     full[:, row, column] = full[:, column, row] = packed
     return full
 

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from certune import _sparse as sparse
 from certune._arrays import Flags, Floats, Ints
 from certune._data.batch import places, starts_of
 from certune._solvers import lanes
@@ -82,12 +82,14 @@ class Stack:
         self.traits = lanes.interleaved(panel.traits[instances])
 
         height, extent = self.length * WIDTH, len(varies)
-        self.size, self.wide = self.blocks * self.width * WIDTH, sparse.coo_array((height, 0))
+        self.size, self.wide = self.blocks * self.width * WIDTH, sparse.without_columns(height)
         self.pairs, self.pair_owner, self.pair_feature = self.wide, owner[:0], owner[:0]
         if not extent:
             return
         cells = panel.wide[self.rows].tocoo()
         self.wide = sparse.csr_array((cells.data, (self.slots[cells.row], cells.col)), (height, len(varies)))
+        if not varies.any():
+            return
         row, column, value = (each[varies[cells.col]] for each in (cells.row, cells.col, cells.data))
         pairs, pair = np.unique(owner[row] * extent + column, return_inverse=True)
         self.pair_owner, self.pair_feature = np.divmod(pairs, extent)
@@ -146,6 +148,10 @@ class Stack:
     @cached_property
     def squared_pairs(self) -> Any:
         return self.pairs.power(2)
+
+    @cached_property
+    def by_feature(self) -> Any:
+        return self.wide.T
 
     @cached_property
     def _by_pair(self) -> Any:
