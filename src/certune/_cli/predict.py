@@ -102,10 +102,11 @@ def predict(
         if rows is not None:
             carry = not train if carry is None else carry
             predictions = fitted.predictor.tables(rows, interval, carry, threads)
+            numbers = fitted.predictor.numbers(rows)
             first = next(predictions)  # so that most faults in the rows are met before anything is written
     if coefficients is not None:
         write_table(fitted.coefficients(errors), coefficients, overwrite=force)
     del saved, fitted  # so that their memory is free while the file is put together
     if rows is not None:
         with showing_progress(quiet=True):
-            write_table(chain([first], predictions), out, overwrite=force)
+            write_table(chain([first], predictions), out, overwrite=force, numbers=numbers)

@@ -162,6 +162,11 @@ class Predictor:
         limits = intervals.limits(predictive, self.calibration, level)
         return np.stack([wanted.laid_out(each) for each in limits.T], axis=-1)
 
+    def numbers(self, table: Table) -> set[str]:
+        """The columns in which `tables` lets nothing pass but numbers and the usual marks of a gap."""
+        request, has_codes = self._request, table.options.na_values or self._earlier.na_values
+        return set() if has_codes else set(request.features).difference(request.text or ())
+
     def tables(
         self, table: Table, level: float | None, carry: bool, threads: int | None
     ) -> Iterator[pl.DataFrame]:
@@ -169,7 +174,7 @@ class Predictor:
         rows, unseen = self._rows(table), self.models.learned.predicts_unseen
 
         def predicted(run: Table) -> tuple[NewRows, pl.DataFrame]:
-            new = rows.read(run)
+            new = rows.read(run := run.holding(run.columns) if carry and run.is_lazy else run)
             columns = self._columns(Wanted.of_table(new, unseen, []), level)
             first = run.as_stored() if carry else new.stretches.ids[new.stretches.of_rows()]
             return new, beside(first, columns)
