@@ -111,3 +111,22 @@ def test_a_doubtful_id_in_the_last_run_leaves_no_file(model, run, tmp_path, monk
     outcome = run("predict", model[0], "--on", tmp_path / "rows.parquet", "--out", tmp_path / "out.parquet")
     assert (outcome.status, "'079'" in outcome.err) == (2, True)
     assert [file.name for file in tmp_path.iterdir()] == ["rows.parquet"]
+
+
+@pytest.mark.parametrize("late", ["NA", "(2.5)", "0.10"])
+def test_floats_that_are_parsed_once_give_the_whole_files_values(late, tmp_path, monkeypatch):
+    rows = [f"s{at // 9},{(at + 0.5) ** 0.5!r},{'1.234' if at % 5 else '987'}" for at in range(3000)]
+    (file := tmp_path / "t.csv").write_text("\n".join(["store,x,doubtful", *rows, f"s9,{late},1.234\n"]))
+    whole = contents(open_table(file))
+    in_pieces(monkeypatch, tmp_path / "spool")
+    table = open_table(file, verbatim=False)
+    assert table._parts[0].dtype("x") == pl.Float64
+    assert contents(table)[0] == whole[0]
+    assert open_table(file).as_stored()["x"][-1] == late
+
+
+def test_an_infinite_float_in_a_late_piece_is_named_as_it_is_written(tmp_path, monkeypatch):
+    in_pieces(monkeypatch, tmp_path / "spool")
+    (file := tmp_path / "t.csv").write_text("store,x\n" + f"a,{2**0.5}\n" * 3000 + "a,1e999\n")
+    with pytest.raises(ct.InputError, match="'1e999' at line 3002"):
+        contents(open_table(file, verbatim=False))

@@ -18,7 +18,7 @@ from certune._notices import Notice, advice, distinct, option
 from certune._store.settings import DataSettings
 from certune._wording import counted
 
-CELLS_IN_A_RUN = 3_000_000
+CELLS_IN_A_RUN = 6_000_000  # smaller runs decode more pages of their neighbours
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,8 @@ class Request:
     """Whether a row that is a copy of another in its instance is left out."""
     blank_targets: bool = False
     """Whether a row without a target is kept, with NaN. It never validates."""
+    is_split: bool = True
+    """False if all rows are fitted, so that it does not matter which would validate."""
     period: str | None = None
     """The result's order column, which gives the rows their `times` if the table has it."""
 

@@ -374,7 +374,7 @@ class TableSource:
         elif request.blank_targets and target.null_count():
             block, has_value = splits.from_flags(rows < 0), ~np.isnan(target.to_numpy()[rows])
             block[has_value] = self._split.assign(np.bincount(instance[rows[has_value]]), None)
-        elif self._split.is_ordered:
+        elif self._split.is_ordered or not request.is_split:
             block = self._split.assign(counts, None)
         else:
             hashes = hashing.stable_hashes(hashing.keys(instance_ids), self._split.seed, "rows")

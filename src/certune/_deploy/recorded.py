@@ -1,6 +1,7 @@
 """A run's record, and what it learned: all of a result that fitted models need."""
 
 import copy
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -148,6 +149,7 @@ class Recorded:
         learned, whose = self.restored(), "later" if rows == "later" else "training"
         reader = learned.reader(instances, self.record.settings.data)
         assert isinstance(reader, RowReader)
+        reader = replace(reader, request=replace(reader.request, is_split=rows != "whole"))
         with interruptible():
             data = reader.read(runner_for(client, thread_count(threads)), whole=rows == "later")
         data = data.take((data.sizes()[0] if rows == "training" else data.counts) > 0)
