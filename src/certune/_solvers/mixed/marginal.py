@@ -201,7 +201,8 @@ class Likelihood:
                 change = (estimate.prior.covariance - last.covariance) @ sums.information
                 paired = (estimate.prior.variances - last.variances) * sums.pair_information
                 moved += float((np.vdot(change, change.T) + paired @ paired) / sums.instances)
-                if moved < gain * sums.instances:
+                # The more rows an instance has, the less its prior matters.
+                if moved < gain * np.clip(sums.rows / 10, sums.instances, 10 * sums.instances):
                     break
         return estimate
 
