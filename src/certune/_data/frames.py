@@ -27,9 +27,10 @@ def gather(column: pl.Series, rows: Ints) -> pl.Series:
     return unnamed(column).gather(rows)
 
 
-def rows(frame: pl.DataFrame, chosen: Flags) -> pl.DataFrame:
-    """Polars' filter plans a query, which takes longer than all the work on a few rows."""
-    return frame if chosen.all() else frame[np.flatnonzero(chosen)] if chosen.any() else frame.slice(0, 0)
+def rows(frame: pl.DataFrame, chosen: Flags | Ints) -> pl.DataFrame:
+    """By flags, or by distinct places in rising order. Polars takes longer over this than all the work on one row."""
+    places = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+    return frame if len(places) == len(frame) else frame[places] if len(places) else frame.slice(0, 0)
 
 
 def complete(frame: pl.DataFrame) -> Flags:

@@ -128,7 +128,7 @@ def doubtful_pair(known: Ids, new: Ids, places: Ints) -> tuple[str, str] | None:
         return None
     first = hashing.first_seen(new.frame)[1]
     first = first[frames.complete(new.frame)[first]]
-    own = Ids(new.frame[first], new.zones)
+    own = Ids(frames.rows(new.frame, first), new.zones)
     unknown = frames.rows(own.frame, places[first] < 0)
     if 20 * len(unknown) < len(known.frame) and all(map(known.is_clear, unknown.rows())):
         return None

@@ -69,7 +69,7 @@ class RowsToPredict:
         return NewRows(
             with_times(features, run, request.period),
             stretches,
-            hashing.afresh(unknown[hashing.first_seen(unknown)[1]]),
+            hashing.afresh(frames.rows(unknown, hashing.first_seen(unknown)[1])),
             np.repeat(places, stretches.lengths),
             frames.complete(frame) | request.fills,
             [column.name for column in frame if column.null_count()],

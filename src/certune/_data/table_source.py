@@ -365,7 +365,7 @@ class TableSource:
         rows = rows[np.argsort(instance[rows], kind="stable")]
         counts = np.bincount(instance[rows], minlength=len(firsts))
         starts = starts_of(counts)[:-1]
-        instance_ids = own_ids[firsts]
+        instance_ids = frames.rows(own_ids, firsts)
 
         if given is not None:
             block = splits.from_labels(given[rows])
