@@ -79,16 +79,17 @@ def _add_scores(
 ) -> None:
     at = np.empty(_TILE, np.int32)
     for first in range(0, len(into), _TILE):
-        sums = into[first : first + _TILE]
+        count = min(_TILE, len(into) - first)
         for tree in range(len(starts) - 1):
-            at[: len(sums)] = 0
+            at[:count] = 0
             for split in range(starts[tree], starts[tree + 1]):
-                values, limit = x[column[split], first : first + _TILE], threshold[split]
+                # Unsigned places need no check for wrapping, which would keep the loop from vectorising.
+                read, limit = np.uint64(column[split]), threshold[split]
                 here, left, right = np.int32(split - starts[tree]), children[split, 0], children[split, 1]
-                for row in range(len(values)):
-                    child = left if values[row] <= limit else right
+                for row in range(count):
+                    child = left if x[read, np.uint64(first + row)] <= limit else right
                     # A plain condition would compile to a masked store, which is slow.
                     at[row] = max(at[row], child if at[row] == here else np.int32(0))
             before = 2 * starts[tree] + tree - starts[tree + 1]
-            for row in range(len(sums)):
-                sums[row] += leaves[before + at[row]]
+            for row in range(count):
+                into[np.uint64(first + row)] += leaves[np.uint64(before + at[row])]
