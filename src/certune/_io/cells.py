@@ -5,9 +5,10 @@ import datetime
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from decimal import MAX_PREC, Context, Decimal
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -33,6 +34,8 @@ class Cells:
     """Where text and numbers share a column, true for each number. Its text is not open to interpretation."""
     codes: pl.Series | None = None
     """The numbers that the values are labels of, in a statistical package's file."""
+    readings: dict[Hashable, Any] = field(default_factory=dict, init=False, compare=False)
+    """Its text as numbers, by the options. Screening, checking and fitting all ask for them."""
 
     def __post_init__(self) -> None:
         # Most methods of a series select it by name, and take a name such as ^a$ for a pattern.

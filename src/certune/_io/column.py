@@ -71,7 +71,13 @@ class Column:
     @cached_property
     def readings(self) -> list[Numbers]:
         """Each piece as numbers. A duration is in seconds. Dates and categories go through their text."""
-        return [read_numbers(_for_numbers(cells), evidence, self.options) for cells, evidence in self.pieces]
+        found, options = [], self.options
+        for cells, evidence in self.pieces:
+            known = cells.readings if cells.values.dtype == pl.String else {}
+            if (key := (options.decimal, str(options.na_values), evidence.usual)) not in known:
+                known[key] = read_numbers(_for_numbers(cells), evidence, options)
+            found.append(known[key])
+        return found
 
     @cached_property
     def words(self) -> pl.Series | None:
