@@ -77,8 +77,7 @@ def _read_rows(
     footer = find_notes(text, separator) if is_last else None
     text = text[:footer]
     text = _with_regular_quotes(text if text.endswith(b"\n") else text + b"\n", separator, name, line)
-    check_memory(_lines(text) * _ROW_BYTES, name)
-    rows = _find_rows(text, separator, line)
+    rows = _find_rows(text, separator, line, name)
     is_unbroken, rows.lines[0] = rows.lines[-1] == line + len(rows.lines) - 1, dialect.header_line
     named = int(rows.widths[0])
     check_columns(named, name)
@@ -145,7 +144,7 @@ def _with_regular_quotes(text: bytes, separator: str, name: str, first_line: int
     return re.sub(with_quotes % (cell_start, padding, _QUOTED, padding, cell_end, ends, ends), mend, text)
 
 
-def _find_rows(text: bytes, separator: str, first_line: int) -> _Rows:
+def _find_rows(text: bytes, separator: str, first_line: int, name: str) -> _Rows:
     data, has_quotes = np.frombuffer(text, np.uint8), b'"' in text
     ends, cuts_so_far, last_lines = [], [], []
     cuts_before, lines_before, inside = 0, 0, False
@@ -160,6 +159,7 @@ def _find_rows(text: bytes, separator: str, first_line: int) -> _Rows:
         cuts_so_far.append(cuts_before + _counted_before(cuts, breaks[row_ends]))
         last_lines.append(lines_before + row_ends)
         cuts_before, lines_before = cuts_before + int(np.count_nonzero(cuts)), lines_before + len(breaks)
+        check_memory(lines_before * _ROW_BYTES, name)
     all_ends = np.concatenate(ends)
     return _Rows(
         text,

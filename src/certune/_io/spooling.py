@@ -1,6 +1,7 @@
 """Delimited text that is too large to hold: it is parsed piece by piece, into temporary Parquet files."""
 
 import math
+import re
 import shutil
 import tempfile
 import weakref
@@ -56,18 +57,18 @@ class Spool:
 
     def kept(self, cells: Cells) -> pl.Series:
         """Floats that a program printed in full are no labels or dates, and are parsed once and not in each pass."""
-        first = cells.values.head(_FIRST_CELLS).drop_nulls()
-        if (
-            self._verbatim
-            or self._options.decimal == ","
-            or 2 * first.str.contains(r"\.[0-9]{8}").sum() <= len(first)
-            or first.str.contains(r"\.[0-9]+0$").any()
-        ):
+        if self._verbatim or self._options.decimal == ",":
+            return cells.values
+        first = list(filter(None, cells.values.head(_FIRST_CELLS).to_list()))
+        text = " ".join([*first, ""])
+        if 2 * len(re.findall(r"\.[0-9]{8}", text)) <= len(first) or re.search(r"\.[0-9]+0 ", text):
             return cells.values
         floats = cells.values.cast(pl.Float64, strict=False)
-        others = cells.values.filter(floats.is_null()) if floats.has_nulls() else first.clear()
-        is_whole = missing_among_numbers(others.unique(), self._options).all() and math.isfinite(floats.sum())
-        return floats if is_whole else cells.values
+        are_gaps = (
+            not floats.has_nulls()
+            or missing_among_numbers(cells.values.filter(floats.is_null()).unique(), self._options).all()
+        )
+        return floats if are_gaps and math.isfinite(floats.sum()) else cells.values
 
     @cached_property
     def _folder(self) -> Path:
