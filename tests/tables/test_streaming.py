@@ -10,7 +10,7 @@ from samples import GROUPS, described, stores
 
 import certune as ct
 from certune._data import new_rows, parquet_shards, reading
-from certune._io import open_table, spooling
+from certune._io import open_pieces, open_table, spooling
 
 FRAME = stores(80).drop("chain").with_columns(pl.col("kind").replace("bulk", 'in "bulk",\nby the pallet'))
 TEXT = FRAME.write_csv()
@@ -130,3 +130,15 @@ def test_an_infinite_float_in_a_late_piece_is_named_as_it_is_written(tmp_path, m
     (file := tmp_path / "t.csv").write_text("store,x\n" + f"a,{2**0.5}\n" * 3000 + "a,1e999\n")
     with pytest.raises(ct.InputError, match="'1e999' at line 3002"):
         contents(open_table(file, verbatim=False))
+
+
+def test_long_text_is_predicted_without_a_copy(model, run, tmp_path, monkeypatch):
+    text = model[1].write_csv().replace("\n7,", "\n" * 20_000 + "7,", 1)
+    (file := tmp_path / "rows.csv").write_text(text + "\nSource: our own tills\n")
+    whole = run("predict", model[0], "--on", file)
+    in_pieces(monkeypatch, tmp_path / "spool")
+    monkeypatch.setattr(spooling, "SpooledPart", None)
+    assert len(list(open_pieces(file))) > 10
+    streamed = run("predict", model[0], "--on", file)
+    assert (streamed.status, streamed.out, streamed.err) == (0, whole.out, whole.err)
+    assert "Left out the notes" in streamed.err

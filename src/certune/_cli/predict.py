@@ -71,7 +71,7 @@ def predict(
     """Predict with a saved model, or fit new instances with a saved result first."""
     from certune._data.instances import Instances, read_options
     from certune._deploy.fitted import Fitted
-    from certune._io import check_destination, open_table, write_table
+    from certune._io import check_destination, open_pieces, write_table
     from certune._run.loading import load_fitted, load_result
 
     if not on and (out is not None or coefficients is None):
@@ -82,7 +82,8 @@ def predict(
     for destination in filter(None, (out, coefficients)):
         check_destination(destination, overwrite=force)
     with showing_progress(quiet):
-        rows = open_table(on, read_options(reading)) if on else None
+        pieces = open_pieces(on, read_options(reading)) if on else iter(())
+        rows = next(pieces, None)
         fitted: Fitted | None
         if train:
             options = {**saved.table_options(split=training_only), **gaps, **reading}
@@ -101,7 +102,7 @@ def predict(
             )
         if rows is not None:
             carry = not train if carry is None else carry
-            predictions = fitted.predictor.tables(rows, interval, carry, threads)
+            predictions = fitted.predictor.tables(rows, pieces, interval, carry, threads)
             numbers = fitted.predictor.numbers(rows)
             first = next(predictions)  # so that most faults in the rows are met before anything is written
     if coefficients is not None:

@@ -1,6 +1,8 @@
 """A table of rows to predict, read as the fitted rows were and compared with them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain, islice
 
 import numpy as np
 import polars as pl
@@ -38,10 +40,12 @@ class NewRows:
 class RowsToPredict:
     """`read` takes the `runs` in any order, and `count` in theirs. The `notices` come last."""
 
-    def __init__(self, table: Table, request: Request, known: Ids, before: DataSettings) -> None:
-        """`known` are the instances that were fitted, and `before` describes their table."""
+    def __init__(
+        self, table: Table, request: Request, known: Ids, before: DataSettings, rest: Iterable[Table] = ()
+    ) -> None:
+        """`known` are the fitted instances, and `before` describes their table. The `rest` continue `table`."""
         fitted = known.frame
-        self.table = table = table.following(ReadOptions(**before.lasting_options))
+        self.table = table = table.following(earlier := ReadOptions(**before.lasting_options))
         try:
             self._names = [table.resolve(name) for name in (*fitted.columns, *request.features)][
                 : fitted.width
@@ -53,7 +57,12 @@ class RowsToPredict:
         self._request, self._known = request, known
         self._zones = [table.zones.get(name) for name in self._names]
         rows = max(CELLS_IN_A_RUN // (len(table.columns) + 3), 1)
-        self.runs = table.runs(rows) if table.is_lazy and table.height > rows else [table]
+        runs = chain(
+            table.runs(rows) if table.is_lazy and table.height > rows else [table],
+            (each.following(earlier) for each in rest),
+        )
+        first = list(islice(runs, 2))
+        self.runs, self.has_several = chain(first, runs), len(first) > 1
         self._found, self._unknown = np.zeros(len(fitted), dtype=bool), list[pl.DataFrame]()
         self._notices = list(map(advice, table.notes))
         self._with_gaps: dict[str, None] = {}
@@ -65,7 +74,7 @@ class RowsToPredict:
         stretches = run.stretches(self._known.frame.columns)
         places = places_among(self._known, Ids(stretches.ids, self._zones))
         unknown = frames.rows(stretches.ids, places < 0)
-        whose = TO_PREDICT + f" in the {run.height:,} from {run.place(0)} on" * (len(self.runs) > 1)
+        whose = TO_PREDICT + f" in the {run.height:,} from {run.place(0)} on" * self.has_several
         return NewRows(
             with_times(features, run, request.period),
             stretches,

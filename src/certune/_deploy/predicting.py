@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -103,8 +103,8 @@ class Predictor:
         ranges = {name: Range(*each) for name, each in self.fitted.ranges.items()}
         return replace(self.models.learned.design.request(), ranges=ranges, period=self.order)
 
-    def _rows(self, table: Table) -> RowsToPredict:
-        return RowsToPredict(table, self._request, self.known, self.fitted.data)
+    def _rows(self, table: Table, rest: Iterable[Table] = ()) -> RowsToPredict:
+        return RowsToPredict(table, self._request, self.known, self.fitted.data, rest)
 
     def wanted(self, frame: Any) -> Wanted:
         if isinstance(frame, Instances):
@@ -168,10 +168,10 @@ class Predictor:
         return set() if has_codes else set(request.features).difference(request.text or ())
 
     def tables(
-        self, table: Table, level: float | None, carry: bool, threads: int | None
+        self, table: Table, rest: Iterable[Table], level: float | None, carry: bool, threads: int | None
     ) -> Iterator[pl.DataFrame]:
         """For a few rows at a time: each one's id or all its columns, and what is predicted for it."""
-        rows, unseen = self._rows(table), self.models.learned.predicts_unseen
+        rows, unseen = self._rows(table, rest), self.models.learned.predicts_unseen
 
         def predicted(run: Table) -> tuple[NewRows, pl.DataFrame]:
             new = rows.read(run := run.holding(run.columns) if carry and run.is_lazy else run)
@@ -180,15 +180,12 @@ class Predictor:
             return new, beside(first, columns)
 
         # The first run goes alone, for it may work out what the others share.
-        threads = thread_count(1 if threads is None and len(rows.runs) == 1 else threads)
-        ends = [0, *range(1, len(rows.runs), threads), len(rows.runs)]
-        for start, stop in pairwise(ends):
-            done = (
-                in_parallel(predicted, rows.runs[start:stop], threads) if start else [predicted(rows.runs[0])]
-            )
+        threads = thread_count(1 if threads is None and not rows.has_several else threads)
+        done = [predicted(next(rows.runs))]
+        while done:
             for new, _ in done:
                 rows.count(new)
-            if stop == len(rows.runs):
+            if not (runs := list(islice(rows.runs, threads))):
                 labels = (
                     []
                     if level is None
@@ -198,6 +195,7 @@ class Predictor:
                     _progress.warn(notice)
             while done:
                 yield done.pop(0)[1]
+            done = in_parallel(predicted, runs, threads) if runs else []
 
     def _columns(self, wanted: Wanted, level: float | None) -> list[tuple[str, Any]]:
         """The predictions, and their limits or a classifier's score."""

@@ -1,7 +1,7 @@
 """The one reader and writer of tables: files and data frames in, typed columns out."""
 
 from certune._io.dates import has_offset
-from certune._io.opening import frame_table, open_table
+from certune._io.opening import frame_table, open_pieces, open_table
 from certune._io.options import ReadOptions
 from certune._io.scalars import sure_dates, sure_number
 from certune._io.spellings import is_whole, is_word, look_alike, meanings
@@ -19,6 +19,7 @@ __all__ = [
     "is_word",
     "look_alike",
     "meanings",
+    "open_pieces",
     "open_table",
     "sure_dates",
     "sure_number",

@@ -45,7 +45,29 @@ def open_table(
     Unless `verbatim`, long text may forget how it spelt its floats.
     """
     require_live_threads()
+    return _table(*find_files(paths), options, verbatim)
+
+
+def open_pieces(
+    paths: str | Path | Sequence[str | Path], options: ReadOptions = _DEFAULTS
+) -> Iterator[Table]:
+    """The same rows for a single pass, in which one file of long text needs no copy on disk."""
+    require_live_threads()
     files, notes = find_files(paths)
+    if len(files) > 1:  # which settle each other's doubts
+        yield _table(files, notes, options, True)
+        return
+    parts: list[Part] = []
+    for part in _read(files[0], options, spooling.Spool(options, True)):
+        part.origins[0].folders = files[0].folders
+        if part.height and any(each.height for each in parts):
+            yield Table(parts, options, notes)
+            parts = []
+        parts.append(part)
+    yield Table(parts, options, notes)
+
+
+def _table(files: list[File], notes: list[str], options: ReadOptions, verbatim: bool) -> Table:
     spool, parts = spooling.Spool(options, verbatim), []
     for file in files:
         for part in _read(file, options, spool):
