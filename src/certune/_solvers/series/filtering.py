@@ -17,6 +17,8 @@ from certune._solvers.series.gains import (
     WAVES,
     add,
     advance,
+    forget,
+    forget_back,
     observed,
     observed_back,
     project_back,
@@ -24,8 +26,6 @@ from certune._solvers.series.gains import (
     riccati,
     riccati_back,
     step_back,
-    variances,
-    variances_back,
 )
 
 MEMORIES = 3
@@ -63,9 +63,9 @@ def filtered(system: Floats, settings: Floats, histories: Histories, exact: bool
     values, lengths, waves, discounts, steps = histories
     n, periods = WAVES + waves.shape[1], int(lengths.max()) + steps
     found = lanes.empty(len(values), 2 * (steps + MEMORIES))
-    work = lanes.empties((n, n), (periods, 3 * n + 2), (periods, steps), (n,), (periods, _TAPE))
+    work = lanes.empties((n, n), (periods, 3 * n + 2), (periods,), (n,), (periods, _TAPE))
     own = exact & (np.count_nonzero(values == values, axis=1) < lengths)
-    order, seen = np.argsort(own, kind="stable"), np.ones(periods, dtype=bool)
+    order, seen = np.lexsort((-lengths, own)), np.empty(periods, dtype=bool)
     system, settings = map(np.ascontiguousarray, (system, settings))
     _forward(system, settings, values, lengths, waves, discounts, order, own, seen, found, *work)
     return found
@@ -75,13 +75,13 @@ def slopes(system: Floats, settings: Floats, histories: Histories, outer: Floats
     """A loss's slopes in the `system` and the `settings`, from those in what `filtered` returns when not exact."""
     values, lengths, waves, discounts, steps = histories
     n, periods = WAVES + waves.shape[1], int(lengths.max()) + steps
-    work = lanes.empties(
-        (n, n), (periods, 3 * n + 2), (periods, steps), (n,), (periods, _TAPE), (periods, n + 1)
-    )
+    work = lanes.empties((n, n), (periods, 3 * n + 2), (periods,), (n,), (periods, _TAPE), (periods, n + 1))
     in_system, in_settings = lanes.empties((len(system),), (len(values), SETTINGS))
     system, settings, outer = *map(np.ascontiguousarray, (system, settings)), np.array(outer, order="C")
-    seen = np.ones(periods, dtype=bool)
-    _backward(system, settings, values, lengths, waves, discounts, outer, seen, in_system, in_settings, *work)
+    order, seen = np.argsort(lengths, kind="stable"), np.arange(periods) < lengths.max()
+    _backward(
+        system, settings, values, lengths, waves, discounts, order, outer, seen, in_system, in_settings, *work
+    )
     in_system[-2:] /= system[-2:]
     return in_system, in_settings
 
@@ -142,26 +142,30 @@ def _forward(
     found: Floats,
     covariance: Floats,
     gains: Floats,
-    ahead: Floats,
+    variances: Floats,
     state: Floats,
     tape: Floats,
 ) -> None:
-    n, row, steps = len(state), gains.shape[1], ahead.shape[1]
-    riccati(system, waves, seen, covariance, gains)
-    variances(system, waves, gains, lengths.min(), len(gains), state, ahead)
+    """The histories that share their gains come first in `order`, from the longest down."""
+    n, row, steps, known = len(state), gains.shape[1], found.shape[1] // 2 - MEMORIES, 0
     for history in order:
         length, result = lengths[history], found[history]
         series = values[history, values.shape[1] - length :]
-        if own[history]:
+        if own[history] or not known:
+            known = length
             for t in range(length + steps):
-                seen[t] = t >= length or series[t] == series[t]
+                seen[t] = t < length and not (own[history] and np.isnan(series[t]))
             riccati(system, waves, seen[: length + steps], covariance, gains)
-            variances(system, waves, gains, length, length + steps, state, ahead)
+            for t in range(length + steps):
+                store(variances, t, load(gains, t * row + n))
+        while known > length:
+            known -= 1
+            forget(system, waves, gains, known, steps, state, variances)
         _filter(system, settings[history], series, waves, discounts, gains, state, tape)
         for j in range(steps):
             advance(state, 0, 1, system)
             store(result, j, observed(state, 0, waves, length + j))
-            store(result, steps + j, load(ahead, length * steps + j))
+            store(result, steps + j, load(variances, length + j))
         for memory in range(MEMORIES):
             squares, determinant, weight = splat(0.0), splat(0.0), 1.0
             for t in range(length - 1, 0, -1):
@@ -180,6 +184,7 @@ def _backward(
     lengths: Ints,
     waves: Floats,
     discounts: Floats,
+    order: Ints,
     outer: Floats,
     seen: Flags,
     in_system: Floats,
@@ -191,16 +196,20 @@ def _backward(
     tape: Floats,
     in_gains: Floats,
 ) -> None:
-    n, row, steps = len(state), gains.shape[1], in_variances.shape[1]
+    """The `order` is from the shortest history up."""
+    n, row, steps, known = len(state), gains.shape[1], outer.shape[1] // 2 - MEMORIES, lengths.min()
     riccati(system, waves, seen, covariance, gains)
-    for history in range(len(values)):
+    for history in order:
         length, given, found = lengths[history], outer[history], in_settings[history]
+        while known < length:
+            forget_back(system, waves, gains, known, steps, in_variances, state, tape, in_gains, in_system)
+            known += 1
         series, threshold = values[history, values.shape[1] - length :], load(settings[history], _THRESHOLD)
         _filter(system, settings[history], series, waves, discounts, gains, state, tape)
         for j in range(steps):
             advance(state, 0, 1, system)
             record(tape, length + j, state, load(given, j))
-            add(in_variances, length * steps + j, load(given, steps + j))
+            add(in_variances, length + j, load(given, steps + j))
         project_back(system, waves, 0, length, length + steps, tape, state, in_system)
         in_total, in_before = splat(0.0), splat(0.0)
         for t in range(length - 1, 0, -1):
@@ -238,5 +247,6 @@ def _backward(
             step_back(system, tape, t, state, in_system)
         store(found, _DRIFT, load(state, DRIFT))
         store(found, _THRESHOLD, load(found, _THRESHOLD) / threshold)
-    variances_back(system, waves, gains, lengths.min(), in_variances, state, tape, in_gains, in_system)
+    for t in range(len(gains)):
+        add(in_gains, t * (n + 1) + n, load(in_variances, t))
     riccati_back(system, waves, gains, in_gains, covariance, in_system)

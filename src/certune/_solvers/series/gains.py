@@ -87,7 +87,7 @@ def riccati(system: Floats, waves: Floats, seen: Flags, covariance: Floats, gain
 def riccati_back(
     system: Floats, waves: Floats, gains: Floats, slopes: Floats, covariance: Floats, found: Floats
 ) -> None:
-    """From the `slopes` of a loss in the gains and the variances to its slopes in the system, where all is seen.
+    """From the `slopes` of a loss in the gains and the variances to its slopes in the system.
 
     Those in the dampings are taken in their logarithms. `covariance` holds the symmetric slope in the covariance.
     """
@@ -127,52 +127,45 @@ def riccati_back(
 
 
 @leaf
-def variances(
-    system: Floats, waves: Floats, gains: Floats, first: int, end: int, state: Floats, found: Floats
+def forget(
+    system: Floats, waves: Floats, gains: Floats, t: int, steps: int, state: Floats, variances: Floats
 ) -> None:
-    """`found[t, j]` is the variance of the value at t + j, given all before t, from t = `first` and up to `end`.
-
-    It is that of the forecast one period later, plus what the innovation at t adds.
-    """
-    n, row, steps = len(state), gains.shape[1], found.shape[1]
-    for t in range(end - 1, first - 1, -1):
-        variance = load(gains, t * row + n)
-        store(found, t * steps, variance)
-        for i in range(n):
-            store(state, i, load(gains, t * row + i))
-        for j in range(1, min(steps, end - t)):
-            advance(state, 0, 1, system)
-            effect = observed(state, 0, waves, t + j)
-            store(found, t * steps + j, load(found, (t + 1) * steps + j - 1) + effect * effect * variance)
+    """From the `variances` of the next values given period t to those without it: its innovation adds to each."""
+    n, row = len(state), gains.shape[1]
+    variance = load(gains, t * row + n)
+    for i in range(n):
+        store(state, i, load(gains, t * row + i))
+    for later in range(t + 1, t + steps):
+        advance(state, 0, 1, system)
+        effect = observed(state, 0, waves, later)
+        add(variances, later, effect * effect * variance)
 
 
 @leaf
-def variances_back(
+def forget_back(
     system: Floats,
     waves: Floats,
     gains: Floats,
-    first: int,
+    t: int,
+    steps: int,
     in_variances: Floats,
     state: Floats,
     tape: Floats,
     slopes: Floats,
     found: Floats,
 ) -> None:
-    n, row, steps = len(state), gains.shape[1], in_variances.shape[1]
-    for t in range(first, len(gains)):
-        variance, own, count = load(gains, t * row + n), t * slopes.shape[1], min(steps, len(gains) - t)
-        add(slopes, own + n, load(in_variances, t * steps))
-        for i in range(n):
-            store(state, i, load(gains, t * row + i))
-        for j in range(1, count):
-            advance(state, 0, 1, system)
-            slope, effect = load(in_variances, t * steps + j), observed(state, 0, waves, t + j)
-            add(in_variances, (t + 1) * steps + j - 1, slope)
-            add(slopes, own + n, slope * effect * effect)
-            record(tape, j, state, 2 * slope * effect * variance)
-        project_back(system, waves, t, 1, count, tape, state, found)
-        for i in range(n):
-            add(slopes, own + i, load(state, i))
+    n, row = len(state), gains.shape[1]
+    variance, own = load(gains, t * row + n), t * slopes.shape[1]
+    for i in range(n):
+        store(state, i, load(gains, t * row + i))
+    for j in range(1, steps):
+        advance(state, 0, 1, system)
+        slope, effect = load(in_variances, t + j), observed(state, 0, waves, t + j)
+        add(slopes, own + n, slope * effect * effect)
+        record(tape, j, state, 2 * slope * effect * variance)
+    project_back(system, waves, t, 1, steps, tape, state, found)
+    for i in range(n):
+        add(slopes, own + i, load(state, i))
 
 
 @leaf
