@@ -57,6 +57,14 @@ def test_the_importance_is_each_changes_share_of_the_gain():
     assert "was old; about" in str(result)
 
 
+def test_changes_that_help_only_together_share_the_gain():
+    def loss(values, x):
+        return x + {"aa": 1, "ab": 1.2, "ba": 5, "bb": 0.5}[values["one"] + values["other"]]
+
+    space = dict.fromkeys(("one", "other"), ct.Choice(["a", "b"]))
+    assert tuned(ct.Function(loss, space)).importance == pytest.approx({"one": 0.5, "other": 0.5})
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_rare_disaster_counts_although_losses_vary_by_factors(seed):
     def loss(values, instance):

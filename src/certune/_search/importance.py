@@ -1,4 +1,4 @@
-"""Which changes from the default made the gain: Shapley values of the surrogate, which cost no run."""
+"""Which changes from the default made the gain: their mean steps on the surrogate, which cost no run."""
 
 from itertools import compress
 
@@ -15,7 +15,7 @@ _ORDERS = 12  # of the changes, each of which is also taken backwards
 def importance(
     domain: Domain, trials: Trials, default: Candidate, winner: Candidate, floor: float
 ) -> dict[str, float]:
-    """Shares that add up to 1, the largest first. There are none if the runs show no gain to share."""
+    """Shares from 0 to 1 that add up to 1, the largest first. There are none if the runs show no gain to share."""
     changed = [name for name, value in winner.values.items() if value != domain.usual[name]]
     if len(changed) < 2:
         return dict.fromkeys(changed, 1.0)
@@ -32,7 +32,9 @@ def importance(
         active = domain.active(domain.usual | {name: winner.values[name] for name in compress(names, row)})
         row &= [name in active for name in names]
     points = np.where(made, cube.point(winner), cube.usual)
-    steps = -np.diff(surrogate.predict(points)[0].reshape(len(orders), -1))
+    losses = surrogate.predict(points)[0].reshape(len(orders), -1)
+    # Only a new best counts. Otherwise a change that does harm without its partner would hand that a share above 1.
+    steps = -np.diff(np.minimum.accumulate(np.maximum(losses, losses[:, -1:]), axis=1))
     if (gains := np.bincount(orders.ravel(), steps.ravel())).sum() <= 0:
         return {}
     return {changed[at]: float(gains[at] / gains.sum()) for at in np.argsort(-gains, kind="stable")}
