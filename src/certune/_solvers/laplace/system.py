@@ -74,12 +74,12 @@ class System:
         blocks = np.tile(np.eye(width), (len(pattern.starts) - 1, 1, 1))
         across, schur = np.zeros((len(pattern.linked), width)), np.eye(pattern.rest)
         _add_rows(entries, weight, pattern.level, pattern.link, pattern.linked, blocks, across, schur)
-        self._inverses = 1 / blocks if width == 1 else np.linalg.inv(blocks)
+        self._inverses, pivots = blocks, np.empty(blocks.shape[:2])
+        _invert_each(blocks, pivots)
         self._through = np.einsum("aij,aj->ai", self._inverses[self._owner], across)
         _eliminate(pattern.starts, pattern.linked, across, self._through, schur)
         self._factor = linalg.cholesky(schur.T, overwrite_a=True, check_finite=False)
-        of_blocks = np.log(blocks) if width == 1 else np.linalg.slogdet(blocks)[1]
-        self.log_determinant = float(of_blocks.sum() + 2 * np.log(np.diag(self._factor)).sum())
+        self.log_determinant = float(np.log(pivots).sum() + 2 * np.log(np.diag(self._factor)).sum())
 
     def solve(self, right: Floats) -> Floats:
         """Of one vector, or of several as columns."""
@@ -124,15 +124,36 @@ def _add_rows(
 ) -> None:
     width = blocks.shape[1]
     for row in range(len(u)):
+        own = level[row]
         for i in range(width):
-            for j in range(width):
-                blocks[level[row], i, j] += weight[row] * u[row, i] * u[row, j]
+            value = weight[row] * u[row, i]
+            for j in range(i + 1):
+                blocks[own, i, j] += value * u[row, j]
         for a in range(link.shape[1]):
             value = weight[row] * u[row, width + a]
             for i in range(width):
                 across[link[row, a], i] += value * u[row, i]
             for b in range(a + 1):  # a row's places rise, so this is the lower triangle
                 schur[linked[link[row, a]], linked[link[row, b]]] += value * u[row, width + b]
+
+
+@kernel
+def _invert_each(blocks: Floats, pivots: Floats) -> None:
+    """In place, from the lower triangles, by Gauss and Jordan. LAPACK's calls cost more than such small blocks do."""
+    width = blocks.shape[1]
+    for level in range(len(blocks)):
+        for i in range(width):
+            for j in range(i):
+                blocks[level, j, i] = blocks[level, i, j]
+        for k in range(width):
+            pivots[level, k], blocks[level, k, k] = blocks[level, k, k], 1
+            for j in range(width):
+                blocks[level, k, j] /= pivots[level, k]
+            for i in range(width):
+                if i != k:
+                    factor, blocks[level, i, k] = blocks[level, i, k], 0
+                    for j in range(width):
+                        blocks[level, i, j] -= factor * blocks[level, k, j]
 
 
 @kernel
