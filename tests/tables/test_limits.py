@@ -97,3 +97,11 @@ def test_learning_that_would_not_fit_is_refused_before_it_starts(refused, little
     values = np.random.default_rng(0).normal(size=(10_000, 30))
     frame = pl.DataFrame(values).with_columns(store=np.arange(10_000) // 10)
     refused(lambda: ct.fit(frame, instance="store", target="column_0"), "of 30 columns", "20 MiB is free")
+
+
+def test_the_estimate_counts_the_features_that_curves_and_levels_add(refused, monkeypatch):
+    monkeypatch.setattr(_memory, "free_memory", lambda: 80 * 2**20)
+    random = np.random.default_rng(0)
+    tags = {name: random.choice([*"abcdefghijklmno"], 20_000) for name in ("one", "two", "three")}
+    frame = pl.DataFrame(tags | {"store": np.arange(20_000) // 5, "y": random.normal(size=20_000)})
+    refused(lambda: ct.fit(frame, instance="store", target="y"), "of 4 columns", "80 MiB is free")

@@ -35,7 +35,8 @@ from certune._threads import in_parallel
 from certune._wording import counted
 
 _MOST_ROWS, _MOST_CELLS, _MOST_GRAM_CELLS, _WIDEST_GRAM = 500_000, 20_000_000, 50_000_000, 64
-_CELL_BYTES, _GRAM_CELL_BYTES = 100, 25  # over all folds, candidates and trees
+_ROW_BYTES, _CELL_BYTES, _GRAM_CELL_BYTES = 1400, 60, 16  # measured, over all folds, candidates and trees
+_SPARE_BYTES = 2**28  # what the allocators and libraries reserve beyond that
 
 
 class MixedLearner(Learner):
@@ -74,11 +75,15 @@ class MixedLearner(Learner):
         some = tuning.instances.take(slice(_MOST_GRAM_CELLS // gram))
         return [max(tuning.pilot, some.first(min(_MOST_ROWS, _MOST_CELLS // width)), key=len)]
 
+    def _check_memory(self, sample: Dataset, dense: int = 0) -> None:
+        rows, (width, gram) = int(sample.counts.sum()), self._cells()
+        needed = rows * (_ROW_BYTES + _CELL_BYTES * max(width, dense))
+        needed += _GRAM_CELL_BYTES * len(sample) * max(gram, dense**2)
+        check_memory(needed + min(needed, _SPARE_BYTES), f"{rows:,} rows of {width:,} columns", USE_LESS)
+
     def tune(self, tuning: Tuning) -> Tuned:
         options, threads, sample = self.options, tuning.threads, self.samples(tuning)[0].gather()
-        rows, (width, gram) = int(sample.counts.sum()), self._cells()
-        needed = _CELL_BYTES * rows * width + _GRAM_CELL_BYTES * len(sample) * gram
-        check_memory(needed, f"{rows:,} rows of {width:,} columns", USE_LESS)
+        self._check_memory(sample)
         _progress.stage(f"Learning the prior from {counted(len(sample), 'instance')}")
         require_two_classes(sample, "the first")
         pilot = sample.take(slice(tuning.pilot_size))
@@ -88,6 +93,7 @@ class MixedLearner(Learner):
         columns = Columns(options, pilot, sample)
         found = tuning.journal.step(lambda: plain(Selection(columns, sound, seed, threads).choice()))
         structure = columns.structure((choice := msgspec.convert(found, Choice)).form)
+        self._check_memory(sample, 1 + structure.dense.width)  # curves and levels may have widened the rows
         if options.correlated is True and structure.varies.any():
             wide = structure.wide.layout.sources[structure.varies.argmax()]
             raise InputError(

@@ -180,6 +180,7 @@ class Likelihood:
             estimate = replace(estimate, noise=noise)
             last = estimate.prior
             estimate, moved = self._with_centre(estimate, sums, modes)
+            del modes  # or two passes' factors would be held at once
             if done or pseudo_instances is not None:
                 estimate = replace(
                     estimate, prior=self._with_spread(estimate, sums, anchor, pseudo_instances)

@@ -58,8 +58,10 @@ class Training:
         return self.stack.to_rows(self.stack.over_rows(periods, np.maximum)) - periods
 
     @cached_property
-    def grams(self) -> Floats:
-        return self.stack.grams(self.weight)
+    def grams(self) -> Floats | None:
+        """None where they would be larger than the rows. They then cost less to make again than to factorise."""
+        stack = self.stack
+        return stack.grams(self.weight) if 2 * stack.length > stack.blocks * stack.width else None
 
     def shared_scores(self, centre: Floats, common: Floats) -> Floats:
         scores = self.stack.dense_scores(centre @ self.traits)
