@@ -7,7 +7,8 @@ noise is estimated, p gives way to n log p. REML adds log det XᵀV⁻¹X, and t
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, optimize
@@ -58,8 +59,8 @@ class _Point(NamedTuple):
     beta: Floats
     noise: float
     system: System
-    moved: Floats  # Q = H⁻¹UᵀWX, by which u falls as β rises
-    information: Floats  # XᵀV⁻¹X
+    matrix: Any  # U
+    bend: Floats  # W
 
 
 class Likelihood:
@@ -108,20 +109,22 @@ class Likelihood:
             point = self._descended(root / 2, scale)
         else:  # log det H depends on β, so β is searched too
             start = self._at(root / 2, None)
-            of_beta = np.linalg.inv(np.linalg.cholesky(start.information / start.noise).T)
+            information = self._through(start.system, start.matrix, start.bend)[2]
+            of_beta = np.linalg.inv(np.linalg.cholesky(information / start.noise).T)
             point = self._descended(
                 np.append(root / 2, start.beta), scale := linalg.block_diag(scale, of_beta)
             )
         point = self._with_zeros(point)
         hessian = None if self._family.quadratic else self._hessian(point, scale)
         found = self._of(point)
-        covariance = plain = found.noise * np.linalg.inv(found.information)
+        _, moved, information = self._through(found.system, found.matrix, found.bend)
+        covariance = plain = found.noise * np.linalg.inv(information)
         if (
             hessian is not None and np.linalg.eigvalsh(hessian)[0] > 0
         ):  # as lme4 does, it allows for T's errors
             covariance = 2 * (scale @ np.linalg.inv(hessian) @ scale.T)[size:, size:]
         return Solution(
-            found.beta, covariance, found.noise, found.criterion, *self._by_block(point, found, plain)
+            found.beta, covariance, found.noise, found.criterion, *self._by_block(point, found, moved, plain)
         )
 
     def _of(self, point: Floats) -> _Point:
@@ -162,6 +165,17 @@ class Likelihood:
         root[self._free] = entries
         return root
 
+    @cached_property
+    def _gram(self) -> Floats:
+        return np.asarray((self._rows.x.T * self._rows.weight) @ self._rows.x)
+
+    def _through(self, system: System, matrix: Any, bend: Floats) -> tuple[Floats, Floats, Floats]:
+        """UᵀWX; Q = H⁻¹UᵀWX, by which u falls as β rises; and XᵀV⁻¹X."""
+        weighted = bend[:, None] * self._rows.x
+        moved = system.solve(crossed := matrix.T @ weighted)
+        gram = self._gram if self._family.quadratic else weighted.T @ self._rows.x
+        return crossed, moved, gram - crossed.T @ moved
+
     def _at(self, root: Floats, beta: Floats | None) -> _Point:
         """Without `beta`, it is solved for together with u."""
         (x, target, weight, offset), family = self._rows, self._family
@@ -180,9 +194,8 @@ class Likelihood:
             system = System(self._pattern, entries, bend)
             step, along = system.solve(downhill := residual @ matrix - u), np.zeros(len(beta))
             if is_free or family.quadratic:
-                moved = system.solve(crossed := matrix.T @ (bend[:, None] * x))
-                information = (x.T * bend) @ x - crossed.T @ moved
-                along = np.linalg.solve(information, pull := residual @ x - step @ crossed)
+                crossed, moved, information = self._through(system, matrix, bend)
+                along = np.asarray(np.linalg.solve(information, pull := residual @ x - step @ crossed), float)
                 step, gain = step - moved @ along, step @ downhill + along @ pull
             else:
                 gain = step @ downhill
@@ -200,9 +213,6 @@ class Likelihood:
                 break
         else:
             raise ConvergenceError(_NO_MAXIMUM)
-        if not (is_free or family.quadratic):
-            moved = system.solve(crossed := matrix.T @ (bend[:, None] * x))
-            information = (x.T * bend) @ x - crossed.T @ moved
         self._u, self._beta, count = u, beta, len(x) - self._reml * len(beta)
         noise = max(least / count, 1e-300) if self._has_noise else 1.0
         criterion = system.log_determinant + (
@@ -220,13 +230,15 @@ class Likelihood:
         in_entries += in_scores[:, None] * u[places]
         if self._reml:
             criterion += np.linalg.slogdet(information)[1]
-            left = (x - matrix @ moved) @ np.linalg.inv(information) * bend[:, None]
-            in_entries -= 2 * np.column_stack([np.vecdot(left, moved[each]) for each in places.T])
+            left, right = x - matrix @ moved, moved @ np.linalg.inv(information)
+            in_entries -= (
+                2 * bend[:, None] * np.column_stack([np.vecdot(left, right[each]) for each in places.T])
+            )
         gradient = np.append((self._z.T @ in_entries)[self._free], in_scores @ x)
-        return _Point(float(criterion), gradient, beta, noise, system, moved, information)
+        return _Point(float(criterion), gradient, beta, noise, system, matrix, bend)
 
     def _by_block(
-        self, point: Floats, found: _Point, of_beta: Floats
+        self, point: Floats, found: _Point, moved: Floats, of_beta: Floats
     ) -> tuple[list[Floats], list[Floats], list[Floats]]:
         pattern, whole = self._pattern, self._root(point[: int(self._free.sum())])
         (blocks, _, rest), roots, levels, errors = found.system.inverse(), [], [], []
@@ -240,8 +252,8 @@ class Likelihood:
                 spread = rest[np.maximum(*pairs), np.minimum(*pairs)]
             else:
                 spread = blocks[:, own, own]
-            root, moved = whiten @ whole[own, own], found.moved[places]
-            spread = found.noise * spread + moved @ of_beta @ moved.transpose(0, 2, 1)
+            root, falls = whiten @ whole[own, own], moved[places]
+            spread = found.noise * spread + np.tensordot(falls, of_beta, 1) @ falls.transpose(0, 2, 1)
             roots.append(root)
             levels.append(self._u[places] @ root.T)
             errors.append(np.sqrt(np.maximum(np.vecdot(root @ spread, root), 0)))
