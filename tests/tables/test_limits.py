@@ -105,3 +105,8 @@ def test_the_estimate_counts_the_features_that_curves_and_levels_add(refused, mo
     tags = {name: random.choice([*"abcdefghijklmno"], 20_000) for name in ("one", "two", "three")}
     frame = pl.DataFrame(tags | {"store": np.arange(20_000) // 5, "y": random.normal(size=20_000)})
     refused(lambda: ct.fit(frame, instance="store", target="y"), "of 4 columns", "80 MiB is free")
+
+
+def test_a_selection_that_would_not_fit_is_refused(refused, little_memory):
+    costs, features = np.random.default_rng(0).random((2, 400, 100))
+    refused(lambda: ct.select(costs, features), "trees for 100 algorithms", "20 MiB is free")

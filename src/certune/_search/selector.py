@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from certune._arrays import Floats, Ints
+from certune._memory import check_memory
 
 TREES = 300
 _QUANTILES = 256
 _MOST_LEAVES = 1_000  # of a tree, so that a saved selector stays small however many instances there are
 _MISSING = -0.25  # below every rank, so that a split can set the missing values apart
-_AT_A_TIME = 1_000
+_AT_A_TIME, _TREES_AT_A_TIME = 250, 10
 
 
 @dataclass(frozen=True)
@@ -40,22 +41,28 @@ class Selector:
         quantiles = np.array(
             [np.quantile(each if len(each) else [0.0], levels, method="nearest") for each in present]
         )
-        forest = ExtraTreesRegressor(
-            trees,
-            max_features=1 / 3 if features.shape[1] > 9 else min(features.shape[1], 3),
-            min_samples_leaf=max(2, len(costs) // _MOST_LEAVES),
-            random_state=seed % 2**32,
-            n_jobs=threads,
-        ).fit(_ranks(features, quantiles), _targets(costs))
-        grown = [each.tree_ for each in forest.estimators_]
-        sizes = [tree.node_count for tree in grown]
-        roots = np.cumsum([0, *sizes[:-1]])
-        left, right, feature, threshold = (
-            np.concatenate([getattr(tree, name) for tree in grown])
-            for name in ("children_left", "children_right", "feature", "threshold")
+        ranks, targets, least = (
+            _ranks(features, quantiles),
+            _targets(costs),
+            max(2, len(costs) // _MOST_LEAVES),
         )
+        batch, random, grown = max(_TREES_AT_A_TIME, 2 * threads), np.random.RandomState(seed % 2**32), []
+        needed = 8 * (len(costs) // least) * costs.shape[1] * (trees + 4 * batch)
+        check_memory(needed, f"the trees for {costs.shape[1]:,} algorithms", "Leave out the worst of them.")
+        # scikit-learn's trees are eight times the size of what is kept, so few are held at once.
+        for start in range(0, trees, batch):
+            forest = ExtraTreesRegressor(
+                min(batch, trees - start),
+                max_features=1 / 3 if features.shape[1] > 9 else min(features.shape[1], 3),
+                min_samples_leaf=least,
+                random_state=random,
+                n_jobs=threads,
+            )
+            grown += [_kept(each.tree_) for each in forest.fit(ranks, targets).estimators_]
+        sizes = [len(tree[0]) for tree in grown]
+        roots = np.cumsum([0, *sizes[:-1]])
+        left, right, feature, threshold, scores = map(np.concatenate, zip(*grown, strict=True))
         is_leaf, offset = left < 0, roots.repeat(sizes)
-        means = np.concatenate([tree.value[tree.children_left < 0, :, 0] for tree in grown])
         return cls(
             quantiles,
             roots,
@@ -63,7 +70,7 @@ class Selector:
             threshold,
             np.where(is_leaf, is_leaf.cumsum() - 1, left + offset),
             np.where(is_leaf, 0, right + offset),
-            means.reshape(len(means), 2, -1).sum(axis=1).astype(np.float32),
+            scores,
         )
 
     def choose(self, features: Floats) -> Ints:
@@ -101,6 +108,13 @@ class Selector:
         ):
             raise ValueError("its trees are broken")
         return made
+
+
+def _kept(tree: Any) -> list[NDArray[Any]]:
+    """Its nodes' children, features and thresholds, and its leaves' scores."""
+    means = tree.value[tree.children_left < 0, :, 0]
+    nodes = map(np.array, (tree.children_left, tree.children_right, tree.feature, tree.threshold))
+    return [*nodes, means.reshape(len(means), 2, -1).sum(axis=1).astype(np.float32)]
 
 
 def _ranks(features: Floats, quantiles: Floats) -> NDArray[np.float32]:
