@@ -180,3 +180,24 @@ def test_a_faulty_file_is_explained(name, text, message, tmp_path):
     (tmp_path / name).write_text(text)
     with pytest.raises(ct.InputError, match=message):
         tried(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("space", "message"),
+    [
+        (
+            dict.fromkeys(map(str, range(5001)), ct.Range(0, 1)),
+            "5,001 hyperparameters, and the limit is 5,000",
+        ),
+        ({"x": ct.Choice(range(10_001))}, "10,001 options in its choices, and the limit is 10,000"),
+    ],
+)
+def test_a_space_past_a_limit_is_refused(space, message):
+    with pytest.raises(ct.InputError, match=message):
+        ct.Function(lambda values, x: x, space)
+
+
+def test_a_space_may_have_more_choices_than_python_can_nest_calls():
+    space = dict.fromkeys(map(str, range(1200)), ct.Choice([0, 1]))
+    problem = ct.Function(lambda values, x: x + values["0"], space, loss_range=(0, 2))
+    assert len(ct.tune(problem, np.linspace(0, 1, 20).tolist(), evaluations=60, threads=1).alpha) == 1200

@@ -1,5 +1,6 @@
 """The settings that may be tried. A *setting* has a value for each active hyperparameter, and for no other."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import islice
@@ -8,6 +9,8 @@ from typing import Any
 from certune._errors import InputError, listed, unknown_name
 from certune._search.parameters import Choice, Declared, Range, Values, is_number, shown
 from certune._search.rules import Rule, are_equal
+
+_MOST_HYPERPARAMETERS, _MOST_OPTIONS = 5000, 10_000
 
 
 class Domain:
@@ -31,6 +34,13 @@ class Domain:
                 raise InputError(
                     f"space has {name!r}: {each!r}. Give each name, as text, a ct.Range or a ct.Choice."
                 )
+        options = sum(len(each.options) for each in space.values() if isinstance(each, Choice))
+        for count, most, what, remedy in (
+            (len(space), _MOST_HYPERPARAMETERS, "hyperparameters", "Fix some of them."),
+            (options, _MOST_OPTIONS, "options in its choices", "Use a range in place of a long list."),
+        ):
+            if count > most:
+                raise InputError(f"The space has {count:,} {what}, and the limit is {most:,}. {remedy}")
         self.space = dict(space)
         self.forbidden: list[Callable[[Values], Any]] = [
             each if callable(each) else Rule.of(each) for each in forbidden
@@ -89,22 +99,12 @@ class Domain:
 
     def everything(self, most: int) -> list[Values] | None:
         """All settings, or None if there are more than `most`."""
-
-        def extended(found: Values, names: list[str]) -> Iterator[Values | None]:
-            if not names:
-                yield {name: found[name] for name in self.space if name in found}
-            elif (each := self.space[names[0]]).when and not each.when(found):
-                yield from extended(found, names[1:])
-            elif isinstance(each, Range) and not each.integer:
-                yield None
-            else:
-                options = (
-                    each.options if isinstance(each, Choice) else range(int(each.low), int(each.high) + 1)
-                )
-                for value in options:
-                    yield from extended(found | {names[0]: value}, names[1:])
-
-        walk, allowed = extended({}, self._order), []
+        certain = (_values(each) for each in self.space.values() if not each.when)
+        if math.prod(len(each[: 100 * most + 1]) for each in certain if each) > most * (
+            100 if self.forbidden else 1
+        ):
+            return None
+        walk, allowed = self._walk(), []
         for setting in islice(walk, 100 * most):
             if setting is None:
                 return None
@@ -112,6 +112,24 @@ class Domain:
             if len(allowed) > most:
                 return None
         return None if list(islice(walk, 1)) else allowed
+
+    def _walk(self) -> Iterator[Values | None]:
+        """Every setting, allowed or not, and None where a real range is active. Recursion would go too deep."""
+
+        def extended(found: Values, name: str) -> Iterator[Values | None]:
+            if (each := self.space[name]).when and not each.when(found):
+                return iter([found])
+            return (found | {name: value} for value in values) if (values := _values(each)) else iter([None])
+
+        levels = [extended({}, self._order[0])]
+        while levels:
+            for found in levels[-1]:
+                if found is not None and len(levels) < len(self._order):
+                    levels.append(extended(found, self._order[len(levels)]))
+                    break
+                yield found and {name: found[name] for name in self.space if name in found}
+            else:
+                levels.pop()
 
     def _given(self, given: object, role: str) -> Values:
         if not isinstance(given, Mapping):
@@ -138,3 +156,9 @@ class Domain:
                 raise InputError(
                     f"A condition has {value!r} for {name!r}. Use one of {listed(each.options, most=12)}."
                 )
+
+
+def _values(each: Range | Choice) -> Sequence[Any] | None:
+    if isinstance(each, Choice):
+        return each.options
+    return range(int(each.low), int(each.high) + 1) if each.integer else None

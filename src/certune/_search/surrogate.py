@@ -83,7 +83,8 @@ class Surrogate:
         cube = self._cube
         lines = cube.snapped(np.tile(np.linspace(0, 1, 41)[:, None], len(cube.options)))
         weights = self._weights @ self._known
-        curves = (self._features(lines) * weights) @ (self._owner[:, None] == np.arange(len(cube.options)))
+        owners = sparse.csr_array((weights, (np.arange(len(weights)), self._owner)))
+        curves = (self._features(lines) @ owners)[:, :-1]
         curves += weights[-1] * cube.distances(lines) / np.sqrt(len(cube.options))
         favourites: Floats = lines[curves.argmin(axis=0), np.arange(lines.shape[1])]
         return favourites
