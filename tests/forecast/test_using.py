@@ -210,6 +210,7 @@ DATA = table(steady(5, 30))
         (DATA, {"horizon": 5000}, "limit is 1,000"),
         (DATA, {"horizon": None, "season": 7}, "is for a forecast"),
         (DATA, {"season": 1.5}, "A season has"),
+        (DATA, {"season": range(2, 8)}, "6 seasons, and the limit is 5"),
         (DATA, {"step": "fortnight"}, "such as '1 week'"),
         (DATA, {"family": "poisson"}, "no use for `family`"),
         (DATA, {"folds": 3}, "no use for `folds`"),
@@ -296,6 +297,11 @@ def test_a_mistyped_date_is_refused_and_loses_nothing(absent, weeks):
         with pytest.raises(ct.InputError, match=r"'0' has a row .* long after"):
             call()
     pd.testing.assert_frame_equal(fitted.forecast(), before)
+
+
+def test_a_backtest_with_too_many_origins_says_what_they_need():
+    with pytest.raises(ct.InputError, match="500 origins need 2,005"):
+        ct.backtest(ct.Forecaster(4), ct.Instances.from_frame(DATA, **ROLES), origins=500)
 
 
 def test_shocks_that_all_share_are_not_learned_with_hindsight():

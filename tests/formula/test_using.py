@@ -75,6 +75,27 @@ def test_a_fault_is_named(formula, options, message):
         ct.fit(pupils(20), formula=formula, **options)
 
 
+@pytest.mark.parametrize(
+    ("right", "message"),
+    [
+        ("factor(row) + (1 | g)", "2,001 population effects, and the limit is 2,000"),
+        ("(factor(many) || g)", "52 random slopes and intercepts, and the limit is 50"),
+        ("(factor(some) | g)", "528 variances and correlations, and the limit is 500"),
+        ("row + " * 900 + "(1 | g)", "5,411 characters, and the limit is 5,000"),
+        (
+            "*".join(f"I(row^{power})" for power in range(12)) + " + (1 | g)",
+            "over 2,000 terms, which is the limit",
+        ),
+    ],
+    ids=["fixed", "random", "variances", "characters", "terms"],
+)
+def test_a_formula_past_a_limit_is_refused(right, message):
+    row = np.arange(2001)
+    table = pd.DataFrame({"y": np.sin(row), "row": row, "g": row % 5, "many": row % 51, "some": row % 32})
+    with pytest.raises(ct.InputError, match=message):
+        ct.fit(table, formula=f"y ~ {right}")
+
+
 def test_a_prediction_is_the_sum_of_the_summarys_effects(fitted):
     summary, row = fitted.summary(), pupils().iloc[[37]].assign(kind="c")
     effect, x = summary.effects.set_index("feature").estimate, row.x.item()

@@ -112,7 +112,10 @@ class Series:
         step = period - origin[series]
         for is_wrong, fault in (
             (step < 1, "which is not after its last known one, {}. Ask for later periods."),
-            (step > 3 * LONGEST_HORIZON, "which is too far beyond its last known one, {}. Leave it out."),
+            (
+                step > 3 * LONGEST_HORIZON,
+                f"which is over {3 * LONGEST_HORIZON:,} periods beyond its last known one, {{}}. Leave it out.",
+            ),
         ):
             for row in np.flatnonzero(is_wrong)[:1]:
                 name, calendar = hashing.names(panel.ids[series[row : row + 1]])[0], learned.setup.calendar

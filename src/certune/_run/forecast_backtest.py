@@ -66,10 +66,10 @@ def forecast_backtest(
     calendar = calendar_of(data := plain.source.load(plain.request), source, model.step)
     period, rows = periods_of(data, calendar), data.whole()
     present = present_of(Panel.of(data, calendar, Design(sources=(), terms=()), (), 52, False), calendar)
-    if (span := present - period.min() + 1) < (origins + 1) * horizon + 1:
+    if (span := present - int(period.min()) + 1) < (origins + 1) * horizon + 1:
         raise InputError(
             f"The table spans {counted(span, calendar.noun)}, and {counted(origins, 'origin')} need "
-            f"{(origins + 1) * horizon + 1}. Give fewer with {option('origins')}, or a shorter horizon."
+            f"{(origins + 1) * horizon + 1:,}. Give fewer with {option('origins')}, or a shorter horizon."
         )
     assert data.order is not None
     results, parts, tables, periods = [], [], [], []

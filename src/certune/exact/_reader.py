@@ -215,7 +215,9 @@ class Reader:
                 node, "whose exponent is not a whole number. For a Euclidean norm write norm(x, y)."
             )
         if abs(exponent) > _limits.DEGREE:
-            raise self._syntax.fault(node, f"whose exponent is above the limit of {_limits.DEGREE}.")
+            raise self._syntax.fault(
+                node, f"whose exponent is above the limit of {_limits.DEGREE}. Lower it."
+            )
         base = self._reciprocal(cases, node) if exponent < 0 else cases
         powers = [Case(guard, self._ring.constant(1)) for guard, _ in base]
         for _ in range(abs(int(exponent.p))):

@@ -60,7 +60,9 @@ class Syntax:
         if not isinstance(text, str):
             raise InputError(f'{what} is {brief(given)}. Give it as text, such as "x**2 - 1".')
         if len(text) > _limits.CHARACTERS:
-            raise InputError(f"{what} has {len(text):,} characters, and the limit is {_limits.CHARACTERS:,}.")
+            raise InputError(
+                f"{what} has {len(text):,} characters, and the limit is {_limits.CHARACTERS:,}. Shorten it."
+            )
         self.what = what
         self.text = " ".join(text.split())
         if not self.text:

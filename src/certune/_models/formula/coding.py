@@ -19,6 +19,7 @@ from certune._solvers.laplace.likelihood import Block, Likelihood, Rows, Solutio
 from certune._store import estimates
 
 INTERCEPT = Product(source="(intercept)")
+_MOST_FIXED, _MOST_RANDOM, _MOST_VARIANCES = 2000, 50, 500
 
 
 class Grouped(NamedTuple):
@@ -50,17 +51,19 @@ class Coded:
             families.named(family).response(data.targets(whole))[kept],
         )
         self._weight = data.weights(whole)[kept]
-        self.fixed, self.left_out = self._independent(self._coded(formula.fixed))
+        fixed, random = self._coded(formula.fixed), [self._coded(each.terms) for each in formula.random]
+        _require_few(_width(fixed), [_width(each) for each in random])
+        self.fixed, self.left_out = self._independent(fixed)
         used, instance = np.unique(whole.instance[kept], return_inverse=True)
         self.random = []
-        for factor, terms in formula.random:
+        for (factor, _), terms in zip(formula.random, random, strict=True):
             if {*factor} == {*data.ids.columns}:
                 grouped = Grouped(factor, [], data.ids[used].rows(), instance)
             else:
                 grouped = Grouped(
                     factor, [], *combinations([as_labels(self.column(name)) for name in factor])
                 )
-            self.random.append(grouped._replace(terms=self._independent(self._coded(terms))[0]))
+            self.random.append(grouped._replace(terms=self._independent(terms)[0]))
             self._require_levels(self.random[-1])
         self.random.sort(key=lambda each: each.level is not instance)
         self.of_instances = sum(each.level is instance for each in self.random)
@@ -107,7 +110,7 @@ class Coded:
         return coded
 
     def matrix(self, terms: list[Product]) -> Floats:
-        rows, width = len(self._target), sum(len(term.cells) for term in terms)
+        rows, width = len(self._target), _width(terms)
         check_memory(
             40 * rows * width, f"{rows:,} rows of {width:,} effects", "Make a column of many levels a factor."
         )
@@ -121,14 +124,14 @@ class Coded:
 
     def _independent(self, terms: list[Product]) -> tuple[list[Product], list[str]]:
         """Without the features that earlier ones span, and those features' names."""
-        root, basis, kept, left_out = np.linalg.qr(self.matrix(terms), mode="r"), list[Floats](), [], []
-        columns = iter(np.transpose(root))
+        root, kept, left_out = np.linalg.qr(self.matrix(terms), mode="r"), [], []
+        columns, basis, rank = iter(np.transpose(root)), np.empty(np.shape(root)[::-1]), 0
         for term in terms:
             cells = []
             for cell, name, column in zip(term.cells, term.names, columns, strict=False):
-                rest = column - (column @ np.transpose(basis)) @ basis if basis else column
+                rest = column - (basis[:rank] @ column) @ basis[:rank]
                 if (size := np.linalg.norm(rest)) > 1e-7 * np.linalg.norm(column):
-                    basis.append(rest / size)
+                    basis[rank], rank = rest / size, rank + 1
                     cells.append(cell)
                 else:
                     left_out.append(name)
@@ -231,3 +234,34 @@ class Coded:
                 *[f"Left out {listed(self.left_out)}, which earlier effects span."] * bool(self.left_out),
             ],
         )
+
+
+def _width(terms: list[Product]) -> int:
+    return sum(len(term.cells) for term in terms)
+
+
+def _require_few(fixed: int, random: list[int]) -> None:
+    """`random` has each block's number of features."""
+    variances = sum(each * (each + 1) // 2 for each in random)
+    for count, most, what, remedy in (
+        (
+            fixed,
+            _MOST_FIXED,
+            "population effects",
+            "Use fewer terms, or write a column of many levels as (1 | column).",
+        ),
+        (
+            sum(random),
+            _MOST_RANDOM,
+            "random slopes and intercepts",
+            "Use fewer, or write (1 | g:column) for a column of levels.",
+        ),
+        (
+            variances,
+            _MOST_VARIANCES,
+            "variances and correlations",
+            "Use fewer random slopes, or write || for independent ones.",
+        ),
+    ):
+        if count > most:
+            raise InputError(f"The formula has {count:,} {what}, and the limit is {most:,}. {remedy}")

@@ -54,8 +54,12 @@ class Formula(NamedTuple):
 
 def parsed(text: object, resolve: Callable[[str], str]) -> Formula:
     """`resolve` gives a column's own name."""
-    if not isinstance(text, str) or text.count("~") != 1 or len(text) > _LONGEST:
+    if not isinstance(text, str) or text.count("~") != 1:
         raise InputError(f"A formula is text such as 'y ~ x + (1 | group)', not {text!r}.")
+    if len(text) > _LONGEST:
+        raise InputError(
+            f"The formula has {len(text):,} characters, and the limit is {_LONGEST:,}. Use shorter names."
+        )
     try:
         return _Parser(resolve).formula(text)
     except (SyntaxError, RecursionError) as error:
@@ -200,6 +204,8 @@ def _summands(node: ast.expr, is_added: bool) -> Iterator[tuple[bool, ast.expr]]
 
 def _crossed(first: list[Interaction], second: list[Interaction]) -> list[Interaction]:
     if len(first) * len(second) > _MOST_TERMS:
-        raise SyntaxError(f"it has over {_MOST_TERMS:,} terms")
+        raise InputError(
+            f"The formula has over {_MOST_TERMS:,} terms, which is the limit. Use fewer interactions."
+        )
     crossed = (tuple(dict.fromkeys((*one, *other))) for one in first for other in second)
     return list({frozenset(each): each for each in crossed}.values())

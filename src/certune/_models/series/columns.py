@@ -1,6 +1,6 @@
 """Which columns describe a series, which are known ahead, and which would not be."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +32,8 @@ class Sorted(NamedTuple):
     """Among all those, the numbers that are given only when there is something to tell, as a discount often is."""
 
 
-def sorted_columns(data: Dataset, calendar: Calendar, horizon: int) -> Sorted:
+def sorted_columns(data: Dataset, calendar: Calendar, horizon: int, named: Collection[str]) -> Sorted:
+    """A column that the user `named` is not tested for being made of the target."""
     found, (rows, series, _) = Sorted([], [], [], [], []), data.whole()
     some = data.first(_ROWS)
     count, period = int(some.counts.sum()), periods_of(some, calendar)
@@ -51,7 +52,7 @@ def sorted_columns(data: Dataset, calendar: Calendar, horizon: int) -> Sorted:
             found.traits.append(name)
         elif _is_of_the_date(values[:count], period, calendar):
             found.of_the_date.append(name)
-        elif name not in data.features.text and (
+        elif name not in {*data.features.text, *named} and (
             _is_lagged(values[:count], target, series[:count], period, horizon)
             or _is_filtered(values[:count], target, series[:count])
             or _is_outcome(values[:count], target, series[:count], period)

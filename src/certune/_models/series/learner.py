@@ -192,7 +192,8 @@ class SeriesLearner(Learner):
         self, data: Dataset, calendar: Calendar, lacks_zeros: bool
     ) -> tuple[list[str], Design, list[str]]:
         """The traits, the design of what is known ahead, and notes on both."""
-        found, rows, notes = sorted_columns(data, calendar, self._model.horizon), data.whole().rows, []
+        found = sorted_columns(data, calendar, self._model.horizon, self._known or ())
+        rows, notes = data.whole().rows, []
         known = (
             [name for name in found.known if name not in self._traits] if self._known is None else self._known
         )

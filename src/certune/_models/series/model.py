@@ -9,6 +9,7 @@ from certune._errors import InputError
 
 NAME = "forecaster"
 LONGEST_HORIZON, LONGEST_SEASON = 1000, 700
+_MOST_SEASONS = 5  # the filter's time grows with the square of their harmonics
 
 
 class Forecaster:
@@ -46,6 +47,10 @@ class Forecaster:
         if any(not (each == 1 or 2 <= each <= LONGEST_SEASON) for each in self.season or ()):
             raise InputError(
                 f"A season has from 2 to {LONGEST_SEASON} periods, or 1 for none, not {season!r}."
+            )
+        if (count := len({*(self.season or ())} - {1})) > _MOST_SEASONS:
+            raise InputError(
+                f"There are {count:,} seasons, and the limit is {_MOST_SEASONS}. Keep the strongest."
             )
         self.step = step if step is None or isinstance(step, str) else _options.positive_number("step", step)
         self.absent = _options.choice("absent", absent, ("auto", "unknown", "zero"))
