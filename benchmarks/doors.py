@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from bisect import bisect
 from functools import cache, partial
 from pathlib import Path
 
@@ -52,11 +53,13 @@ def grouped(rows, each=20, features=8, levels=0, giant=0):
     )
 
 
-def weekly(series):
-    random, weeks = np.random.default_rng(7), np.arange(117)
+def weekly(series, length=117):
+    random, weeks = np.random.default_rng(7), np.arange(length)
     means = np.exp(random.normal(3, 1, (series, 1)) + 0.2 * np.sin(weeks / 8.3))
     dates = np.tile(np.datetime64("2023-01-02") + 7 * weeks, series)
-    return pl.DataFrame({"id": np.arange(series).repeat(117), "t": dates, "y": random.poisson(means).ravel()})
+    return pl.DataFrame(
+        {"id": np.arange(series).repeat(length), "t": dates, "y": random.poisson(means).ravel()}
+    )
 
 
 def saved(table, name):
@@ -84,11 +87,13 @@ def ridge(table):
     return ct.tune(ct.Ridge(), maker(table, **ROLES), threads=1)
 
 
-def trees(table):
+def trees(table, **options):
     import lightgbm
 
     x = table.drop("y").to_pandas()
-    return lightgbm.train({"verbose": -1, "num_threads": 1}, lightgbm.Dataset(x, table["y"].to_numpy()))
+    return lightgbm.train(
+        {"verbose": -1, "num_threads": 1} | options, lightgbm.Dataset(x, table["y"].to_numpy())
+    )
 
 
 def stored(fitted):
@@ -231,6 +236,157 @@ def forecast_update(size):
     )
     fitting = partial(fit, history, order="t", horizon=8)
     return lambda: partial(fitting().update, last), lambda: fitting
+
+
+@case(2_000, "series", "a script that reads their table")
+def forecast_command(size):
+    file, out = saved(table := weekly(size), "table.parquet"), Path(folder().name) / "out.parquet"
+    yield lambda: command("forecast", stored(fit(table, order="t", horizon=8)), "--out", out, "--force")
+    yield lambda: script(f"pl.read_parquet('{file}')")
+
+
+@case(100, "periods ahead, of 50 series", "10 periods ahead")
+def fit_horizon(size):
+    fitting = partial(fit, weekly(50, 3000), order="t")
+    return (partial(partial, fitting, horizon=each) for each in (size, 10))
+
+
+@case(4_000, "rows", "statsmodels")
+def formula(size):
+    table = grouped(size, features=2)
+
+    def peer():
+        from statsmodels.formula.api import mixedlm
+
+        return mixedlm("y ~ x0 + x1", table.to_pandas(), groups="id", re_formula="~x0").fit().summary()
+
+    return lambda: lambda: ct.fit(table, formula="y ~ x0 + x1 + (x0 | id)", threads=1).summary(), lambda: peer
+
+
+@case(20_000, "rows, a crossed level to 100", "the same without those")
+def formula_crossed(size):
+    fitting = partial(ct.fit, grouped(size, levels=size // 100), threads=1)
+    return (partial(partial, fitting, formula=f"y ~ x0 + (1 | id){each}") for each in ("+ (1 | tag)", ""))
+
+
+@case(20_000, "rows", "LightGBM, 100 trees")
+def fit_classes(size):
+    table = grouped(size).with_columns(y=(pl.col("y") > 1).cast(int))
+    return lambda: partial(fit, table), lambda: partial(trees, table, objective="binary")
+
+
+@case(20_000, "rows", "the fit alone")
+def fit_and_save_classes(size):
+    fitting = partial(fit, grouped(size).with_columns(y=(pl.col("y") > 1).cast(int)))
+    return lambda: lambda: stored(fitting()), lambda: fitting
+
+
+@case(20_000, "rows", "`predict`")
+def intervals(size):
+    table = grouped(size)
+    return (
+        lambda name=name: partial(getattr(fit(table), name), table)
+        for name in ("predict_interval", "predict")
+    )
+
+
+@case(20_000, "rows, four origins", "one fit")
+def backtest(size):
+    table = grouped(size).with_columns(t=pl.int_range(size) % 20)
+    data = ct.Instances.from_frame(table, **ROLES, order="t")
+    yield lambda: partial(ct.backtest, ct.Hierarchical(), data, threads=1)
+    yield lambda: partial(fit, table, order="t")
+
+
+@case(20_000, "later rows", "`predict`")
+def monitor(size):
+    table = grouped(2 * size).with_columns(t=pl.int_range(2 * size) % 20)
+    fitting, later = partial(fit, table.filter(pl.col("t") < 10), order="t"), table.filter(pl.col("t") >= 10)
+    return lambda: partial(fitting().monitor, later, restart=True), lambda: partial(fitting().predict, later)
+
+
+def cross_validated(size, own, peer, target="y"):
+    table = grouped(size, features=40).with_columns(is_high=pl.col("y") > 1)
+    data = table.select("^x.*$").to_numpy(), table[target].to_numpy()
+    return (partial(partial, each.fit, *data) for each in (own, peer))
+
+
+@case(20_000, "rows of 40 features", "RidgeCV, with three values")
+def ridge_estimator(size):
+    from sklearn.linear_model import RidgeCV
+
+    return cross_validated(size, ct.estimators.MultiRidgeCV(threads=1), RidgeCV(cv=5))
+
+
+@case(20_000, "rows of 40 features", "LassoCV")
+def lasso_estimator(size):
+    from sklearn.linear_model import LassoCV
+
+    own = ct.estimators.WeightedGroupLassoCV(groups=np.arange(40) // 5, threads=1)
+    return cross_validated(size, own, LassoCV())
+
+
+@case(2_000, "rows of 40 features", "LinearSVC on a grid of nine")
+def svm_estimator(size):
+    from sklearn.model_selection import GridSearchCV
+    from sklearn.svm import LinearSVC
+
+    grid = {"C": [0.01, 0.1, 1], "class_weight": [{True: each} for each in (0.5, 1, 2)]}
+    peer = GridSearchCV(LinearSVC(loss="hinge"), grid)
+    return cross_validated(size, ct.estimators.CostSensitiveSVCCV(threads=1), peer, "is_high")
+
+
+@case(2_000, "instances", "scikit-learn's 300 extra trees")
+def select(size):
+    from sklearn.ensemble import ExtraTreesRegressor
+
+    random = np.random.default_rng(7)
+    x = random.normal(size=(size, 30))
+    costs = np.exp(x @ random.normal(0, 0.2, (30, 10)) + random.normal(0, 0.3, (size, 10)))
+    forest = ExtraTreesRegressor(300, max_features=1 / 3, min_samples_leaf=2)
+    return lambda: partial(ct.select, costs, x, threads=1), lambda: partial(forest.fit, x, costs)
+
+
+@case(2_000, "evaluations", "Optuna's TPE, with 20 instances to a trial")
+def tune_function(size):
+    names, centres = [f"x{at}" for at in range(8)], np.random.default_rng(7).beta(2, 5, (size // 10, 8))
+
+    def loss(values, centre):
+        return float(np.abs([*values.values()] - centre).mean())
+
+    def trial(asked):
+        values = {name: asked.suggest_float(name, 0, 1) for name in names}
+        return np.mean([loss(values, each) for each in centres[:20]])
+
+    def peer():
+        import optuna
+
+        optuna.logging.disable_default_handler()
+        optuna.create_study().optimize(trial, size // 20)
+
+    problem = ct.Function(loss, dict.fromkeys(names, ct.Range(0, 1)), loss_range=(0, 1))
+    return lambda: partial(ct.tune, problem, list(centres), evaluations=size, threads=1), lambda: peer
+
+
+@case(300, "runs", "a script that makes as many")
+def configure(size):
+    inputs, program = Path(tempfile.mkdtemp(dir=folder().name)), ["awk", "{print ($1 - x)^2}"]
+    for at in range(size // 10):
+        (inputs / f"{at}.in").write_text(str(10 * at / size))
+    words = [each.replace("{", "{{").replace("}", "}}") for each in program] + ["x={x}", "{instance}"]
+    spec = f"command = {words}\nfiles = '*.in'\ntime-limit = 10\nspace.x = {{ low = 0, high = 3 }}"
+    (inputs / "spec.toml").write_text(spec)
+    run = f"s.run({[*program, 'x=1', str(inputs / '0.in')]}, capture_output=True)"
+    yield lambda: command("configure", inputs / "spec.toml", inputs, "--evaluations", size)
+    yield lambda: script(f"import subprocess as s; [{run} for _ in range({size})]")
+
+
+@case(100, "pieces", "a grid with 1,000 points to a piece")
+def exact_pieces(size):
+    cuts = np.sort(np.random.default_rng(7).random(size - 1)).tolist()
+    step = partial(bisect, cuts)
+    yield lambda: lambda: ct.exact.pieces(lambda x: step(x**1.5), 0, 1)
+    yield lambda: lambda: [step(x**1.5) for x in np.linspace(0, 1, 1000 * size).tolist()]
 
 
 def _processor():
