@@ -182,19 +182,9 @@ def test_a_faulty_file_is_explained(name, text, message, tmp_path):
         tried(tmp_path / name)
 
 
-@pytest.mark.parametrize(
-    ("space", "message"),
-    [
-        (
-            dict.fromkeys(map(str, range(5001)), ct.Range(0, 1)),
-            "5,001 hyperparameters, and the limit is 5,000",
-        ),
-        ({"x": ct.Choice(range(10_001))}, "10,001 options in its choices, and the limit is 10,000"),
-    ],
-)
-def test_a_space_past_a_limit_is_refused(space, message):
-    with pytest.raises(ct.InputError, match=message):
-        ct.Function(lambda values, x: x, space)
+def test_a_space_past_the_limit_is_refused():
+    with pytest.raises(ct.InputError, match="5,001 hyperparameters, and the limit is 5,000"):
+        ct.Function(lambda values, x: x, dict.fromkeys(map(str, range(5001)), ct.Range(0, 1)))
 
 
 def test_a_space_may_have_more_choices_than_python_can_nest_calls():

@@ -10,7 +10,7 @@ from certune._errors import InputError, listed, unknown_name
 from certune._search.parameters import Choice, Declared, Range, Values, is_number, shown
 from certune._search.rules import Rule, are_equal
 
-_MOST_HYPERPARAMETERS, _MOST_OPTIONS = 5000, 10_000
+_MOST_HYPERPARAMETERS = 5000
 
 
 class Domain:
@@ -34,13 +34,11 @@ class Domain:
                 raise InputError(
                     f"space has {name!r}: {each!r}. Give each name, as text, a ct.Range or a ct.Choice."
                 )
-        options = sum(len(each.options) for each in space.values() if isinstance(each, Choice))
-        for count, most, what, remedy in (
-            (len(space), _MOST_HYPERPARAMETERS, "hyperparameters", "Fix some of them."),
-            (options, _MOST_OPTIONS, "options in its choices", "Use a range in place of a long list."),
-        ):
-            if count > most:
-                raise InputError(f"The space has {count:,} {what}, and the limit is {most:,}. {remedy}")
+        if len(space) > _MOST_HYPERPARAMETERS:
+            raise InputError(
+                f"The space has {len(space):,} hyperparameters, and the limit is {_MOST_HYPERPARAMETERS:,}. "
+                "Fix some of them."
+            )
         self.space = dict(space)
         self.forbidden: list[Callable[[Values], Any]] = [
             each if callable(each) else Rule.of(each) for each in forbidden
