@@ -70,12 +70,21 @@ def saved(table, name):
 
 def command(*words):
     threads = ["--threads", "1"] * (words[0] not in ("update", "monitor"))
-    arguments = [sys.executable, "-m", "certune", *map(str, words), *threads, "--quiet"]
-    return partial(subprocess.run, arguments, check=True, capture_output=True)
+    return python("-m", "certune", *map(str, words), *threads, "--quiet")
 
 
 def script(code):
-    return partial(subprocess.run, [sys.executable, "-c", f"import polars as pl; {code}"], check=True)
+    return python("-c", f"import polars as pl; {code}")
+
+
+def python(*arguments):
+    """Through a small process that prints the peak memory last, since a child inherits its parent's peak."""
+    launch = (
+        "import os, sys; _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0); "
+    )
+    launch += "print('', usage.ru_maxrss); sys.exit(status > 0)"
+    words = [sys.executable, "-S", "-c", launch, sys.executable, *arguments]
+    return partial(subprocess.run, words, check=True, capture_output=True)
 
 
 def fit(table, **options):
@@ -403,10 +412,10 @@ def measure(name, size, side):
         start = _processor()
         outcome = work()
         times.append(_processor() - start)
-    who = (
-        resource.RUSAGE_CHILDREN if isinstance(outcome, subprocess.CompletedProcess) else resource.RUSAGE_SELF
-    )
-    print(json.dumps([float(np.median(times)), resource.getrusage(who).ru_maxrss * 1024 / 1e9]))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    if isinstance(outcome, subprocess.CompletedProcess):
+        peak = int(outcome.stdout.split()[-1])
+    print(json.dumps([float(np.median(times)), peak * 1024 / 1e9]))
 
 
 if __name__ == "__main__":
