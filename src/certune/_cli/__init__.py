@@ -54,7 +54,7 @@ def main(arguments: list[str] | None = None) -> None:
             # certune uses none of BLAS's threads, and each would spin for a while as it starts.
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         if sys.argv[1:2] in (["fit"], ["backtest"]):
-            # LightGBM would import it for estimators that these commands never use: a third of a small run.
+            # LightGBM would import it for estimators that these commands never use, and it is slow to import.
             sys.modules.setdefault("sklearn", None)  # type: ignore[arg-type]
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # Windows gives a pipe a code page, which has no α

@@ -94,12 +94,13 @@ class Ids:
         if "_rows" in own and "_spellings" in own:
             rows, added = own.pop("_rows"), Ids(new)
             rows |= {parts: len(self.frame) + at for parts, at in added._rows.items()}
-            spellings = [
-                (values.update(more[0]) or values, lowered.update(more[1]) or lowered, is_plain and more[2])
-                for (values, lowered, is_plain), more in zip(
-                    own.pop("_spellings"), added._spellings, strict=True
-                )
-            ]
+            spellings = []
+            for (values, lowered, is_plain), more in zip(
+                own.pop("_spellings"), added._spellings, strict=True
+            ):
+                values |= more[0]  # in place, so that one new id does not cost all
+                lowered |= more[1]
+                spellings.append((values, lowered, is_plain and more[2]))
             vars(found).update(_rows=rows, _spellings=spellings)
         return found
 

@@ -17,7 +17,7 @@ from certune._deploy import intervals
 from certune._deploy.forecasts import Forecasts
 from certune._deploy.overview import overview, without_held_out
 from certune._models.learned import Learned
-from certune._models.penalised.pooled import MOST_CELLS
+from certune._models.penalised.pooled import ENOUGH_INSTANCES, MOST_CELLS, rows_taken
 from certune._models.rows import RowLearned
 from certune._store.certificate import Statement
 from certune._store.overview import Overview
@@ -59,7 +59,8 @@ def _likely_samples(settings: Settings, data: Dataset, instances: int, rows: int
     if not data.counts.any():
         return np.arange(0)
     width, draws = len(data.features.names), instances * (data.draws().max() + 1) / len(data)
-    tuning = max(MOST_CELLS / (rows * (width + 1)), max(settings.pilot, _DRAWS_FOR_THE_SHAPE) / draws)
+    pooled = rows_taken(ENOUGH_INSTANCES * rows // instances, width)
+    tuning = max(pooled / rows, max(settings.pilot, _DRAWS_FOR_THE_SHAPE) / draws)
     held_out = max(intervals.sample_size(data, width), HELD_OUT_SAMPLE) / draws
     if (tuning + held_out) * rows * (width + 1) > 2 * MOST_CELLS:  # too much to hold on a guess
         return np.arange(0)

@@ -30,7 +30,7 @@ _GRAMMAR = {
 }
 _OTHER = {".": ",", ",": "."}
 _MARK_NAME = {".": "point", ",": "comma"}
-_POINT_OR_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
+POINT_OR_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
 # Not NFKC, which would turn 10² into 102.
 _LOOK_ALIKES = {
     **dict(zip("０１２３４５６７８９．，＋－％", "0123456789.,+-%", strict=True)),
@@ -112,7 +112,7 @@ def _is_plain(cells: Cells, values: pl.Series, options: ReadOptions) -> bool:
 
 
 def _proves_point(cell: str | None) -> bool:
-    return cell is not None and "." in cell and cell[-1].isdigit() and not _POINT_OR_THOUSANDS.fullmatch(cell)
+    return cell is not None and "." in cell and cell[-1].isdigit() and not POINT_OR_THOUSANDS.fullmatch(cell)
 
 
 def _respell(

@@ -58,8 +58,7 @@ def open_pieces(
         yield _table(files, notes, options, True)
         return
     parts: list[Part] = []
-    for part in _read(files[0], options, spooling.Spool(options, True)):
-        part.origins[0].folders = files[0].folders
+    for part in _parts(files, options, spooling.Spool(options, True)):
         if part.height and any(each.height for each in parts):
             yield Table(parts, options, notes)
             parts = []
@@ -68,11 +67,8 @@ def open_pieces(
 
 
 def _table(files: list[File], notes: list[str], options: ReadOptions, verbatim: bool) -> Table:
-    spool, parts = spooling.Spool(options, verbatim), []
-    for file in files:
-        for part in _read(file, options, spool):
-            part.origins[0].folders = file.folders
-            parts.append(spool.stored(part))
+    spool = spooling.Spool(options, verbatim)
+    parts = [spool.stored(part) for part in _parts(files, options, spool)]
     parts = [spool.stored(part) for part in parts]  # those that came before it was needed
     # Joined files are read as one, which is faster and lets each settle the others' doubts.
     runs = groupby(parts, lambda part: (type(part), part.layout(), tuple(part.origins[0].folders)))
@@ -86,6 +82,13 @@ def frame_table(frame: Any, options: ReadOptions = _DEFAULTS) -> Table:
 
     require_live_threads()
     return Table([read_frame(frame, Origin("the data frame", 0, "position", first=0))], options, [])
+
+
+def _parts(files: list[File], options: ReadOptions, spool: spooling.Spool) -> Iterator[Part]:
+    for file in files:
+        for part in _read(file, options, spool):
+            part.origins[0].folders = file.folders
+            yield part
 
 
 def _read(file: File, options: ReadOptions, spool: spooling.Spool) -> Iterator[Part]:

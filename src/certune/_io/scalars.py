@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from certune._io.dates import date_keys
 from certune._io.missing import AMONG_NUMBERS
-from certune._io.numbers import _POINT_OR_THOUSANDS
+from certune._io.numbers import POINT_OR_THOUSANDS
 from certune._io.options import ReadOptions
 
 _NUMBER = re.compile("[+-]?[0-9]+(?:[.,][0-9]+)?(?:[eE][+-]?[0-9]+)?")
@@ -18,7 +18,7 @@ def sure_number(text: str, beside: Iterable[object], earlier: ReadOptions) -> fl
         return None
     if earlier.na_values or not _NUMBER.fullmatch(text):
         raise ValueError
-    if _POINT_OR_THOUSANDS.fullmatch(plain := text.replace(",", ".")) and (
+    if POINT_OR_THOUSANDS.fullmatch(plain := text.replace(",", ".")) and (
         earlier.decimal == ","
         or any("," in each or each.count(".") > 1 for each in beside if isinstance(each, str))
     ):

@@ -23,7 +23,7 @@ from certune._solvers.centring import centres_of
 from certune._threads import in_parallel
 
 MOST_CELLS = 12_000_000  # rows × features; past this, more rows hardly move one small model
-_ENOUGH_INSTANCES, _ENOUGH_ROWS = 10_000, 300_000  # nor past both of these
+ENOUGH_INSTANCES, _ENOUGH_ROWS = 10_000, 300_000  # nor past both of these
 MOST_COLUMNS = 256
 # Other losses than the squared error work on the rows themselves, and a sample must do for their search.
 _MOST_CELLS_TO_TUNE_ON_ROWS = 800_000
@@ -38,9 +38,13 @@ class Pooled(Struct, frozen=True, omit_defaults=True):
     offset_scale: float = 1.0
 
 
+def rows_taken(of_enough_instances: int, width: int) -> int:
+    """Given the rows of the first `ENOUGH_INSTANCES`."""
+    return min(max(of_enough_instances, _ENOUGH_ROWS), MOST_CELLS // (width + 1))
+
+
 def sample_of(tuning: Shards, width: int) -> Shards:
-    enough = max(int(tuning.counts[:_ENOUGH_INSTANCES].sum()), _ENOUGH_ROWS)
-    return tuning.first(min(enough, MOST_CELLS // (width + 1)))
+    return tuning.first(rows_taken(int(tuning.counts[:ENOUGH_INSTANCES].sum()), width))
 
 
 def learn(criterion: PenalisedCriterion, tuning: Shards, seed: int, threads: int) -> Pooled:
