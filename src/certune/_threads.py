@@ -2,10 +2,11 @@
 
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, cached_property
 from typing import Any, TypeVar
@@ -30,6 +31,17 @@ def interruptible() -> Iterator[None]:
             yield
     finally:
         _INTERRUPTIBLE.reset(token)
+
+
+def wait_for_polars() -> None:
+    """If Ctrl-C finds another thread in Polars, every call of Polars raises it again until that thread has left."""
+    import polars as pl
+
+    for _ in range(100):
+        with suppress(KeyboardInterrupt):
+            pl.DataFrame({"any": [0]})[[0]]
+            return
+        time.sleep(0.01)
 
 
 def thread_count(threads: int | None) -> int:

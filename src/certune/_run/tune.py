@@ -26,7 +26,7 @@ from certune._search.journal import Journal
 from certune._search.runners import runner_for
 from certune._store.settings import Pair, Settings
 from certune._store.view import plain
-from certune._threads import interruptible, thread_count
+from certune._threads import interruptible, thread_count, wait_for_polars
 
 
 class Interrupted(KeyboardInterrupt):
@@ -143,6 +143,7 @@ def tuned(
             run.assess()
         return run.result()
     except KeyboardInterrupt:
+        wait_for_polars()
         stopped = run.result()
         raise Interrupted(stopped.alpha, stopped) from None
 
